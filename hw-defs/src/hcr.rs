@@ -1,0 +1,1 @@
+//! The command register that mthca and mlx4 share.

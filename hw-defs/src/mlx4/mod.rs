@@ -1,0 +1,1 @@
+//! ConnectX to ConnectX-3.

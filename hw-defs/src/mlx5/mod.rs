@@ -1,0 +1,1 @@
+//! Connect-IB, and ConnectX-4 and later.

@@ -1,0 +1,1 @@
+//! InfiniHost, in Tavor and MemFree mode.

@@ -1,0 +1,197 @@
+//! PCI config space, which is little-endian. Source: `include/uapi/linux/pci_regs.h`.
+
+use crate::open_enum;
+
+/// Bytes of config space of a PCI Express function.
+pub const CONFIG_BYTES: usize = 4096;
+/// Bytes of conventional config space; extended capabilities start here.
+pub const LEGACY_CONFIG_BYTES: usize = 256;
+/// Bytes of the header; capabilities lie above it.
+pub const HEADER_BYTES: u16 = 0x40;
+
+/// Vendor id, 16 bits.
+pub const VENDOR_ID: u16 = 0x00;
+/// Device id, 16 bits.
+pub const DEVICE_ID: u16 = 0x02;
+/// Command register, 16 bits.
+pub const COMMAND: u16 = 0x04;
+/// Status register, 16 bits.
+pub const STATUS: u16 = 0x06;
+/// Class code above the revision, 32 bits. VFIO passes it through, unlike the ids.
+pub const CLASS_REVISION: u16 = 0x08;
+/// The first base address register.
+pub const BAR0: u16 = 0x10;
+/// How many base address registers a function has.
+pub const BAR_COUNT: u8 = 6;
+/// Offset of the first capability, 8 bits.
+pub const CAPABILITY_LIST: u16 = 0x34;
+/// The INTx pin, 8 bits; zero if there is none.
+pub const INTERRUPT_PIN: u16 = 0x3d;
+
+/// [`COMMAND`]: the function decodes its memory BARs.
+pub const COMMAND_MEMORY: u16 = 0x2;
+/// [`COMMAND`]: the function may do DMA and send message interrupts.
+pub const COMMAND_MASTER: u16 = 0x4;
+/// [`COMMAND`]: INTx is masked.
+pub const COMMAND_INTX_DISABLE: u16 = 0x400;
+/// [`STATUS`]: INTx is asserted.
+pub const STATUS_INTERRUPT: u16 = 0x08;
+/// [`STATUS`]: there is a capability list.
+pub const STATUS_CAPABILITY_LIST: u16 = 0x10;
+
+/// What a 32-bit read yields when no device answers.
+pub const ALL_ONES: u32 = u32::MAX;
+
+/// The bits of `register` that `mask` selects, moved down to bit 0.
+pub const fn extract(register: u32, mask: u32) -> u32 {
+    (register & mask) >> (mask.trailing_zeros() % 32)
+}
+
+/// `value` moved up to the bits that `mask` selects.
+pub const fn deposit(value: u32, mask: u32) -> u32 {
+    (value << (mask.trailing_zeros() % 32)) & mask
+}
+
+open_enum! {
+    /// The id of a conventional capability.
+    pub struct Capability(u8) {
+        POWER = 0x01, "power management";
+        VPD = 0x03, "vital product data";
+        MSI = 0x05, "MSI";
+        PCIX = 0x07, "PCI-X";
+        VENDOR = 0x09, "vendor specific";
+        EXPRESS = 0x10, "PCI Express";
+        MSIX = 0x11, "MSI-X";
+    }
+}
+
+open_enum! {
+    /// The id of an extended capability.
+    pub struct ExtendedCapability(u16) {
+        AER = 0x01, "advanced error reporting";
+        ACS = 0x0d, "access control services";
+        ARI = 0x0e, "alternative routing ids";
+        SRIOV = 0x10, "single root I/O virtualization";
+    }
+}
+
+/// Finds a capability. `read16` reads config space; a list that loops or leaves it ends the walk.
+pub fn find_capability<E>(
+    wanted: Capability,
+    mut read16: impl FnMut(u16) -> Result<u16, E>,
+) -> Result<Option<u16>, E> {
+    const MOST_CAPABILITIES: usize = (LEGACY_CONFIG_BYTES - HEADER_BYTES as usize) / 4;
+    if read16(STATUS)? & STATUS_CAPABILITY_LIST == 0 {
+        return Ok(None);
+    }
+    let mut offset = read16(CAPABILITY_LIST)? & 0xfc;
+    for _ in 0..MOST_CAPABILITIES {
+        if offset < HEADER_BYTES {
+            break;
+        }
+        let [id, next] = read16(offset)?.to_le_bytes();
+        if id == wanted.0 {
+            return Ok(Some(offset));
+        }
+        offset = u16::from(next & 0xfc);
+    }
+    Ok(None)
+}
+
+/// The MSI-X capability: offsets from its start, and masks.
+pub mod msix {
+    /// Message control, 16 bits.
+    pub const FLAGS: u16 = 2;
+    /// [`FLAGS`]: the number of vectors, less one.
+    pub const FLAGS_TABLE_SIZE: u32 = 0x07ff;
+    /// [`FLAGS`]: every vector is masked.
+    pub const FLAGS_MASK_ALL: u32 = 0x4000;
+    /// [`FLAGS`]: MSI-X is on.
+    pub const FLAGS_ENABLE: u32 = 0x8000;
+    /// Place of the table, 32 bits.
+    pub const TABLE: u16 = 4;
+    /// Place of the pending bits, 32 bits.
+    pub const PENDING: u16 = 8;
+    /// [`TABLE`] and [`PENDING`]: the BAR. The other bits are the offset.
+    pub const PLACE_BAR: u32 = 0x7;
+    /// Bytes of a table entry.
+    pub const ENTRY_BYTES: u64 = 16;
+
+    /// The BAR, the offset of the little-endian word, and the mask of a vector's pending bit.
+    pub const fn pending_bit(place: u32, vector: u32) -> (u8, u64, u32) {
+        let word = (place & !PLACE_BAR) as u64 + (vector / 32 * 4) as u64;
+        ((place & PLACE_BAR) as u8, word, 1 << (vector % 32))
+    }
+}
+
+/// The PCI Express capability: offsets from its start, and masks.
+pub mod express {
+    /// Device capabilities, 32 bits.
+    pub const DEVICE_CAPABILITIES: u16 = 0x04;
+    /// [`DEVICE_CAPABILITIES`]: function level reset is supported.
+    pub const DEVICE_CAPABILITIES_FLR: u32 = 0x1000_0000;
+    /// Device control, 16 bits.
+    pub const DEVICE_CONTROL: u16 = 0x08;
+    /// [`DEVICE_CONTROL`]: maximum payload size, for [`size_in_bytes`].
+    pub const DEVICE_CONTROL_PAYLOAD: u32 = 0x00e0;
+    /// [`DEVICE_CONTROL`]: maximum read request size, for [`size_in_bytes`].
+    pub const DEVICE_CONTROL_READ_REQUEST: u32 = 0x7000;
+    /// [`DEVICE_CONTROL`]: starts a function level reset.
+    pub const DEVICE_CONTROL_FLR: u32 = 0x8000;
+    /// Link capabilities, 32 bits.
+    pub const LINK_CAPABILITIES: u16 = 0x0c;
+    /// Link control, 16 bits.
+    pub const LINK_CONTROL: u16 = 0x10;
+    /// [`LINK_CONTROL`]: the read completion boundary is 128 bytes, not 64.
+    pub const LINK_CONTROL_RCB: u32 = 0x0008;
+    /// Link status, 16 bits.
+    pub const LINK_STATUS: u16 = 0x12;
+    /// [`LINK_CAPABILITIES`] and [`LINK_STATUS`]: speed, for [`gigatransfers`].
+    pub const LINK_SPEED: u32 = 0x000f;
+    /// [`LINK_CAPABILITIES`] and [`LINK_STATUS`]: lanes.
+    pub const LINK_WIDTH: u32 = 0x03f0;
+    /// Device control 2, 16 bits.
+    pub const DEVICE_CONTROL_2: u16 = 0x28;
+    /// [`DEVICE_CONTROL_2`]: a port forwards alternative routing ids.
+    pub const DEVICE_CONTROL_2_ARI: u32 = 0x0020;
+
+    /// The bytes that a payload or read request code stands for.
+    pub const fn size_in_bytes(code: u32) -> u32 {
+        128 << (code & 7)
+    }
+
+    /// The GT/s that a speed code stands for.
+    pub const fn gigatransfers(code: u32) -> Option<f32> {
+        match code {
+            1 => Some(2.5),
+            2..=6 => Some(if code == 2 { 5.0 } else { (1 << code) as f32 }),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn walk(config: &[(u16, u16)], wanted: Capability) -> Option<u16> {
+        let read = |offset| config.iter().find(|word| word.0 == offset).map_or(0, |word| word.1);
+        find_capability(wanted, |offset| Ok::<_, ()>(read(offset))).unwrap()
+    }
+
+    #[test]
+    fn finds_a_capability_and_survives_a_loop() {
+        let config = [(STATUS, 0x10), (CAPABILITY_LIST, 0x60), (0x60, 0x9c10), (0x9c, 0x6011)];
+        assert_eq!(walk(&config, Capability::MSIX), Some(0x9c));
+        assert_eq!(walk(&config, Capability::MSI), None);
+    }
+
+    #[test]
+    fn link_speeds_are_those_of_each_generation() {
+        let speeds = [0, 1, 2, 3, 4, 5, 6, 7].map(express::gigatransfers);
+        assert_eq!(
+            speeds,
+            [None, Some(2.5), Some(5.0), Some(8.0), Some(16.0), Some(32.0), Some(64.0), None]
+        );
+    }
+}

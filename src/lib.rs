@@ -1,0 +1,1 @@
+//! A userspace driver and diagnosis tool for Mellanox adapters.
