@@ -1,0 +1,59 @@
+//! What an event queue holds.
+
+use crate::{layout, open_enum};
+
+/// Entries by which a consumer may be ahead of the index that it has reported.
+pub const SPARE_EQES: usize = 0x80;
+
+open_enum! {
+    /// The kind of an event: `MLX5_EVENT_TYPE_*` of `include/linux/mlx5/device.h`.
+    pub struct EventType(u8) {
+        COMP = 0x0, "work completed";
+        CQ_ERROR = 0x4, "a completion queue failed";
+        WQ_CATAS_ERROR = 0x5, "a work queue failed";
+        INTERNAL_ERROR = 0x8, "internal error";
+        PORT_CHANGE = 0x9, "a port changed state";
+        CMD = 0xa, "commands completed";
+        PAGE_REQUEST = 0xb, "firmware wants or returns pages";
+        NIC_VPORT_CHANGE = 0xd, "a virtual port changed";
+        WQ_INVAL_REQ_ERROR = 0x10, "a work queue met an invalid request";
+        WQ_ACCESS_ERROR = 0x11, "a work queue met an access violation";
+        PORT_MODULE_EVENT = 0x16, "a cable module changed";
+        TEMP_WARN_EVENT = 0x17, "temperature warning";
+        GENERAL_EVENT = 0x22, "general notification";
+    }
+}
+
+layout! {
+    /// An event.
+    pub mod eqe("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_eqe_bits", 64) {
+        EVENT_TYPE: 0x8, 8;
+        EVENT_SUB_TYPE: 0x18, 8;
+        EVENT_DATA: 0x100, 224;
+        SIGNATURE: 0x1f0, 8;
+        OWNER: 0x1ff, 1;
+    }
+
+    /// Data of [`EventType::CMD`](super::EventType::CMD): a bit per slot.
+    pub mod cmd_inter_comp_event("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_cmd_inter_comp_event_bits", 28) {
+        COMMAND_COMPLETION_VECTOR: 0x0, 32;
+    }
+
+    /// Data of [`EventType::PAGE_REQUEST`](super::EventType::PAGE_REQUEST). The count is signed.
+    pub mod eqe_page_req("include/linux/mlx5/device.h:mlx5_eqe_page_req", 28) {
+        EC_FUNCTION: 0x0, 16;
+        FUNC_ID: 0x10, 16;
+        NUM_PAGES: 0x20, 32;
+    }
+
+    /// Data of [`EventType::COMP`](super::EventType::COMP).
+    pub mod comp_event("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_comp_event_bits", 28) {
+        CQ_NUMBER: 0xc8, 24;
+    }
+
+    /// Data of [`EventType::CQ_ERROR`](super::EventType::CQ_ERROR).
+    pub mod cq_error("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_cq_error_bits", 28) {
+        CQN: 0x8, 24;
+        SYNDROME: 0x58, 8;
+    }
+}
