@@ -1,3 +1,78 @@
-//! The lab: the models, met by a real kernel in QEMU guests.
+//! The lab: the models, met by a real kernel and other people's drivers in QEMU guests.
 
-fn main() {}
+mod debian;
+mod guest;
+mod lab;
+mod parts;
+mod process;
+mod suites;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use crate::guest::Machine;
+use crate::lab::{Lab, Sources};
+
+/// Test and measure hcadiag and its models in QEMU guests
+#[derive(Parser)]
+#[command(bin_name = "cargo lab")]
+struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Run the tests
+    Test(suites::Selection),
+    /// Run a shell script in one guest; show its output, the kernel's log and the servers'
+    Run {
+        #[command(flatten)]
+        machine: Machine,
+        /// The script's text, such as 'modprobe mlx5_core' or 'to-vfio $DEV0; hcadiag info $DEV0'
+        script: String,
+    },
+}
+
+fn main() -> ExitCode {
+    match act(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn act(Arguments { action, sources }: Arguments) -> Result<()> {
+    match action {
+        Action::Test(selection) => {
+            let tests = selection.tests()?;
+            if selection.list {
+                tests.iter().for_each(|(name, _)| println!("{name}"));
+                return Ok(());
+            }
+            suites::run(&Lab::prepare(sources)?, &tests)
+        }
+        Action::Run { machine, script } => run_script(&Lab::prepare(sources)?, &machine, &script),
+    }
+}
+
+fn run_script(lab: &Lab, machine: &Machine, script: &str) -> Result<()> {
+    lab.start_transcript("run")?;
+    let mut guest = lab.boot(machine)?;
+    let output = guest.run(script)?;
+    println!("{output}");
+    print!("--- kernel log\n{}", guest.dmesg()?);
+    let servers = guest.power_off()?;
+    for served in &servers {
+        print!("--- server of {}\n{}", served.card, served.log);
+    }
+    ensure!(servers.iter().all(|served| served.clean), "a model saw a violation");
+    ensure!(output.status == 0, "the script failed");
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! The guest's only file system: BusyBox, kernel modules and the programs under test.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use regex::bytes::Regex;
+
+use crate::parts::Parts;
+use crate::process::output_of;
+
+/// What `modprobe` can load in a guest, beside the modules that these need.
+const MODULES: &[&str] = &[
+    "vfio_pci",
+    "vfio_iommu_type1",
+    "mlx5_core",
+    "mlx5_ib",
+    "mlx4_core",
+    "mlx4_ib",
+    "ib_mthca",
+    "ib_uverbs",
+];
+
+const FOLDER: u32 = 0o040_755;
+const PROGRAM: u32 = 0o100_755;
+const DATA: u32 = 0o100_644;
+
+/// A cpio archive in the "newc" format. The kernel unpacks several in a row, so none has a trailer.
+#[derive(Clone, Default)]
+pub(crate) struct Initramfs {
+    bytes: Vec<u8>,
+    paths: BTreeSet<String>,
+}
+
+impl Initramfs {
+    /// What every guest has.
+    pub(crate) fn base(parts: &Parts, hcadiag: &Path) -> Result<Self> {
+        let mut archive = Self::default();
+        archive.entry("init", PROGRAM, include_bytes!("../../guest/init"));
+        archive.entry("bin/to-vfio", PROGRAM, include_bytes!("../../guest/to-vfio"));
+        archive.entry("bin/busybox", PROGRAM, &read(&parts.busybox()?)?);
+        archive.entry("lib64/ld-linux-x86-64.so.2", PROGRAM, &read(&parts.loader()?)?);
+        archive.program(parts, "hcadiag", hcadiag)?;
+        for name in ["lspci", "setpci"] {
+            archive.program(parts, name, &parts.file(&format!("usr/bin/{name}"), "pciutils")?)?;
+        }
+        archive.modules(parts)?;
+        Ok(archive)
+    }
+
+    /// Adds `program` as `/bin/NAME`, with its libraries.
+    pub(crate) fn program(&mut self, parts: &Parts, name: &str, program: &Path) -> Result<()> {
+        self.entry(&format!("bin/{name}"), PROGRAM, &read(program)?);
+        for (library, path) in parts.libraries_of(program)? {
+            self.entry(&format!("lib/{library}"), PROGRAM, &read(&path)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Adds the modules, unpacked here because that is slow under emulation, and `modules.dep`.
+    fn modules(&mut self, parts: &Parts) -> Result<()> {
+        let folder = format!("lib/modules/{}", parts.release);
+        let mut files = BTreeMap::new();
+        find_modules(&parts.file(&format!("{folder}/kernel"), "linux-image-amd64")?, &mut files)?;
+
+        let depends = Regex::new(r"\x00depends=([\w,-]*)\x00")?;
+        let mut needs = BTreeMap::<String, Vec<String>>::new();
+        let mut wanted: Vec<String> = MODULES.iter().map(|&name| name.to_owned()).collect();
+        while let Some(name) = wanted.pop() {
+            if needs.contains_key(&name) {
+                continue;
+            }
+            let file = files.get(&name).with_context(|| format!("the kernel has no {name}"))?;
+            let module = output_of(Command::new(parts.busybox()?).arg("xzcat").arg(file))?;
+            let list = depends.captures(&module).with_context(|| format!("{name}: no modinfo"))?;
+            let list = String::from_utf8_lossy(&list[1]).replace('-', "_");
+            let direct: Vec<String> = list.split_terminator(',').map(str::to_owned).collect();
+            wanted.extend(direct.iter().cloned());
+            self.entry(&format!("{folder}/{name}.ko"), DATA, &module);
+            needs.insert(name, direct);
+        }
+        self.entry(&format!("{folder}/modules.dep"), DATA, modules_dep(&needs).as_bytes());
+        Ok(())
+    }
+
+    fn entry(&mut self, path: &str, mode: u32, data: &[u8]) {
+        if !self.paths.insert(path.to_owned()) {
+            return;
+        }
+        if let Some((parent, _)) = path.rsplit_once('/') {
+            self.entry(parent, FOLDER, &[]);
+        }
+        // Inode, mode, owner, group, links, time, size, four device numbers, name size, checksum.
+        let header = [0, mode as usize, 0, 0, 1, 0, data.len(), 0, 0, 0, 0, path.len() + 1, 0];
+        let header: String = header.iter().map(|field| format!("{field:08x}")).collect();
+        for piece in [format!("070701{header}{path}\0").as_bytes(), data] {
+            self.bytes.extend_from_slice(piece);
+            self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn find_modules(folder: &Path, found: &mut BTreeMap<String, PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            find_modules(&entry.path(), found)?;
+        } else if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".ko.xz") {
+            found.insert(name.replace('-', "_"), entry.path());
+        }
+    }
+    Ok(())
+}
+
+/// A line per module with all that it needs, directly or not; `modprobe` loads from the right.
+fn modules_dep(needs: &BTreeMap<String, Vec<String>>) -> String {
+    fn load_order(name: &str, needs: &BTreeMap<String, Vec<String>>, order: &mut Vec<String>) {
+        for needed in &needs[name] {
+            load_order(needed, needs, order);
+            let file = format!("{needed}.ko");
+            if !order.contains(&file) {
+                order.push(file);
+            }
+        }
+    }
+    let line = |name: &String| {
+        let mut order = Vec::new();
+        load_order(name, needs, &mut order);
+        order.reverse();
+        format!("{name}.ko: {}\n", order.join(" "))
+    };
+    needs.keys().map(line).collect()
+}

@@ -1,0 +1,146 @@
+//! What a guest is made of, and how QEMU is told.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde_json::json;
+
+/// The guest's IOMMU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Iommu {
+    /// Intel's, with interrupt remapping.
+    #[default]
+    Intel,
+    /// Intel's, without interrupt remapping.
+    IntelNoRemapping,
+    /// AMD's, with interrupt remapping.
+    Amd,
+    /// No IOMMU.
+    None,
+}
+
+/// A model, with the faults that its server alone is told of.
+#[derive(Clone, Debug)]
+pub(crate) struct Card {
+    pub(crate) name: String,
+    pub(crate) faults: Vec<String>,
+}
+
+impl FromStr for Card {
+    type Err = std::convert::Infallible;
+
+    /// Reads `CARD` or `CARD:FAULT+FAULT…`.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, faults) = text.split_once(':').unwrap_or((text, ""));
+        let faults = faults.split_terminator('+').map(str::to_owned).collect();
+        Ok(Self { name: name.to_owned(), faults })
+    }
+}
+
+/// A guest before it boots. The default has one CPU, an Intel IOMMU and no card.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct Machine {
+    /// A model to plug in, as CARD or CARD:FAULT+FAULT; the first is $DEV0, the next $DEV1
+    #[arg(long = "card", value_name = "CARD")]
+    pub(crate) cards: Vec<Card>,
+    /// The IOMMU
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) iommu: Iommu,
+    /// The number of CPUs
+    #[arg(long, default_value_t = 1)]
+    pub(crate) cpus: u8,
+    /// Put a serial port, which has a driver, in the first card's IOMMU group, at 0000:01:02.0
+    #[arg(long)]
+    pub(crate) shared_group: bool,
+    /// More for the kernel's command line
+    #[arg(long, value_name = "PARAMETERS", default_value = "", hide_default_value = true)]
+    pub(crate) append: String,
+    /// A program of this machine to copy to the guest's /bin
+    #[arg(long = "program", value_name = "FILE")]
+    pub(crate) programs: Vec<PathBuf>,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self {
+            cards: Vec::new(),
+            iommu: Iommu::default(),
+            cpus: 1,
+            shared_group: false,
+            append: String::new(),
+            programs: Vec::new(),
+        }
+    }
+}
+
+/// The guest's RAM, by which mlx4 sizes its tables.
+const MEMORY: &str = "2G";
+
+impl Machine {
+    /// A machine with these cards, each as `CARD` or `CARD:FAULT+FAULT…`.
+    pub(crate) fn with<S: AsRef<str>>(cards: impl IntoIterator<Item = S>) -> Self {
+        let cards = cards.into_iter().flat_map(|card| card.as_ref().parse()).collect();
+        Self { cards, ..Self::default() }
+    }
+
+    /// The PCI address of each card: every one has a bus of its own.
+    pub(super) fn addresses(&self) -> Vec<String> {
+        let slot = |index| u8::from(self.shared_group && index == 0);
+        let address = |index| format!("0000:{:02x}:{:02x}.0", index + 1, slot(index));
+        (0..self.cards.len()).map(address).collect()
+    }
+
+    /// QEMU's arguments for the hardware, given each card's socket.
+    pub(super) fn hardware(&self, sockets: &[&Path]) -> Vec<String> {
+        let fixed = format!(
+            "-accel tcg -cpu max -smp {} -m {MEMORY} -nodefaults -display none -no-reboot \
+             -machine q35,memory-backend=ram,kernel-irqchip=split,sata=off,smbus=off,i8042=off \
+             -object memory-backend-memfd,id=ram,size={MEMORY},share=on",
+            self.cpus
+        );
+        let mut devices = Vec::from_iter(self.iommu_device().map(str::to_owned));
+        for (index, socket) in sockets.iter().enumerate() {
+            let bus = format!("bus{index}");
+            let place = format!("id={bus},addr={:#x}", index + 4);
+            let mut card = json!({
+                "driver": "vfio-user-pci",
+                "bus": bus,
+                "socket": { "type": "unix", "path": socket.to_string_lossy() },
+                // A busy machine can keep a server waiting for longer than the default allows.
+                "x-msg-timeout": 60_000,
+            });
+            if self.shared_group && index == 0 {
+                // Conventional PCI has no requester ids, so all behind the bridge is one group.
+                devices.push(format!("pcie-pci-bridge,{place}"));
+                devices.push(format!("pci-serial,bus={bus},addr=2"));
+                card["addr"] = json!("1");
+            } else {
+                devices.push(format!("pcie-root-port,{place},chassis={},hotplug=off", index + 1));
+            }
+            devices.push(card.to_string());
+        }
+        let devices = devices.into_iter().flat_map(|device| ["-device".to_owned(), device]);
+        fixed.split_whitespace().map(str::to_owned).chain(devices).collect()
+    }
+
+    fn iommu_device(&self) -> Option<&'static str> {
+        match self.iommu {
+            Iommu::Intel => Some("intel-iommu,intremap=on,caching-mode=on"),
+            Iommu::IntelNoRemapping => Some("intel-iommu,intremap=off,caching-mode=on"),
+            Iommu::Amd => Some("amd-iommu,intremap=on,dma-remap=on"),
+            Iommu::None => None,
+        }
+    }
+
+    /// The kernel's command line; it hands the `DEVn` to the first process as its environment.
+    pub(super) fn kernel_parameters(&self) -> String {
+        let addresses = self.addresses().into_iter().enumerate();
+        let devices: String = addresses.map(|(n, address)| format!(" DEV{n}={address}")).collect();
+        // Without oops=panic a crashed driver hangs the guest. The last three only save time.
+        format!(
+            "console=ttyS0 quiet panic=-1 oops=panic log_buf_len=4M intel_iommu=on no_timer_check \
+             mitigations=off cryptomgr.notests init_on_alloc=0{devices} {}",
+            self.append
+        )
+    }
+}

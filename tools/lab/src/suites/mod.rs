@@ -1,0 +1,81 @@
+//! The tests, a file per suite, and the loop that runs them.
+
+mod guests;
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::lab::Lab;
+
+const SUITES: &[(&str, &[Test])] = &[
+    // A row per suite, in the order in which they run.
+    ("guests", guests::TESTS),
+];
+
+pub(crate) struct Test {
+    name: &'static str,
+    by_default: bool,
+    run: fn(&Lab) -> Result<()>,
+}
+
+impl Test {
+    /// A test of the default set, which must fit CI's time.
+    const fn always(name: &'static str, run: fn(&Lab) -> Result<()>) -> Self {
+        Self { name, by_default: true, run }
+    }
+
+    /// A test that runs under `--all`.
+    const fn with_all(name: &'static str, run: fn(&Lab) -> Result<()>) -> Self {
+        Self { name, by_default: false, run }
+    }
+}
+
+/// Which tests to run.
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    /// Only tests whose SUITE::NAME contains this
+    filter: Option<String>,
+    /// Add the tests that are outside the default set
+    #[arg(long)]
+    all: bool,
+    /// Name the tests instead of running them
+    #[arg(long)]
+    pub(crate) list: bool,
+}
+
+impl Selection {
+    /// The selected tests by full name; there is at least one.
+    pub(crate) fn tests(&self) -> Result<Vec<(String, &'static Test)>> {
+        let filter = self.filter.as_deref().unwrap_or_default();
+        let mut tests: Vec<_> = SUITES
+            .iter()
+            .flat_map(|&(suite, tests)| tests.iter().map(move |test| (suite, test)))
+            .map(|(suite, test)| (format!("{suite}::{}", test.name), test))
+            .filter(|(name, _)| name.contains(filter))
+            .collect();
+        ensure!(!tests.is_empty(), "no test matches `{filter}`; see --all --list");
+        tests.retain(|(_, test)| self.all || test.by_default);
+        ensure!(!tests.is_empty(), "the tests that match `{filter}` need --all");
+        Ok(tests)
+    }
+}
+
+/// Runs every one of `tests`, and fails if any did.
+pub(crate) fn run(lab: &Lab, tests: &[(String, &Test)]) -> Result<()> {
+    let mut failed = Vec::new();
+    for (name, test) in tests {
+        let transcript = lab.start_transcript(name)?;
+        let start = Instant::now();
+        let result = (test.run)(lab);
+        let verdict = if result.is_ok() { "ok" } else { "FAILED" };
+        println!("{verdict:6} {name} ({:.0} s)", start.elapsed().as_secs_f64());
+        if let Err(error) = result {
+            println!("{error:#}\nTranscript: {}\n", transcript.display());
+            failed.push(name.as_str());
+        }
+    }
+    ensure!(failed.is_empty(), "{} of {} failed: {}", failed.len(), tests.len(), failed.join(" "));
+    println!("{} passed", tests.len());
+    Ok(())
+}
