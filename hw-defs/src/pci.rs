@@ -124,8 +124,76 @@ pub mod msix {
     }
 }
 
+/// The rest of the header, which only a function itself has to know.
+pub mod header {
+    /// Cache line size, 8 bits.
+    pub const CACHE_LINE_SIZE: u16 = 0x0c;
+    /// Subsystem vendor id, 16 bits.
+    pub const SUBSYSTEM_VENDOR_ID: u16 = 0x2c;
+    /// Subsystem id, 16 bits.
+    pub const SUBSYSTEM_ID: u16 = 0x2e;
+    /// Interrupt line, 8 bits.
+    pub const INTERRUPT_LINE: u16 = 0x3c;
+    /// [`CLASS_REVISION`](super::CLASS_REVISION): the class code.
+    pub const CLASS: u32 = 0xffff_ff00;
+    /// [`COMMAND`](super::COMMAND): parity and system errors are reported.
+    pub const COMMAND_ERROR_REPORTING: u16 = 0x140;
+    /// A BAR: it is 64 bits wide.
+    pub const BAR_64_BIT: u32 = 0x4;
+    /// A BAR: it is prefetchable.
+    pub const BAR_PREFETCHABLE: u32 = 0x8;
+    /// The first word of an extended capability: its version.
+    pub const EXTENDED_VERSION: u32 = 0x000f_0000;
+    /// The first word of an extended capability: the offset of the next.
+    pub const EXTENDED_NEXT: u32 = 0xfff0_0000;
+}
+
+/// The power management capability: offsets from its start, and masks.
+pub mod power {
+    /// Capabilities, 16 bits; the version is at the bottom.
+    pub const CAPABILITIES: u16 = 2;
+    /// Control and status, 16 bits.
+    pub const CONTROL: u16 = 4;
+    /// [`CONTROL`]: the power state, D0 to D3.
+    pub const CONTROL_STATE: u32 = 0x3;
+    /// [`CONTROL`]: leaving D3 does not reset the function.
+    pub const CONTROL_NO_SOFT_RESET: u32 = 0x8;
+}
+
+/// The vital product data capability: offsets from its start, and masks.
+pub mod vpd {
+    /// The address to access, 16 bits.
+    pub const ADDRESS: u16 = 2;
+    /// [`ADDRESS`]: the function flips this bit when the access is done.
+    pub const ADDRESS_FLAG: u32 = 0x8000;
+    /// The data, 32 bits.
+    pub const DATA: u16 = 4;
+    /// The tag that ends the data.
+    pub const END_TAG: u32 = 0x78;
+}
+
+/// The MSI capability: offsets from its start, and masks.
+pub mod msi {
+    /// Message control, 16 bits.
+    pub const FLAGS: u16 = 2;
+    /// [`FLAGS`]: MSI is on.
+    pub const FLAGS_ENABLE: u32 = 0x0001;
+    /// [`FLAGS`]: log2 of the vectors on offer.
+    pub const FLAGS_LOG_CAPABLE: u32 = 0x000e;
+    /// [`FLAGS`]: log2 of the vectors in use.
+    pub const FLAGS_LOG_ENABLED: u32 = 0x0070;
+    /// [`FLAGS`]: the address is 64 bits wide.
+    pub const FLAGS_64_BIT: u32 = 0x0080;
+    /// The message address, 64 bits.
+    pub const ADDRESS: u16 = 4;
+    /// The message data after a 64-bit address, 16 bits.
+    pub const DATA: u16 = 0x0c;
+}
+
 /// The PCI Express capability: offsets from its start, and masks.
 pub mod express {
+    /// Capabilities, 16 bits; the version is at the bottom.
+    pub const FLAGS: u16 = 0x02;
     /// Device capabilities, 32 bits.
     pub const DEVICE_CAPABILITIES: u16 = 0x04;
     /// [`DEVICE_CAPABILITIES`]: function level reset is supported.

@@ -1,1 +1,31 @@
 //! Device models of Mellanox adapters.
+//!
+//! A model is a PCI function: a driver reaches it through config space, BARs, DMA and interrupts
+//! alone. A [`Card`] says which adapter it is, [`Faults`] say how it misbehaves, and whatever the
+//! driver does that silicon would punish is a [`Violation`]. A [`Model`] runs in this process; a
+//! [`Server`] offers one over vfio-user.
+
+pub mod card;
+mod config_space;
+mod device;
+mod family;
+mod fault;
+mod firmware;
+mod garble;
+mod hardware;
+mod interrupts;
+mod memory;
+mod model;
+mod number;
+mod scheduler;
+mod server;
+#[cfg(test)]
+mod testing;
+mod violation;
+
+pub use card::{Card, CardError};
+pub use fault::{FAULTS, FaultError, FaultKind, Faults};
+pub use interrupts::IrqMode;
+pub use model::{Model, StartError};
+pub use server::{ServeError, Server};
+pub use violation::{Violation, ViolationKind, Violations};

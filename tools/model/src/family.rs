@@ -1,0 +1,33 @@
+//! Where the families plug in.
+
+use hw_defs::adapters::Family;
+
+use crate::Card;
+use crate::firmware::Firmware;
+
+/// The firmware that a card file describes, or what is wrong with its family's section.
+pub(crate) fn power_on(card: &Card) -> Result<Box<dyn Firmware>, String> {
+    let missing = || format!("the [{}] section is missing", card.family);
+    match card.family {
+        Family::Mthca => Err(missing()),
+
+        Family::Mlx4 => Err(missing()),
+
+        Family::Mlx5 => Err(missing()),
+    }
+}
+
+/// The names and numbers of a family's commands.
+pub(crate) fn opcodes(family: Family) -> Vec<(&'static str, u16)> {
+    match family {
+        Family::Mthca => {
+            hw_defs::mthca::Opcode::KNOWN.iter().map(|(code, name, _)| (*name, code.0)).collect()
+        }
+        Family::Mlx4 => {
+            hw_defs::mlx4::Opcode::KNOWN.iter().map(|(code, name, _)| (*name, code.0)).collect()
+        }
+        Family::Mlx5 => {
+            hw_defs::mlx5::Opcode::KNOWN.iter().map(|(code, name, _)| (*name, code.0)).collect()
+        }
+    }
+}

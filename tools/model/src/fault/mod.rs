@@ -1,0 +1,68 @@
+//! Faults: the ways in which a model can be told to misbehave.
+
+mod catalogue;
+mod parse;
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+pub use catalogue::{FAULTS, FaultKind};
+pub use parse::FaultError;
+
+/// The faults of one run, checked against its card. The default is a healthy card.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Faults {
+    pub(crate) irq_drops: Vec<IrqDrop>,
+    pub(crate) irq_swaps: Vec<(u32, u32)>,
+    pub(crate) irq_storm: bool,
+    pub(crate) dma_dead: bool,
+    pub(crate) commands: Vec<CommandRule>,
+    pub(crate) garble: Option<u64>,
+
+    // Each family's firmware acts on the rest.
+    pub(crate) eqe_drop: bool,
+    pub(crate) init_stuck: bool,
+    pub(crate) fw_stall: bool,
+    pub(crate) dma_stray: bool,
+    pub(crate) page_hoard: bool,
+    pub(crate) mkey_limit: Option<u64>,
+    pub(crate) mkey_leak: Option<NonZeroU64>,
+    pub(crate) umr_error: Option<NonZeroU64>,
+}
+
+/// Which interrupts are lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IrqDrop {
+    All,
+    Msix,
+    Vector(u32),
+}
+
+/// A fault that strikes at a command: at every use, or at the `nth` alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CommandRule {
+    pub(crate) opcode: u16,
+    pub(crate) nth: Option<NonZeroU64>,
+    pub(crate) effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Command(Fate),
+    Gone,
+}
+
+/// What firmware is to do with a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// Execute it.
+    Run,
+    /// Execute it, this much later.
+    Late(Duration),
+    /// Never complete it. On a card with a go bit, that stays set unless `go_clears`.
+    Hang { go_clears: bool },
+    /// Refuse it.
+    Fail { status: u8, syndrome: u32 },
+    /// Report a fatal error in the health or catastrophic buffer, and stop.
+    Fatal,
+}

@@ -1,0 +1,234 @@
+//! What firmware has to work with: a clock, DMA, interrupts, and the faults of this run.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::atomic::{Ordering, fence};
+use std::time::Duration;
+
+use vm_memory::{Bytes, VolatileSlice};
+
+use crate::config_space::ConfigSpace;
+use crate::fault::{Effect, Fate};
+use crate::garble::Garbler;
+use crate::interrupts::Interrupts;
+use crate::memory::{Access, Memory};
+use crate::{Card, Faults, IrqMode, Violation, ViolationKind, Violations};
+
+/// A DMA access did not reach memory. If that is the driver's doing, it is already on record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct DmaLost;
+
+/// Hears of each violation as it happens.
+pub(crate) type Witness = Box<dyn Fn(&Violation) + Send>;
+
+/// The function without its firmware. Of the fields, firmware uses only `faults`.
+pub(crate) struct Hardware {
+    pub(crate) faults: Faults,
+    pub(crate) config: ConfigSpace,
+    pub(crate) memory: Memory,
+    pub(crate) interrupts: Interrupts,
+    pub(crate) violations: Violations,
+    pub(crate) witness: Option<Witness>,
+    pub(crate) garbler: Option<Garbler>,
+    pub(crate) now: Duration,
+    /// The `gone` fault has struck.
+    pub(crate) gone: bool,
+    /// The host cleared bus mastering and has asked for nothing since.
+    pub(crate) abandoned: bool,
+    pub(crate) software_reset_requested: bool,
+    command_uses: HashMap<u16, u64>,
+}
+
+impl Hardware {
+    pub(crate) fn new(card: &Card, faults: Faults) -> Self {
+        Self {
+            config: ConfigSpace::new(&card.pci),
+            memory: Memory::default(),
+            interrupts: Interrupts::new(
+                card.pci.vectors(IrqMode::Msi),
+                card.pci.vectors(IrqMode::Msix),
+            ),
+            violations: Violations::default(),
+            witness: None,
+            garbler: faults.garble.map(Garbler::new),
+            now: Duration::ZERO,
+            gone: false,
+            abandoned: false,
+            software_reset_requested: false,
+            command_uses: HashMap::new(),
+            faults,
+        }
+    }
+
+    /// Starts the faults afresh, so that each run after a reset meets the same card.
+    pub(crate) fn rearm_faults(&mut self) {
+        self.gone = false;
+        self.garbler = self.faults.garble.map(Garbler::new);
+        self.command_uses.clear();
+    }
+
+    /// Time since power-on. It stands still during a call into firmware.
+    pub(crate) fn now(&self) -> Duration {
+        self.now
+    }
+
+    /// Records that the driver did something that silicon would punish.
+    pub(crate) fn violation(&mut self, kind: ViolationKind, detail: impl Display) {
+        if let Some(violation) = self.violations.record(kind, detail) {
+            log::debug!("model: violation: {violation}");
+            if let Some(witness) = &self.witness {
+                witness(violation);
+            }
+        }
+    }
+
+    /// Counts a use of this command, and says what the faults make of it.
+    pub(crate) fn begin_command(&mut self, opcode: u16) -> Fate {
+        let mut rules = self.faults.commands.iter().filter(|rule| rule.opcode == opcode).peekable();
+        if rules.peek().is_none() {
+            return Fate::Run;
+        }
+        let uses = self.command_uses.entry(opcode).or_default();
+        *uses += 1;
+        match rules.find(|rule| rule.nth.is_none_or(|nth| nth.get() == *uses)).map(|r| r.effect) {
+            None => Fate::Run,
+            Some(Effect::Command(fate)) => fate,
+            Some(Effect::Gone) => {
+                self.gone = true;
+                Fate::Hang { go_clears: false }
+            }
+        }
+    }
+
+    /// Resets the function, config space included, once the current call into firmware returns.
+    pub(crate) fn software_reset(&mut self) {
+        self.software_reset_requested = true;
+    }
+
+    /// Copies host memory out. What cannot be read is all ones.
+    pub(crate) fn dma_read(&mut self, iova: u64, buffer: &mut [u8]) -> Result<(), DmaLost> {
+        let result = self.dma(iova, buffer.len() as u64, Access::Read, |at, piece| {
+            piece.copy_to(&mut buffer[at..]);
+        });
+        fence(Ordering::Acquire);
+        result.inspect_err(|_| buffer.fill(0xff))
+    }
+
+    /// Whether host memory holds only zeros.
+    pub(crate) fn dma_is_zero(&mut self, iova: u64, len: u64) -> Result<bool, DmaLost> {
+        const ZEROS: [u8; 4096] = [0; 4096];
+        let (mut buffer, mut is_zero) = (ZEROS, true);
+        self.dma(iova, len, Access::Read, |_, mut piece| {
+            while is_zero && !piece.is_empty() {
+                let copied = piece.copy_to(&mut buffer);
+                is_zero = buffer == ZEROS;
+                let Ok(rest) = piece.offset(copied) else { break };
+                piece = rest;
+            }
+        })?;
+        Ok(is_zero)
+    }
+
+    /// Writes host memory.
+    pub(crate) fn dma_write(&mut self, iova: u64, data: &[u8]) -> Result<(), DmaLost> {
+        let garbled = self.garbler.as_mut().and_then(|garbler| garbler.memory(data));
+        let data = garbled.as_deref().unwrap_or(data);
+        self.dma(iova, data.len() as u64, Access::Write, |at, piece| piece.copy_from(&data[at..]))
+    }
+
+    /// Writes an entry whose last word hands it to the driver, so that this word arrives last.
+    pub(crate) fn dma_publish(&mut self, iova: u64, data: &[u8]) -> Result<(), DmaLost> {
+        let garbled = self.garbler.as_mut().and_then(|garbler| garbler.memory(data));
+        let data = garbled.as_deref().unwrap_or(data);
+        self.dma(iova, data.len() as u64, Access::Write, |at, piece| {
+            let part = &data[at..at + piece.len()];
+            if let Some((body, last)) = part.split_last_chunk() {
+                piece.copy_from(body);
+                if piece.store(u32::from_ne_bytes(*last), body.len(), Ordering::Release).is_ok() {
+                    return;
+                }
+            }
+            fence(Ordering::Release);
+            piece.copy_from(part);
+        })
+    }
+
+    /// Whether all of the range is mapped. This is no access, and so never a violation.
+    pub(crate) fn is_mapped(&self, iova: u64, len: u64) -> bool {
+        self.memory.for_each_piece(iova, len, Access::Read, |_, _| ()).is_ok()
+    }
+
+    /// The kind of interrupt that the host has enabled.
+    pub(crate) fn irq_mode(&self) -> IrqMode {
+        self.config.irq_mode()
+    }
+
+    /// Sends a message interrupt, by MSI-X or MSI. With neither enabled nothing happens.
+    pub(crate) fn raise_vector(&mut self, vector: u32) {
+        let (mode, vector, masked) = match self.live_irq_mode() {
+            Some(IrqMode::Msix) => (IrqMode::Msix, vector, self.config.msix_masked()),
+            Some(IrqMode::Msi) => (IrqMode::Msi, vector % self.config.msi_vectors_enabled(), false),
+            Some(IrqMode::Intx) | None => return,
+        };
+        self.interrupts.send(mode, vector, masked, &self.faults, self.now);
+    }
+
+    /// Asserts or releases the INTx pin, which is heard only while MSI-X and MSI are off.
+    pub(crate) fn set_intx(&mut self, level: bool) {
+        self.interrupts.set_intx_level(level);
+        if level {
+            self.deliver_waiting_interrupts();
+        }
+    }
+
+    /// Delivers an asserted pin or pending vectors, after something that may have unmasked them.
+    pub(crate) fn deliver_waiting_interrupts(&mut self) {
+        match self.live_irq_mode() {
+            Some(IrqMode::Intx) => self.interrupts.send_intx(&self.faults, self.now),
+            Some(IrqMode::Msix) if !self.config.msix_masked() => self.interrupts.send_pending(),
+            _ => {}
+        }
+    }
+
+    /// The kind of interrupt that can leave the function now. A message is a DMA write.
+    pub(crate) fn live_irq_mode(&self) -> Option<IrqMode> {
+        let mode = self.irq_mode();
+        let enabled = match mode {
+            IrqMode::Intx => !self.config.intx_disabled(),
+            IrqMode::Msi | IrqMode::Msix => self.config.is_bus_master(),
+        };
+        (enabled && !self.gone).then_some(mode)
+    }
+
+    #[inline]
+    fn dma(
+        &mut self,
+        iova: u64,
+        len: u64,
+        access: Access,
+        visit: impl FnMut(usize, VolatileSlice<'_>),
+    ) -> Result<(), DmaLost> {
+        let verb = if access == Access::Read { "read" } else { "write" };
+        if self.gone || self.abandoned {
+            return Err(DmaLost);
+        }
+        if !self.config.is_bus_master() {
+            self.violation(
+                ViolationKind::DmaWithoutBusMaster,
+                format_args!("{verb} of {len} bytes at {iova:#x} while bus mastering is off"),
+            );
+            return Err(DmaLost);
+        }
+        if self.faults.dma_dead {
+            // A write is posted, so the card cannot tell that it went nowhere.
+            return if access == Access::Write { Ok(()) } else { Err(DmaLost) };
+        }
+        self.memory.for_each_piece(iova, len, access, visit).map_err(|hole| {
+            self.violation(
+                ViolationKind::DmaUnmapped,
+                format_args!("{verb} of {len} bytes at {iova:#x}: {hole:#x} is not mapped for it"),
+            );
+            DmaLost
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! Numbers, durations and names as people type them.
+
+use std::time::Duration;
+
+/// A decimal number, or a hexadecimal one after `0x`, that fits `T`.
+pub(crate) fn parse_number<T: TryFrom<u64>>(text: &str) -> Option<T> {
+    let text = text.trim().replace('_', "").to_ascii_lowercase();
+    let value = match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None => text.parse(),
+    };
+    T::try_from(value.ok()?).ok()
+}
+
+/// A number with a unit, such as `200ms` or `1.5s`.
+pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let seconds_per_unit = match unit {
+        "ns" => 1e-9,
+        "us" | "µs" => 1e-6,
+        "ms" => 1e-3,
+        "s" => 1.0,
+        "m" | "min" => 60.0,
+        "h" => 3600.0,
+        _ => return None,
+    };
+    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds_per_unit).ok()
+}
+
+/// The candidate that `typed` most resembles.
+pub(crate) fn nearest<'a>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    const LONGEST_NAME: usize = 64;
+    let typed: String = typed.to_ascii_lowercase().chars().take(LONGEST_NAME).collect();
+    candidates
+        .into_iter()
+        .min_by_key(|name| strsim::damerau_levenshtein(&typed, &name.to_ascii_lowercase()))
+}
