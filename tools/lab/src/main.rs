@@ -5,6 +5,7 @@ mod guest;
 mod lab;
 mod parts;
 mod process;
+mod rdma_client;
 mod suites;
 
 use std::process::ExitCode;
@@ -33,6 +34,9 @@ enum Action {
     Run {
         #[command(flatten)]
         machine: Machine,
+        /// Put `rdma-client`, which drives a card through rdma-core, in the guest
+        #[arg(long)]
+        rdma_core: bool,
         /// The script's text, such as 'modprobe mlx5_core' or 'to-vfio $DEV0; hcadiag info $DEV0'
         script: String,
     },
@@ -58,7 +62,13 @@ fn act(Arguments { action, sources }: Arguments) -> Result<()> {
             }
             suites::run(&Lab::prepare(sources)?, &tests)
         }
-        Action::Run { machine, script } => run_script(&Lab::prepare(sources)?, &machine, &script),
+        Action::Run { mut machine, rdma_core, script } => {
+            let lab = Lab::prepare(sources)?;
+            if rdma_core {
+                machine.programs.push(rdma_client::build(&lab)?);
+            }
+            run_script(&lab, &machine, &script)
+        }
     }
 }
 

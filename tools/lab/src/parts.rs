@@ -49,6 +49,10 @@ impl Parts {
         self.file("usr/bin/busybox", "busybox-static")
     }
 
+    pub(crate) fn libraries(&self) -> PathBuf {
+        self.root.join(LIBRARIES)
+    }
+
     pub(crate) fn loader(&self) -> Result<PathBuf> {
         self.file(&format!("{LIBRARIES}/{LOADER}"), "libc6")
     }
@@ -56,7 +60,7 @@ impl Parts {
     /// The tree's own loader, since its programs may need a newer C library than this machine's.
     fn load(&self) -> Result<Command> {
         let mut command = Command::new(self.loader()?);
-        command.arg("--library-path").arg(self.root.join(LIBRARIES));
+        command.arg("--library-path").arg(self.libraries());
         Ok(command)
     }
 
@@ -66,7 +70,7 @@ impl Parts {
         }
         let mut command = self.load()?;
         command.arg(self.file("usr/bin/qemu-system-x86_64", "qemu-system-x86")?);
-        command.env("QEMU_MODULE_DIR", self.root.join(LIBRARIES).join("qemu"));
+        command.env("QEMU_MODULE_DIR", self.libraries().join("qemu"));
         for firmware in ["usr/share/qemu", "usr/share/seabios"] {
             command.arg("-L").arg(self.root.join(firmware));
         }

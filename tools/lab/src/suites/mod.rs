@@ -1,6 +1,8 @@
 //! The tests, a file per suite, and the loop that runs them.
 
 mod guests;
+mod headers;
+mod rdma_core;
 
 use std::time::Instant;
 
@@ -10,7 +12,9 @@ use crate::lab::Lab;
 
 const SUITES: &[(&str, &[Test])] = &[
     // A row per suite, in the order in which they run.
+    ("headers", headers::TESTS),
     ("guests", guests::TESTS),
+    ("rdma_core", rdma_core::TESTS),
 ];
 
 pub(crate) struct Test {

@@ -1,0 +1,22 @@
+//! rdma-core's VFIO provider, unmodified, on the mlx5 models.
+
+use anyhow::{Result, ensure};
+
+use super::Test;
+use crate::guest::Machine;
+use crate::lab::Lab;
+use crate::rdma_client;
+
+pub(super) const TESTS: &[Test] = &[Test::always("creates_a_key", creates_a_key)];
+
+fn creates_a_key(lab: &Lab) -> Result<()> {
+    let programs = vec![rdma_client::build(lab)?];
+    let cards = ["cx4lx", "cx4", "cx6dx", "cx6dx-vf"];
+    let mut guest = lab.boot(&Machine { programs, ..Machine::with(cards) })?;
+    guest.bind_to_vfio()?;
+    for device in guest.devices.clone() {
+        let output = guest.run(&format!("rdma-client {device} key"))?.exits(0)?;
+        ensure!(output.stdout.ends_with("destroyed it\n"), "{output}");
+    }
+    guest.finish()
+}
