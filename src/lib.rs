@@ -1,1 +1,37 @@
-//! A userspace driver and diagnosis tool for Mellanox adapters.
+//! A userspace driver and diagnosis tool for Mellanox adapters (mlx5, mlx4, mthca) over VFIO.
+//!
+//! Each experiment is one function, which opens a [`Target`], brings it up, tears it down and gives
+//! a [`Report`]: the document that `--json` prints.
+
+mod address;
+mod bus;
+mod checks;
+mod cli;
+mod diagnosis;
+mod driver;
+mod finding;
+mod harness;
+mod link;
+mod meminfo;
+mod observation;
+mod report;
+mod time;
+mod trace;
+mod units;
+
+pub use address::{BadAddress, PciAddress};
+pub use finding::{Finding, Severity};
+pub use harness::{Options, Target, UsageError, check, info};
+pub use report::Report;
+pub use time::Cancel;
+
+#[doc(hidden)]
+pub use cli::main as run_command_line;
+
+/// The parts of a [`Report`].
+pub mod results {
+    pub use crate::checks::{Step, StepStatus};
+    pub use crate::driver::{Capability, IcmChunk, IcmMap, IcmTable, PageLedger};
+    pub use crate::link::Link;
+    pub use crate::report::{DeviceInfo, RunInfo, Verdict};
+}

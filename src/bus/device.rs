@@ -1,0 +1,249 @@
+//! An open function, as drivers and checks use it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use hw_defs::pci::{self, Capability, msix};
+
+use super::dma::DmaPool;
+use super::interrupts::Interrupts;
+use super::wait::Wait;
+use super::{Bar, Bus, BusError, DmaBuffer};
+use crate::observation::{IrqMode, Route, StrayWrite};
+use crate::time::Cancel;
+use crate::trace::Trace;
+
+/// A bus with its lent memory and interrupts. Dropping it, in a panic too, stops the card's DMA
+/// before any memory is unmapped.
+pub(crate) struct Device {
+    // Declared first, so the function is closed before the memory that it could reach is freed.
+    bus: Box<dyn Bus>,
+    dma: RefCell<DmaPool>,
+    interrupts: RefCell<Option<Interrupts>>,
+    page_bytes: u64,
+    cancel: Cancel,
+    trace: Rc<Trace>,
+    closed: Cell<bool>,
+}
+
+impl Device {
+    /// At most `budget` bytes will be lent to the card.
+    pub(crate) fn new(
+        bus: Box<dyn Bus>,
+        budget: u64,
+        cancel: Cancel,
+        trace: Rc<Trace>,
+    ) -> Result<Self, BusError> {
+        let limits = bus.dma_limits();
+        Ok(Self {
+            dma: RefCell::new(DmaPool::new(&limits, budget)?),
+            bus,
+            interrupts: RefCell::new(None),
+            page_bytes: limits.page_bytes,
+            cancel,
+            trace,
+            closed: Cell::new(false),
+        })
+    }
+
+    pub(super) fn bus(&self) -> &dyn Bus {
+        &*self.bus
+    }
+
+    pub(crate) fn cancel(&self) -> &Cancel {
+        &self.cancel
+    }
+
+    #[inline]
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    /// The host's page size, which need not be the card's 4 KiB.
+    pub(crate) fn host_page_bytes(&self) -> u64 {
+        self.page_bytes
+    }
+
+    pub(crate) fn config16(&self, offset: u16) -> Result<u16, BusError> {
+        let mut data = [0; 2];
+        self.bus.config_read(offset, &mut data).map(|()| u16::from_le_bytes(data))
+    }
+
+    pub(crate) fn config32(&self, offset: u16) -> Result<u32, BusError> {
+        let mut data = [0; 4];
+        self.bus.config_read(offset, &mut data).map(|()| u32::from_le_bytes(data))
+    }
+
+    pub(crate) fn set_config16(&self, offset: u16, value: u16) -> Result<(), BusError> {
+        self.bus.config_write(offset, &value.to_le_bytes())
+    }
+
+    pub(crate) fn set_config32(&self, offset: u16, value: u32) -> Result<(), BusError> {
+        self.bus.config_write(offset, &value.to_le_bytes())
+    }
+
+    pub(crate) fn capability(&self, wanted: Capability) -> Result<Option<u16>, BusError> {
+        pci::find_capability(wanted, |offset| self.config16(offset))
+    }
+
+    /// Whether config space reads all ones. VFIO makes up the ids, so this asks for the class.
+    pub(crate) fn is_gone(&self) -> Result<bool, BusError> {
+        Ok(self.config32(pci::CLASS_REVISION)? == pci::ALL_ONES)
+    }
+
+    /// Turns on memory decoding and bus mastering.
+    pub(crate) fn enable(&self) -> Result<(), BusError> {
+        let command = self.config16(pci::COMMAND)?;
+        self.set_config16(pci::COMMAND, command | pci::COMMAND_MEMORY | pci::COMMAND_MASTER)
+    }
+
+    pub(crate) fn bar(&self, index: u8) -> Result<Bar, BusError> {
+        self.bus.map_bar(index)
+    }
+
+    /// Whether the host can reset this function. If so, it was reset before the driver got it.
+    pub(crate) fn can_reset(&self) -> bool {
+        self.bus.can_reset()
+    }
+
+    /// Lets time pass for the card: a pause that it demands, not a wait for a result.
+    pub(crate) fn pause(&self, duration: Duration) {
+        self.bus.pause(duration);
+    }
+
+    /// Starts a wait of at most `limit`. Until it has paused often, it costs no system call.
+    #[inline]
+    pub(crate) fn wait(&self, limit: Duration) -> Wait<'_> {
+        Wait::new(self, limit)
+    }
+
+    /// Maps zeroed memory whose I/O address is a multiple of `align` and of the host's page size.
+    /// `purpose` is a noun, such as "command queue". Each call costs a mapping and two guard pages,
+    /// so take small things from one buffer.
+    pub(crate) fn lend(
+        &self,
+        purpose: &'static str,
+        bytes: usize,
+        align: u64,
+    ) -> Result<DmaBuffer, BusError> {
+        let buffer = self.dma.borrow_mut().lend(&*self.bus, purpose, bytes, align)?;
+        self.trace.mapped(purpose, buffer.iova(), bytes as u64);
+        Ok(buffer)
+    }
+
+    /// Unmaps memory that the card has given up for certain. When in doubt, drop the buffer.
+    pub(crate) fn take_back(&self, buffer: DmaBuffer) -> Result<(), BusError> {
+        self.dma.borrow_mut().take_back(&*self.bus, &buffer)?;
+        self.trace.unmapped(buffer.purpose(), buffer.iova(), buffer.bytes() as u64);
+        Ok(())
+    }
+
+    /// The bytes lent to the card now.
+    pub(crate) fn lent_bytes(&self) -> u64 {
+        self.dma.borrow().lent
+    }
+
+    pub(crate) fn peak_lent_bytes(&self) -> u64 {
+        self.dma.borrow().peak_lent
+    }
+
+    /// The most bytes that may be lent at once.
+    pub(crate) fn budget(&self) -> u64 {
+        self.dma.borrow().budget
+    }
+
+    pub(crate) fn vector_count(&self, mode: IrqMode) -> u32 {
+        self.bus.vector_count(mode)
+    }
+
+    /// Watches vectors `0..vectors` of `mode`, in place of whatever was enabled.
+    pub(crate) fn enable_interrupts(&self, mode: IrqMode, vectors: u32) -> Result<(), BusError> {
+        self.disable_interrupts()?;
+        self.interrupts.replace(Some(Interrupts::enable(&*self.bus, mode, vectors)?));
+        Ok(())
+    }
+
+    pub(crate) fn disable_interrupts(&self) -> Result<(), BusError> {
+        self.interrupts.take().map_or(Ok(()), |enabled| self.bus.disable_interrupts(enabled.mode))
+    }
+
+    /// Waits up to `patience` for interrupts, and reports each vector that had some, with how many.
+    pub(crate) fn collect_interrupts(
+        &self,
+        patience: Duration,
+        mut arrived: impl FnMut(Route, u64),
+    ) -> Result<(), BusError> {
+        self.bus.relax();
+        match &*self.interrupts.borrow() {
+            Some(enabled) => enabled.collect(patience, |route, count| {
+                self.trace.interrupt(route, count);
+                arrived(route, count);
+            }),
+            None => {
+                std::thread::sleep(patience);
+                Ok(())
+            }
+        }
+    }
+
+    /// Lets the next interrupt through. Only INTx needs it; clear the card's cause first.
+    pub(crate) fn unmask(&self) -> Result<(), BusError> {
+        match &*self.interrupts.borrow() {
+            Some(enabled) if enabled.mode == IrqMode::Intx => self.bus.unmask_intx(),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn host_irq_name(&self, route: Route) -> Option<String> {
+        self.bus.host_irq_name(route)
+    }
+
+    /// Whether the card shows this interrupt as raised and not yet delivered, where it can.
+    pub(crate) fn is_pending(&self, route: Route) -> Result<Option<bool>, BusError> {
+        Ok(match (route.mode, self.capability(Capability::MSIX)?) {
+            (IrqMode::Intx, _) => Some(self.config16(pci::STATUS)? & pci::STATUS_INTERRUPT != 0),
+            (IrqMode::Msix, Some(capability)) => {
+                let (bar, offset, bit) =
+                    msix::pending_bit(self.config32(capability + msix::PENDING)?, route.vector);
+                // The array is little-endian, unlike the registers around it.
+                let word = self.bar(bar)?.read32(offset)?.swap_bytes();
+                (word != pci::ALL_ONES).then_some(word & bit != 0)
+            }
+            _ => None,
+        })
+    }
+
+    /// Resets the function through the host. The caller has checked [`Device::can_reset`].
+    pub(crate) fn reset(&self) -> Result<(), BusError> {
+        self.bus.reset()
+    }
+
+    /// Stops the card's DMA, and only then unmaps what is still lent. If DMA cannot be stopped the
+    /// memory stays mapped until the function is closed, when the host stops it.
+    pub(crate) fn close(&self) -> Result<(), BusError> {
+        if self.closed.replace(true) {
+            return Ok(());
+        }
+        let interrupts = self.disable_interrupts();
+        self.set_config16(pci::COMMAND, self.config16(pci::COMMAND)? & !pci::COMMAND_MASTER)?;
+        // The answer to a read arrives behind every write that the card had already sent.
+        self.config16(pci::COMMAND)?;
+        log::debug!("bus mastering is off");
+        let buffers = self.dma.borrow().buffers();
+        buffers.into_iter().try_for_each(|buffer| self.take_back(buffer)).and(interrupts)
+    }
+
+    /// What the card wrote into the guards of the memory unmapped so far.
+    pub(crate) fn take_stray_writes(&self) -> Vec<StrayWrite> {
+        self.dma.borrow_mut().take_stray_writes()
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            log::warn!("{error}");
+        }
+    }
+}

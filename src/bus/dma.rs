@@ -1,0 +1,255 @@
+//! Memory lent to the card: arenas of one memfd, each between two patterned guards.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustix::fs::{FallocateFlags, MemfdFlags};
+use vm_memory::{Bytes, FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
+
+use super::iova::IovaSpace;
+use super::{Bus, BusError, DmaLimits};
+use crate::observation::StrayWrite;
+
+/// Neither zero nor all ones, which are what a card most often writes.
+const GUARD_PATTERN: u8 = 0xa5;
+const STRAY_SAMPLE_BYTES: usize = 32;
+const MOST_STRAY_WRITES: usize = 16;
+
+/// One DMA mapping: a guard, the lent bytes, and a guard that also fills the last page.
+struct Arena {
+    memory: MmapRegion,
+    purpose: &'static str,
+    mapping_iova: u64,
+    guard_bytes: usize,
+    lent_bytes: usize,
+}
+
+impl Arena {
+    fn guards(&self) -> [std::ops::Range<usize>; 2] {
+        [0..self.guard_bytes, self.guard_bytes + self.lent_bytes..self.memory.size()]
+    }
+
+    fn paint_guards(&self) -> io::Result<()> {
+        self.guards().into_iter().try_for_each(|guard| {
+            let pattern = vec![GUARD_PATTERN; guard.len()];
+            self.memory
+                .as_volatile_slice()
+                .write_slice(&pattern, guard.start)
+                .map_err(io::Error::other)
+        })
+    }
+
+    fn stray_writes(&self) -> impl Iterator<Item = StrayWrite> {
+        self.guards().into_iter().filter_map(|guard| {
+            let mut seen = vec![GUARD_PATTERN; guard.len()];
+            self.memory.get_slice(guard.start, guard.len()).ok()?.copy_to(&mut seen);
+            let first = seen.iter().position(|&byte| byte != GUARD_PATTERN)?;
+            let changed = &seen[first..=seen.iter().rposition(|&byte| byte != GUARD_PATTERN)?];
+            Some(StrayWrite {
+                purpose: self.purpose,
+                lent_iova: self.mapping_iova + self.guard_bytes as u64,
+                lent_bytes: self.lent_bytes as u64,
+                iova: self.mapping_iova + (guard.start + first) as u64,
+                bytes: changed.len() as u64,
+                sample: changed.iter().copied().take(STRAY_SAMPLE_BYTES).collect(),
+            })
+        })
+    }
+}
+
+/// Zeroed memory that the card can reach. No reference ever points into it: copy out, then parse.
+///
+/// Dropping it does not unmap it, since the card may still own it. It stays mapped until
+/// [`super::Device::take_back`], or until the device is closed and its DMA has stopped.
+pub(crate) struct DmaBuffer(Rc<Arena>);
+
+impl DmaBuffer {
+    /// The address of its first byte, for the card.
+    #[inline]
+    pub(crate) fn iova(&self) -> u64 {
+        self.0.mapping_iova + self.0.guard_bytes as u64
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.lent_bytes
+    }
+
+    pub(crate) fn purpose(&self) -> &'static str {
+        self.0.purpose
+    }
+
+    #[inline]
+    pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), BusError> {
+        self.slice(offset, into.len())?.copy_to(into);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn write(&self, offset: usize, from: &[u8]) -> Result<(), BusError> {
+        self.slice(offset, from.len())?.copy_from(from);
+        Ok(())
+    }
+
+    pub(crate) fn fill(&self, offset: usize, bytes: usize, value: u8) -> Result<(), BusError> {
+        let (target, block) = (self.slice(offset, bytes)?, [value; 512]);
+        for start in (0..bytes).step_by(block.len()) {
+            target.offset(start).map_err(|_| self.outside(offset, bytes))?.copy_from(&block);
+        }
+        Ok(())
+    }
+
+    /// Reads an aligned big-endian word in one access, as for an ownership bit.
+    #[inline]
+    pub(crate) fn load32(&self, offset: usize) -> Result<u32, BusError> {
+        self.word(offset).map(|word| u32::from_be(word.load(Ordering::Acquire)))
+    }
+
+    /// Writes an aligned big-endian word in one access.
+    #[inline]
+    pub(crate) fn store32(&self, offset: usize, value: u32) -> Result<(), BusError> {
+        self.word(offset).map(|word| word.store(value.to_be(), Ordering::Release))
+    }
+
+    #[inline]
+    fn word(&self, offset: usize) -> Result<&AtomicU32, BusError> {
+        let start = self.start_of(offset, size_of::<u32>())?;
+        self.0.memory.get_atomic_ref(start).map_err(|_| self.outside(offset, size_of::<u32>()))
+    }
+
+    #[inline]
+    fn slice(&self, offset: usize, bytes: usize) -> Result<VolatileSlice<'_>, BusError> {
+        let start = self.start_of(offset, bytes)?;
+        self.0.memory.get_slice(start, bytes).map_err(|_| self.outside(offset, bytes))
+    }
+
+    #[inline]
+    fn start_of(&self, offset: usize, bytes: usize) -> Result<usize, BusError> {
+        match offset.checked_add(bytes) {
+            Some(end) if end <= self.0.lent_bytes => Ok(self.0.guard_bytes + offset),
+            _ => Err(self.outside(offset, bytes)),
+        }
+    }
+
+    #[cold]
+    fn outside(&self, offset: usize, bytes: usize) -> BusError {
+        BusError::OutsideBuffer { purpose: self.0.purpose, offset, bytes }
+    }
+}
+
+/// Every arena of one device, and the budget that they count against.
+pub(super) struct DmaPool {
+    file: Arc<File>,
+    file_bytes: u64,
+    page_bytes: u64,
+    addresses: IovaSpace,
+    arenas: BTreeMap<u64, Rc<Arena>>,
+    stray_writes: Vec<StrayWrite>,
+    pub(super) budget: u64,
+    pub(super) lent: u64,
+    pub(super) peak_lent: u64,
+}
+
+impl DmaPool {
+    pub(super) fn new(limits: &DmaLimits, budget: u64) -> Result<Self, BusError> {
+        let file = rustix::fs::memfd_create("hcadiag-dma", MemfdFlags::CLOEXEC)
+            .map_err(BusError::trying("create memory for DMA"))?;
+        Ok(Self {
+            file: Arc::new(file.into()),
+            file_bytes: 0,
+            page_bytes: limits.page_bytes,
+            addresses: IovaSpace::new(&limits.ranges),
+            arenas: BTreeMap::new(),
+            stray_writes: Vec::new(),
+            budget,
+            lent: 0,
+            peak_lent: 0,
+        })
+    }
+
+    pub(super) fn lend(
+        &mut self,
+        bus: &dyn Bus,
+        purpose: &'static str,
+        bytes: usize,
+        align: u64,
+    ) -> Result<DmaBuffer, BusError> {
+        let (wanted, lent, budget, guard) = (bytes as u64, self.lent, self.budget, self.page_bytes);
+        if lent.saturating_add(wanted) > budget {
+            return Err(BusError::OverBudget { wanted, lent, budget });
+        }
+        let refused = |source| BusError::MemoryRefused { wanted, lent, source };
+        let mapping_bytes = wanted.div_ceil(guard).saturating_add(2).saturating_mul(guard);
+        let mapping_iova =
+            self.addresses.take(mapping_bytes, guard, align.max(guard)).ok_or_else(|| {
+                refused(io::Error::other("the IOMMU has no such range of addresses left"))
+            })?;
+        let mapped = self.allocate(mapping_bytes).and_then(|memory| {
+            let arena = Arena {
+                memory,
+                purpose,
+                mapping_iova,
+                guard_bytes: guard as usize,
+                lent_bytes: bytes,
+            };
+            match arena.paint_guards().and_then(|()| bus.map_dma(mapping_iova, &arena.memory)) {
+                Ok(()) => Ok(Rc::new(arena)),
+                Err(error) => {
+                    self.free(&arena.memory);
+                    Err(error)
+                }
+            }
+        });
+        let arena = mapped
+            .map_err(refused)
+            .inspect_err(|_| self.addresses.give_back(mapping_iova, mapping_bytes))?;
+        self.arenas.insert(mapping_iova, Rc::clone(&arena));
+        self.lent += wanted;
+        self.peak_lent = self.peak_lent.max(self.lent);
+        Ok(DmaBuffer(arena))
+    }
+
+    pub(super) fn take_back(&mut self, bus: &dyn Bus, buffer: &DmaBuffer) -> Result<(), BusError> {
+        let arena = &buffer.0;
+        let mapping_bytes = arena.memory.size() as u64;
+        bus.unmap_dma(arena.mapping_iova, mapping_bytes)?;
+        self.stray_writes.extend(arena.stray_writes());
+        self.stray_writes.truncate(MOST_STRAY_WRITES);
+        self.arenas.remove(&arena.mapping_iova);
+        self.addresses.give_back(arena.mapping_iova, mapping_bytes);
+        self.free(&arena.memory);
+        self.lent -= arena.lent_bytes as u64;
+        Ok(())
+    }
+
+    /// Every buffer that is still mapped.
+    pub(super) fn buffers(&self) -> Vec<DmaBuffer> {
+        self.arenas.values().cloned().map(DmaBuffer).collect()
+    }
+
+    /// The writes found in the guards of arenas that were taken back.
+    pub(super) fn take_stray_writes(&mut self) -> Vec<StrayWrite> {
+        std::mem::take(&mut self.stray_writes)
+    }
+
+    /// The file only grows and is sparse, so one descriptor serves any number of arenas.
+    fn allocate(&mut self, bytes: u64) -> io::Result<MmapRegion> {
+        let place = FileOffset::from_arc(Arc::clone(&self.file), self.file_bytes);
+        let end = self.file_bytes.saturating_add(bytes);
+        self.file.set_len(end)?;
+        self.file_bytes = end;
+        MmapRegion::from_file(place, bytes as usize).map_err(io::Error::other)
+    }
+
+    fn free(&self, memory: &MmapRegion) {
+        let start = memory.file_offset().map_or(0, FileOffset::start);
+        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        if let Err(error) = rustix::fs::fallocate(&*self.file, punch, start, memory.size() as u64) {
+            log::warn!("unmapped DMA memory stays allocated until the run ends: {error}");
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The card under test, with the record of what was done to it and what was seen.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use hw_defs::adapters::Product;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::bus::Device;
+use crate::driver::{self, Adapter, DriverError};
+use crate::observation::{Health, Observation, Observed, Stall};
+use crate::units;
+
+/// How a step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum StepStatus {
+    /// It did what it should.
+    Passed,
+    /// It did not; a finding says why.
+    Failed,
+    /// It was not run, or not to its end.
+    Skipped,
+}
+
+/// One step of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Step {
+    /// Its name, as `--until` takes it.
+    pub name: String,
+    /// How it ended.
+    pub status: StepStatus,
+    /// How long it took.
+    pub duration_us: u64,
+    /// What it learned, or why it was skipped.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+impl Step {
+    pub(crate) fn ended(name: &str, status: StepStatus, started: Instant, detail: String) -> Self {
+        let step = Self {
+            name: name.to_owned(),
+            status,
+            duration_us: units::micros(started.elapsed()),
+            detail,
+        };
+        log::info!("step {name}: {status:?} {}", step.detail);
+        step
+    }
+}
+
+/// The experiment cannot go on. The reason is already on record.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stopped;
+
+pub(crate) struct Bench {
+    pub(crate) adapter: Box<dyn Adapter>,
+    pub(crate) device: Rc<Device>,
+    pub(crate) product: &'static Product,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) observed: Vec<Observed>,
+    /// A driver call has failed, so later failures merely follow from that one.
+    broken: bool,
+    /// The step under way has found a problem that lets the run go on.
+    step_failed: bool,
+}
+
+impl Bench {
+    pub(crate) fn new(
+        adapter: Box<dyn Adapter>,
+        device: Rc<Device>,
+        product: &'static Product,
+    ) -> Self {
+        Self {
+            adapter,
+            device,
+            product,
+            steps: Vec::new(),
+            observed: Vec::new(),
+            broken: false,
+            step_failed: false,
+        }
+    }
+
+    /// Runs and records one step, which says in a line what it learned.
+    pub(crate) fn step(
+        &mut self,
+        name: &str,
+        run: impl FnOnce(&mut Self) -> driver::Result<String>,
+    ) -> Result<(), Stopped> {
+        if self.device.cancel().is_requested() {
+            return Err(Stopped);
+        }
+        let started = Instant::now();
+        let outcome = run(self);
+        self.record(name, started, outcome)
+    }
+
+    /// Records a step that has ended. After a timeout it gathers evidence first.
+    pub(super) fn record(
+        &mut self,
+        name: &str,
+        started: Instant,
+        outcome: driver::Result<String>,
+    ) -> Result<(), Stopped> {
+        let found_problem = std::mem::take(&mut self.step_failed);
+        let (status, detail) = match &outcome {
+            Ok(detail) if found_problem => (StepStatus::Failed, detail.clone()),
+            Ok(detail) => (StepStatus::Passed, detail.clone()),
+            Err(DriverError::Cancelled) => (StepStatus::Skipped, "stopped by a signal".to_owned()),
+            Err(_) => (StepStatus::Failed, String::new()),
+        };
+        self.steps.push(Step::ended(name, status, started, detail));
+        outcome.map(drop).map_err(|error| self.fail(error))
+    }
+
+    /// Records what was seen.
+    pub(crate) fn observe(&mut self, what: Observation) {
+        self.observed.push(Observed { aftermath: self.broken, ..what.into() });
+    }
+
+    /// Records what was seen, and marks the step under way as failed although it returns a result.
+    pub(crate) fn observe_problem(&mut self, what: Observation) {
+        self.step_failed = true;
+        self.observe(what);
+    }
+
+    /// Records a driver's failure.
+    pub(crate) fn fail(&mut self, error: DriverError) -> Stopped {
+        let error = match error {
+            DriverError::Timeout(stall) if !self.broken => self.examine(stall),
+            error => error,
+        };
+        if let Some(what) = error.into_observation() {
+            self.observe(what);
+        }
+        self.broken = true;
+        Stopped
+    }
+
+    /// Asks a card that missed a deadline what is left of it.
+    fn examine(&mut self, mut stall: Stall) -> DriverError {
+        let during = Some(stall.command);
+        if stall.polled_retry.is_none() {
+            match self.adapter.polled_retry() {
+                Ok(answered) => stall.polled_retry = Some(answered),
+                Err(DriverError::Unhealthy { health, .. }) => {
+                    return DriverError::Unhealthy { health, during };
+                }
+                Err(error) => log::info!("no polled retry: {error:?}"),
+            }
+        }
+        // Firmware that has just answered is running, so its counter need not be watched.
+        match self.adapter.health(stall.polled_retry != Some(true)) {
+            Ok(Health::Good) => stall.healthy = true,
+            Ok(health) => return DriverError::Unhealthy { health, during },
+            Err(error) => log::info!("no health reading: {error:?}"),
+        }
+        DriverError::Timeout(stall)
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.broken
+    }
+}

@@ -1,0 +1,59 @@
+//! From reset to a working card, and back.
+
+use std::time::Instant;
+
+use super::{Bench, Stopped};
+use crate::driver::{self, DriverError};
+use crate::observation::{Health, Observation};
+use crate::units;
+
+/// Runs the driver's steps, up to and including `until`.
+pub(crate) fn bring_up(bench: &mut Bench, until: Option<&str>) -> Result<(), Stopped> {
+    bench.device.enable().map_err(|error| bench.fail(error.into()))?;
+    for &step in driver::steps(bench.product) {
+        bench.step(step, |bench| bench.adapter.bring_up(step))?;
+        if until == Some(step) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// A step that fails unless the card calls itself healthy.
+pub(crate) fn health(bench: &mut Bench) -> driver::Result<String> {
+    match bench.adapter.health(false)? {
+        Health::Good => Ok("firmware reports no error".to_owned()),
+        health => Err(DriverError::Unhealthy { health, during: None }),
+    }
+}
+
+/// Undoes all that was done, stops the card's DMA, unmaps its memory and reads the guards.
+pub(crate) fn tear_down(bench: &mut Bench) {
+    loop {
+        let started = Instant::now();
+        let Some((name, outcome)) = bench.adapter.tear_down() else { break };
+        // A failure is on record, and the rest must be undone all the same.
+        let _: Result<(), Stopped> = bench.record(name, started, outcome);
+    }
+    let started = Instant::now();
+    let outcome = release(bench);
+    let _: Result<(), Stopped> = bench.record("release", started, outcome);
+}
+
+fn release(bench: &mut Bench) -> driver::Result<String> {
+    let device = &bench.device;
+    // After a failure firmware may still hold memory, and only a reset makes it forget that.
+    let reset = (bench.is_broken() && device.can_reset()).then(|| device.reset());
+    let closed = device.close();
+    let (peak, stray_writes) = (device.peak_lent_bytes(), device.take_stray_writes());
+    let guards = if stray_writes.is_empty() { "untouched" } else { "overwritten" };
+    for write in stray_writes {
+        bench.observe_problem(Observation::StrayWrite(write));
+    }
+    closed?;
+    let reset = reset.transpose()?.map_or("", |()| "card reset, ");
+    Ok(format!(
+        "{reset}DMA stopped, all memory unmapped ({} at the peak), guard pages {guards}",
+        units::size(peak)
+    ))
+}

@@ -1,0 +1,7 @@
+//! Experiments on a card, written once against [`crate::driver::Adapter`].
+
+mod bench;
+pub(crate) mod bring_up;
+
+pub(crate) use bench::{Bench, Stopped};
+pub use bench::{Step, StepStatus};

@@ -1,0 +1,62 @@
+//! Arguments that several subcommands share.
+
+use std::time::Duration;
+
+use crate::harness::{Options, Target};
+use crate::time::Cancel;
+use crate::units;
+
+/// The device, and how to treat it.
+#[derive(Debug, clap::Args)]
+pub(super) struct DeviceArgs {
+    /// A PCI address (0000:01:00.0 or 01:00.0), model:CARD or model:FILE.toml
+    #[arg(value_name = "DEVICE")]
+    pub(super) target: Target,
+    #[command(flatten)]
+    pub(super) run: RunArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Device")]
+pub(super) struct RunArgs {
+    /// Deadline for a command or firmware's start [default: Linux's]
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration)]
+    timeout: Option<Duration>,
+    /// Deadline for an interrupt [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration)]
+    irq_timeout: Option<Duration>,
+    /// Most bytes to lend to the card [default: half of what is available, within the memlock limit]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    memory: Option<u64>,
+    /// Bind the device to vfio-pci first, and always release it afterwards
+    #[arg(long)]
+    bind: bool,
+    /// Go ahead although another function of the same card is in use
+    #[arg(long)]
+    shared_card: bool,
+    /// Give a model a fault; may be repeated (see `hcadiag model list`)
+    #[arg(long = "fault", value_name = "NAME[=ARG]")]
+    faults: Vec<String>,
+}
+
+impl RunArgs {
+    /// From here on a signal stops the run in order, and no longer the process.
+    pub(super) fn options(&self) -> Options {
+        Options {
+            timeout: self.timeout,
+            irq_timeout: self.irq_timeout,
+            memory: self.memory,
+            faults: self.faults.clone(),
+            bind: self.bind,
+            shared_card: self.shared_card,
+            cancel: cancel_on_signals(),
+        }
+    }
+}
+
+pub(super) fn cancel_on_signals() -> Cancel {
+    Cancel::on_signals().unwrap_or_else(|error| {
+        log::warn!("a signal will end this run without teardown: {error}");
+        Cancel::default()
+    })
+}

@@ -1,0 +1,85 @@
+//! Arguments and exit status, a file per subcommand.
+
+mod args;
+mod check;
+mod info;
+mod output;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::harness::UsageError;
+use crate::units::printable;
+use output::Output;
+
+/// The exit status, or wrong usage.
+type Outcome = Result<ExitCode, UsageError>;
+
+const WRONG_USAGE: u8 = 2;
+
+/// Bring up and diagnose Mellanox adapters (mlx5, mlx4, mthca) from user space, over VFIO
+#[derive(Debug, Parser)]
+#[command(
+    name = "hcadiag",
+    version,
+    after_help = "Examples:
+  hcadiag check model:cx4lx            try it, with no card and no root
+  hcadiag check 0000:01:00.0 --bind    test a card
+  dmesg | hcadiag explain              diagnose a kernel log
+
+Exit status: 0 no error found, 1 an error found, 2 wrong usage, 3 this host could not do it, 128+N signal N"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Bring a device up, test an interrupt and a key, tear down and diagnose
+    Check(check::Args),
+    /// Show firmware, capabilities and health
+    Info(info::Args),
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let Cli { command, output } = Cli::parse();
+    start_logging(&output);
+    let outcome = match &command {
+        Command::Check(args) => check::run(args, &output),
+        Command::Info(args) => info::run(args, &output),
+    };
+    outcome.unwrap_or_else(|UsageError(message)| {
+        let lines: Vec<String> = message.lines().map(printable).collect();
+        // With standard error closed there is nobody left to tell.
+        let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
+        ExitCode::from(WRONG_USAGE)
+    })
+}
+
+fn start_logging(output: &Output) {
+    let level = match (output.quiet, output.verbose) {
+        (true, _) => log::LevelFilter::Error,
+        (false, 0) => log::LevelFilter::Warn,
+        (false, 1) => log::LevelFilter::Debug,
+        (false, _) => log::LevelFilter::Trace,
+    };
+    let started = std::time::Instant::now();
+    env_logger::Builder::new()
+        .filter_level(level)
+        .format(move |out, record| {
+            let seconds = started.elapsed().as_secs_f64();
+            writeln!(
+                out,
+                "[{seconds:10.6}] {:<5} {}",
+                record.level(),
+                printable(&record.args().to_string())
+            )
+        })
+        .init();
+}

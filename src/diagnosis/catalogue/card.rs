@@ -1,0 +1,52 @@
+//! Findings about a card, its commands, its DMA and its interrupts.
+
+super::catalogue! { CARD_ENTRIES:
+    CMD_FAILED = "cmd.failed", Error, InOrder,
+        "Firmware refused a command. The status is decoded, and the syndrome where it is known.";
+    CMD_TIMEOUT = "cmd.timeout", Error, InOrder,
+        "A command did not complete within its deadline.";
+    CMD_NO_RESPONSE = "cmd.no-response", Error, InOrder,
+        "Firmware is alive but has answered no command at all. Blocked DMA is the first suspect.";
+    CQE_ERROR = "cqe.error", Error, InOrder,
+        "A work request ended in an error completion, which is decoded field by field.";
+    DMA_STRAY_WRITE = "dma.stray-write", Error, Root,
+        "The card wrote just outside memory that was lent to it.";
+    DMA_UNREACHABLE = "dma.unreachable", Error, Root,
+        "The card's DMA does not reach host memory: the IOMMU faulted, or a successful command left its mailbox untouched.";
+    EQ_NO_ENTRY = "eq.no-entry", Error, InOrder,
+        "Commands complete, but the card writes no event for them, so it has no reason to interrupt.";
+    FW_BAD_REPLY = "fw.bad-reply", Error, InOrder,
+        "The card reported a size, count, index or address that cannot be right.";
+    FW_FATAL = "fw.fatal", Error, InOrder,
+        "Firmware reported an error in its health or catastrophic error buffer, which is decoded.";
+    FW_STALLED = "fw.stalled", Error, InOrder,
+        "Firmware's health counter has stopped.";
+    FW_STUCK_INITIALIZING = "fw.stuck-initializing", Error, InOrder,
+        "Firmware never cleared its initializing bit.";
+    ICM_PROFILE = "icm.profile-refused", Error, InOrder,
+        "The profile does not fit the card. INIT_HCA was not sent.";
+    IRQ_NOT_DELIVERED = "irq.not-delivered", Error, InOrder,
+        "The card completed a command and wrote its event, but no interrupt arrived.";
+    IRQ_STORM = "irq.storm", Error, InOrder,
+        "Interrupts keep coming with no event behind them.";
+    IRQ_UNTESTED = "irq.untested", Warning, InOrder,
+        "An interrupt could not be tested, for the reason given. An error under `--require-all`, or when none could be tested.";
+    IRQ_WRONG_CPU = "irq.wrong-cpu", Error, InOrder,
+        "An interrupt was taken by a CPU outside its effective affinity.";
+    IRQ_WRONG_VECTOR = "irq.wrong-vector", Error, InOrder,
+        "An event queue's interrupt arrived on another vector than the queue names.";
+    MEMORY_BUDGET = "memory.budget", Error, InOrder,
+        "The card needs more memory than `--memory` allows.";
+    MEMORY_REFUSED = "memory.refused", Error, InOrder,
+        "The host would not allocate, pin or map memory that the card needs.";
+    MODEL_VIOLATION = "model.violation", Error, InOrder,
+        "A model caught its driver at something that a card would punish. It is a bug in hcadiag or in the model.";
+    PAGES_NOT_RETURNED = "pages.not-returned", Error, InOrder,
+        "Firmware kept pages that it had borrowed.";
+    PCI_ACCESS_FAILED = "pci.access-failed", Error, InOrder,
+        "A system call on the open device failed.";
+    PCI_DEVICE_GONE = "pci.device-gone", Error, InOrder,
+        "The card's registers read all ones: it no longer answers on PCI.";
+    UNSUPPORTED = "driver.unsupported", Error, InOrder,
+        "hcadiag will not do this on this function, for the reason given.";
+}

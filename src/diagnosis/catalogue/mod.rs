@@ -1,0 +1,72 @@
+//! Every finding code, defined once.
+
+mod card;
+
+pub(crate) use card::*;
+
+use crate::finding::{Finding, Severity};
+
+/// Where a finding stands among those of its severity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    /// It explains other failures although it may be noticed after them, so it comes first.
+    Root,
+    /// It takes its turn in the order in which things were seen.
+    InOrder,
+}
+
+/// One finding code.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) code: &'static str,
+    /// Its usual severity. A rule may set another, since that depends on the question.
+    pub(crate) severity: Severity,
+    pub(crate) rank: Rank,
+    pub(crate) meaning: &'static str,
+}
+
+impl Entry {
+    pub(crate) fn finding(&self, summary: impl Into<String>) -> Finding {
+        Finding {
+            code: self.code.to_owned(),
+            severity: self.severity,
+            summary: summary.into(),
+            evidence: Vec::new(),
+            next: Vec::new(),
+            suspects: Vec::new(),
+            consequences: Vec::new(),
+            device: None,
+            count: 1,
+            lines: Vec::new(),
+        }
+    }
+}
+
+/// Defines a constant per entry, and `$list` of them all.
+///
+/// Each entry reads `NAME = "code", Severity, Rank, "meaning";`.
+macro_rules! catalogue {
+    ($list:ident: $($name:ident = $code:literal, $severity:ident, $rank:ident, $meaning:literal;)*) => {
+        $(pub(crate) const $name: super::Entry = super::Entry {
+            code: $code,
+            severity: crate::finding::Severity::$severity,
+            rank: super::Rank::$rank,
+            meaning: $meaning,
+        };)*
+        pub(crate) const $list: &[super::Entry] = &[$($name),*];
+    };
+}
+use catalogue;
+
+/// The whole catalogue.
+pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
+    [
+        CARD_ENTRIES, //
+    ]
+    .into_iter()
+    .flatten()
+}
+
+pub(crate) fn lookup(code: &str) -> Option<&'static Entry> {
+    entries().find(|entry| entry.code == code)
+}

@@ -1,0 +1,74 @@
+//! Rules for memory that is lent to the card.
+
+use super::{Context, catalogue};
+use crate::finding::Finding;
+use crate::observation::{Command, StrayWrite};
+use crate::units::{counted, size};
+
+pub(super) fn mailbox_untouched(command: Command, context: &Context<'_>) -> Finding {
+    catalogue::DMA_UNREACHABLE
+        .finding(format!("The card's DMA does not reach host memory: {command} succeeded but wrote nothing"))
+        .evidence(format!("Firmware reported success for {command}, and its output mailbox is as the host left it."))
+        .evidence("The command went through registers, so the card is alive and its BAR works.")
+        .suspect("The IOMMU blocks or misdirects the card's DMA, as in a nested guest.")
+        .suspect("A bridge above the card has bus mastering off, or a smaller payload size.")
+        .next("Look for IOMMU faults: `dmesg | hcadiag explain`.")
+        .next(format!("`hcadiag doctor {}` checks the path to the card.", context.argument()))
+}
+
+pub(super) fn stray_write(write: &StrayWrite, context: &Context<'_>) -> Finding {
+    let side = if write.iova < write.lent_iova { "before" } else { "past the end of" };
+    let sample: Vec<String> = write.sample.iter().map(|byte| format!("{byte:02x}")).collect();
+    catalogue::DMA_STRAY_WRITE
+        .finding(format!("The card wrote {} {side} the {}", counted(write.bytes, "byte"), write.purpose))
+        .evidence(format!(
+            "It was lent {} at I/O address {:#x}; the guard page changed at {:#x}.",
+            size(write.lent_bytes),
+            write.lent_iova,
+            write.iova
+        ))
+        .evidence(format!("The bytes begin {}.", sample.join(" ")))
+        .evidence("Under a kernel driver this write would corrupt other memory, and any later failure may follow from it.")
+        .suspect("Firmware uses more memory than it asked for.")
+        .next(format!("Find the step that does it: `hcadiag check {} --until STEP`.", context.argument()))
+        .next("Keep the IOMMU on for this card, and try another firmware version.")
+}
+
+pub(super) fn pages_kept(given: u64, returned: u64) -> Finding {
+    catalogue::PAGES_NOT_RETURNED
+        .finding(format!("Firmware kept {} of the {given} that it was given", counted(given.saturating_sub(returned), "page")))
+        .evidence("It stopped returning pages when asked for them at teardown.")
+        .evidence("They stayed mapped until the card's DMA was stopped.")
+        .suspect("Firmware still holds an object that was destroyed, or leaks pages.")
+        .next("Under a kernel driver these pages are lost at each unload. Try another firmware version.")
+}
+
+pub(super) fn profile_refused(table: &str, reason: &str, context: &Context<'_>) -> Finding {
+    catalogue::ICM_PROFILE
+        .finding(format!("The profile does not fit the card, at table {table}: {reason}"))
+        .evidence("INIT_HCA was not sent.")
+        .next(format!(
+            "Choose another count: `hcadiag icm {} --profile {table}=COUNT`.",
+            context.argument()
+        ))
+}
+
+pub(super) fn over_budget(wanted: u64, lent: u64, budget: u64) -> Finding {
+    catalogue::MEMORY_BUDGET
+        .finding(format!(
+            "The card needs more than the {} of memory that it may be lent",
+            size(budget)
+        ))
+        .evidence(format!("It had {} and needed {} more.", size(lent), size(wanted)))
+        .next("Allow more with `--memory SIZE`, unless the amount is absurd for this card.")
+}
+
+pub(super) fn refused(wanted: u64, lent: u64, reason: &str, context: &Context<'_>) -> Finding {
+    catalogue::MEMORY_REFUSED
+        .finding(format!("The host refused {} more for the card: {reason}", size(wanted)))
+        .evidence(format!("The card had {} by then.", size(lent)))
+        .next(format!(
+            "`hcadiag doctor {}` checks the memlock limit and gives the cure.",
+            context.argument()
+        ))
+}

@@ -1,0 +1,156 @@
+//! Rules for a command that never ended, or ended in nonsense.
+
+use hw_defs::adapters::Family;
+
+use super::{Context, Source, catalogue};
+use crate::finding::Finding;
+use crate::observation::{Command, Limit, Stall};
+use crate::units;
+
+pub(super) fn timed_out(stall: &Stall, context: &Context<'_>) -> Finding {
+    let finding = if is_silent(stall) {
+        no_response(stall, context)
+    } else if lost_only_its_event(stall) {
+        no_entry(stall)
+    } else {
+        timeout(stall, context)
+    };
+    with_limit(with_evidence(finding, stall), stall.limit)
+}
+
+/// Says so where a finding was reached under a shorter deadline than Linux's.
+pub(super) fn with_limit(finding: Finding, limit: Option<Limit>) -> Finding {
+    match limit {
+        Some(Limit { used, linux }) if used < linux => finding.evidence(format!(
+            "The deadline was {}, shorter than Linux's {}; a slow card might have met that one.",
+            units::duration(used),
+            units::duration(linux)
+        )),
+        _ => finding,
+    }
+}
+
+/// On mlx5 a command is fetched and answered by DMA alone, while health is read from a register.
+fn is_silent(stall: &Stall) -> bool {
+    stall.command.family == Family::Mlx5
+        && stall.healthy
+        && stall.answered_before == Some(false)
+        && stall.polled_retry == Some(false)
+}
+
+fn lost_only_its_event(stall: &Stall) -> bool {
+    let progress = stall.progress;
+    // The older cards complete such a command by its event alone, so there it takes a second
+    // missing event to tell a dead queue from one command that hung.
+    let completed = progress
+        .completed
+        .unwrap_or(progress.taken == Some(true) && stall.event_retry == Some(false));
+    progress.event_written == Some(false) && completed && stall.polled_retry == Some(true)
+}
+
+fn no_response(stall: &Stall, context: &Context<'_>) -> Finding {
+    catalogue::CMD_NO_RESPONSE
+        .finding(format!("Firmware is alive but answered neither {} nor any other command", stall.command))
+        .suspect("DMA does not reach host memory: the IOMMU, a bridge with bus mastering off, or for a virtual function a port without ARI forwarding.")
+        .suspect("Firmware's command processor hangs while its health counter runs on.")
+        .next("Look for IOMMU faults: `dmesg | hcadiag explain`.")
+        .next(format!("`hcadiag doctor {}` checks the path to the card.", context.argument()))
+}
+
+fn no_entry(stall: &Stall) -> Finding {
+    catalogue::EQ_NO_ENTRY
+        .finding(format!("The card wrote no event for {}, although polled commands complete", stall.command))
+        .evidence("With no event the card has no reason to interrupt, so this says nothing against interrupt routing.")
+        .suspect("Firmware accepted the event queue without setting it up, as some versions do after a function level reset.")
+        .suspect("The card's writes to the queue's memory are lost.")
+        .next("Power-cycle the card and run again; if that cures it, the reset is at fault.")
+        .next("Try another firmware version.")
+}
+
+fn timeout(stall: &Stall, context: &Context<'_>) -> Finding {
+    let (command, device) = (stall.command, context.argument());
+    let within = stall
+        .limit
+        .map(|limit| format!(" within {}", units::duration(limit.used)))
+        .unwrap_or_default();
+    let mut finding = catalogue::CMD_TIMEOUT.finding(format!("{command} did not complete{within}"));
+    if let Some(purpose) = command.purpose() {
+        finding = finding.evidence(format!("{command} ({:#x}) {purpose}.", command.opcode));
+    }
+    let never_taken = stall.progress.taken == Some(false);
+    finding = match stall.polled_retry {
+        Some(true) => finding.suspect(format!(
+            "Firmware hangs in {command} itself, or is slower than the deadline."
+        )),
+        Some(false) if never_taken || stall.answered_before == Some(true) => finding
+            .suspect(format!("Firmware's command processor stopped at {command}."))
+            .suspect("The card's DMA stopped reaching host memory."),
+        _ => finding
+            .suspect("Firmware is stuck.")
+            .suspect("The card's DMA does not reach host memory.")
+            .suspect("The command completed, and its interrupt was lost."),
+    };
+    match context.source {
+        Source::Log => finding.next(format!("`hcadiag check {device}` tells these causes apart on the card.")),
+        Source::Live => finding
+            .evidence("The card never reported the command as done, so interrupt routing is not the cause.")
+            .next(format!("Record it for the vendor: `hcadiag check {device} --trace FILE`."))
+            .next("Power-cycle the card, or try another firmware version."),
+    }
+}
+
+fn with_evidence(mut finding: Finding, stall: &Stall) -> Finding {
+    let progress = stall.progress;
+    let health = match stall.command.family {
+        Family::Mlx5 => "Firmware's health counter advances, and its health buffer is empty.",
+        Family::Mthca | Family::Mlx4 => {
+            "The card answers on PCI, and has reported no catastrophic error."
+        }
+    };
+    let completed = progress.completed.filter(|_| stall.command.family == Family::Mlx5);
+    let facts = [
+        (
+            progress.taken,
+            "The go bit is clear: the card took the command.",
+            "The go bit is still set.",
+        ),
+        (
+            completed,
+            "The card handed the command's entry back.",
+            "The card still owns the command's entry.",
+        ),
+        (
+            progress.event_written,
+            "Its event is in the event queue.",
+            "The event queue holds no event for it.",
+        ),
+        (
+            stall.answered_before,
+            "Earlier commands were answered.",
+            "No command has been answered since the reset.",
+        ),
+        (
+            stall.polled_retry,
+            "A polled command was answered afterwards.",
+            "A polled command afterwards got no answer either.",
+        ),
+        (
+            stall.event_retry,
+            "Another command's event was written afterwards.",
+            "Another command got no event either.",
+        ),
+    ];
+    let known = facts.into_iter().filter_map(|(fact, yes, no)| Some(if fact? { yes } else { no }));
+    finding.evidence.extend(known.chain(stall.healthy.then_some(health)).map(String::from));
+    finding
+}
+
+pub(super) fn bad_reply(command: Option<Command>, what: &str, context: &Context<'_>) -> Finding {
+    let origin = command.map_or("The card gave".to_owned(), |command| format!("{command} gave"));
+    catalogue::FW_BAD_REPLY
+        .finding(format!("{origin} an answer that cannot be right: {what}"))
+        .evidence("hcadiag did not act on the value.")
+        .suspect("Firmware or its configuration is damaged.")
+        .suspect("Data is corrupted on its way over PCI.")
+        .next(format!("`hcadiag check {} -vv` shows the bytes of every reply.", context.argument()))
+}

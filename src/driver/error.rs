@@ -1,0 +1,79 @@
+//! Why a driver stopped.
+
+use crate::bus::BusError;
+use crate::observation::{Command, CommandFailure, Health, Limit, Observation, Stall};
+
+/// A driver reports what it saw; the words are the diagnosis's business.
+#[derive(Debug)]
+pub(crate) enum DriverError {
+    Bus(BusError),
+    Failed(CommandFailure),
+    /// The driver fills in `limit`, `progress` and `answered_before`; the checks gather the rest.
+    Timeout(Stall),
+    Unhealthy {
+        health: Health,
+        during: Option<Command>,
+    },
+    StuckInitializing {
+        word: Option<u32>,
+        limit: Limit,
+    },
+    /// A command succeeded, yet its output mailbox is as the host left it.
+    MailboxUntouched(Command),
+    /// `what` names the value, and says why it cannot be right.
+    BadReply {
+        command: Option<Command>,
+        what: String,
+    },
+    /// The profile does not fit; `reason` names the limit.
+    Profile {
+        table: String,
+        reason: String,
+    },
+    PagesNotReturned {
+        given: u64,
+        returned: u64,
+    },
+    /// The driver will not do this on this function, for this reason.
+    Unsupported(String),
+    Cancelled,
+}
+
+impl From<BusError> for DriverError {
+    fn from(error: BusError) -> Self {
+        Self::Bus(error)
+    }
+}
+
+impl DriverError {
+    /// What was seen. Cancellation says nothing about the card.
+    pub(crate) fn into_observation(self) -> Option<Observation> {
+        Some(match self {
+            Self::Bus(BusError::OverBudget { wanted, lent, budget }) => {
+                Observation::OverBudget { wanted, lent, budget }
+            }
+            Self::Bus(BusError::MemoryRefused { wanted, lent, source }) => {
+                Observation::MemoryRefused { wanted, lent, reason: source.to_string() }
+            }
+            // Only a figure from the card can lead outside a BAR or a buffer.
+            Self::Bus(error @ (BusError::OutsideBar { .. } | BusError::OutsideBuffer { .. })) => {
+                Observation::BadReply { command: None, what: error.to_string() }
+            }
+            Self::Bus(error) => Observation::AccessFailed(error.to_string()),
+            Self::Failed(failure) => Observation::CommandFailed(failure),
+            Self::Timeout(stall) => Observation::CommandTimedOut(stall),
+            Self::Unhealthy { health, during } => Observation::Unhealthy { health, during },
+            Self::StuckInitializing { word, limit } => {
+                Observation::StuckInitializing { word, limit: Some(limit) }
+            }
+            Self::MailboxUntouched(command) => Observation::MailboxUntouched(command),
+            Self::BadReply { command, what } => Observation::BadReply { command, what },
+            Self::Profile { table, reason } => Observation::ProfileRefused { table, reason },
+            Self::PagesNotReturned { given, returned } => {
+                Observation::PagesNotReturned { given, returned }
+            }
+            Self::Unsupported(reason) => Observation::Unsupported(reason),
+            Self::Cancelled => return None,
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! Memory keys, as every family offers them.
+
+use std::time::Duration;
+
+use crate::observation::CommandFailure;
+
+/// What sort of key to make.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum KeyKind {
+    /// A key that is ready for use.
+    #[default]
+    Plain,
+    /// mlx5 only: a free, UMR-enabled key with translation space, as the kernel's key cache makes.
+    Cache,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct KeyShape {
+    pub(crate) kind: KeyKind,
+    /// The bytes that each key's translation list covers. Without it a plain key has no list.
+    pub(crate) bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KeyPlan {
+    /// How many keys the card says that it holds; on the older cards, with this profile.
+    pub(crate) advertised: u64,
+    /// How much work may be outstanding at once; at least 1.
+    pub(crate) depth: usize,
+    /// A key's slot in the card's table, which no two live keys share. It is below 2^24.
+    pub(crate) index_of: fn(u32) -> u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum KeyWork {
+    Create,
+    Destroy(u32),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct KeyDone {
+    pub(crate) outcome: KeyOutcome,
+    /// From its doorbell until it was seen to be done.
+    pub(crate) latency: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum KeyOutcome {
+    Created(u32),
+    NotCreated(KeyRefusal),
+    Destroyed,
+    NotDestroyed(CommandFailure),
+}
+
+/// Which limit kept a key from being made.
+#[derive(Clone, Debug)]
+pub(crate) enum KeyRefusal {
+    /// Firmware refused, although it had all the memory that it asked for.
+    Firmware(CommandFailure),
+    /// The budget had no more to lend. On mlx5 firmware is told so, and then refuses.
+    Budget(Option<CommandFailure>),
+    /// The host had no more to lend, for this reason.
+    HostMemory(String, Option<CommandFailure>),
+    /// This table of the profile, with so many entries, is full.
+    TableFull(&'static str, u64),
+}

@@ -1,0 +1,38 @@
+//! How much memory a card may be lent when the user does not say.
+
+use std::fs;
+
+/// Where the host says nothing: enough to bring up any card.
+const FALLBACK: u64 = 1 << 30;
+/// Guard pages are pinned too, but lent to nobody.
+const GUARD_SHARE: u64 = 8;
+
+/// Half of the memory that is available, and less than may be pinned.
+pub(super) fn default_budget(pin_limit: Option<u64>) -> u64 {
+    let available = [meminfo_available(), cgroup_headroom()].into_iter().flatten().min();
+    let pinnable = pin_limit.map_or(u64::MAX, |limit| limit - limit / GUARD_SHARE);
+    available.map_or(FALLBACK, |bytes| bytes / 2).min(pinnable)
+}
+
+fn meminfo_available() -> Option<u64> {
+    crate::meminfo::bytes("MemAvailable")
+}
+
+/// The least room left in this process's memory cgroup or one above it.
+fn cgroup_headroom() -> Option<u64> {
+    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let own = groups.lines().find_map(|line| line.strip_prefix("0::/"))?;
+    let headroom = |group: &std::path::Path| {
+        let read = |file| {
+            fs::read_to_string(std::path::Path::new("/sys/fs/cgroup").join(group).join(file)).ok()
+        };
+        let limit: u64 = read("memory.max")?.trim().parse().ok()?;
+        // The page cache gives way, so only these two count as used.
+        let statistics = read("memory.stat")?;
+        let fixed = statistics
+            .lines()
+            .filter_map(|line| line.strip_prefix("anon ").or(line.strip_prefix("shmem ")));
+        Some(limit.saturating_sub(fixed.filter_map(|bytes| bytes.parse::<u64>().ok()).sum()))
+    };
+    std::path::Path::new(own).ancestors().filter_map(headroom).min()
+}

@@ -1,0 +1,10 @@
+//! The library's front door: one function per experiment.
+
+mod budget;
+mod check;
+pub(crate) mod session;
+pub(crate) mod site;
+mod target;
+
+pub use check::{check, info};
+pub use target::{Options, Target, UsageError};

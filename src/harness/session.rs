@@ -1,0 +1,198 @@
+//! One run: open, bring up, experiment, tear down, diagnose.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use hw_defs::adapters::Product;
+use hw_defs::pci::{Capability, express};
+
+use super::site::{self, Impact, Refusal, Site};
+use super::{Options, Target, UsageError, budget};
+use crate::bus::{BusError, Device};
+use crate::checks::{Bench, Step, StepStatus, Stopped, bring_up};
+use crate::diagnosis::{self, Source};
+use crate::driver::{self, DriverError, Facts, Settings};
+use crate::link::Link;
+use crate::observation::{Observation, Observed};
+use crate::report::{DeviceInfo, Ending, Report};
+use crate::units;
+
+/// What a subcommand does between bring-up and teardown.
+pub(crate) trait Experiment {
+    /// The subcommand's name.
+    fn command(&self) -> &'static str;
+
+    /// Refuses what cannot work on this product, before the device is touched.
+    fn validate(&mut self, _product: &Product) -> Result<(), UsageError> {
+        Ok(())
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Contained
+    }
+
+    /// The last bring-up step to run, if not all of them.
+    fn until(&self) -> Option<&str> {
+        None
+    }
+
+    /// Runs its steps on the bench, and puts what it measured into the report, also when it fails.
+    fn run(
+        &mut self,
+        bench: &mut Bench,
+        options: &Options,
+        report: &mut Report,
+    ) -> Result<(), Stopped>;
+}
+
+/// The step of `known` that `name` stands for.
+pub(crate) fn find_step<'a>(name: &str, known: &[&'a str]) -> Result<&'a str, UsageError> {
+    let wanted = name.replace('_', "-");
+    let found = known.iter().find(|step| step.eq_ignore_ascii_case(&wanted));
+    found.copied().ok_or_else(|| {
+        UsageError(format!("this device has no step {name:?}; its steps are {}", known.join(", ")))
+    })
+}
+
+pub(crate) fn run(
+    target: &Target,
+    options: &Options,
+    experiment: &mut dyn Experiment,
+) -> Result<Report, UsageError> {
+    let mut site = site::locate(target, options)?;
+    let mut report = Report::begin(experiment.command());
+    let simulated = matches!(target, Target::Model(_));
+    let mut identity =
+        DeviceInfo { address: target.to_string(), simulated, ..DeviceInfo::default() };
+    let outcome = match site.product() {
+        Ok(product) => {
+            experiment.validate(product)?;
+            identity.family = Some(product.family.to_string());
+            identity.name = Some(product.name.to_owned());
+            let session =
+                Session { product, options, report: &mut report, identity: &mut identity };
+            session.run(&mut *site, experiment)
+        }
+        Err(refusal) => Err(refusal),
+    };
+    let (mut observed, unable) = match outcome {
+        Ok(observed) => {
+            let unable = first_failure(&observed).is_some_and(is_the_hosts_doing);
+            (observed, unable)
+        }
+        Err(Refusal(observed)) => (observed, true),
+    };
+    observed.extend(site.close());
+    for seen in &mut observed {
+        seen.device.get_or_insert_with(|| identity.address.clone());
+    }
+    report.findings = diagnosis::diagnose(&observed, Source::Live);
+    report.findings.extend(site.violations());
+    report.findings.sort_by_key(|finding| finding.severity);
+    report.verdict.caveats.extend(caveat(&identity));
+    report.device = Some(identity);
+    report.conclude(match options.cancel.signal() {
+        Some(signal) => Ending::Signal(signal),
+        None if unable => Ending::Unable,
+        None => Ending::Finished,
+    });
+    Ok(report)
+}
+
+struct Session<'a> {
+    product: &'static Product,
+    options: &'a Options,
+    report: &'a mut Report,
+    identity: &'a mut DeviceInfo,
+}
+
+impl Session<'_> {
+    fn run(
+        mut self,
+        site: &mut dyn Site,
+        experiment: &mut dyn Experiment,
+    ) -> Result<Vec<Observed>, Refusal> {
+        if self.options.cancel.is_requested() {
+            return Ok(Vec::new());
+        }
+        let started = Instant::now();
+        let (mut bench, surroundings) = self.open(site, experiment.impact()).inspect_err(|_| {
+            self.report.steps.push(Step::ended("open", StepStatus::Failed, started, String::new()));
+        })?;
+        let reset =
+            if bench.device.can_reset() { "reset by the host" } else { "the host cannot reset it" };
+        let detail = format!("{reset}; may be lent up to {}", units::size(bench.device.budget()));
+        bench.steps.push(Step::ended("open", StepStatus::Passed, started, detail));
+
+        let outcome = bring_up::bring_up(&mut bench, experiment.until())
+            .and_then(|()| experiment.run(&mut bench, self.options, self.report));
+        if outcome.is_err() {
+            self.report.verdict.summary.clear();
+        }
+        self.take_facts(bench.adapter.facts());
+        bring_up::tear_down(&mut bench);
+        self.report.pages = bench.adapter.facts().pages;
+        self.report.steps = bench.steps;
+        Ok(bench.observed.into_iter().chain(surroundings).collect())
+    }
+
+    fn open(
+        &mut self,
+        site: &mut dyn Site,
+        impact: Impact,
+    ) -> Result<(Bench, Vec<Observed>), Refusal> {
+        let refuse = |error: DriverError| {
+            Refusal(error.into_observation().into_iter().map(Observed::from).collect())
+        };
+        let options = self.options;
+        driver::admit(self.product).map_err(refuse)?;
+        let (bus, surroundings) = site.open(options, impact)?;
+        let budget =
+            options.memory.unwrap_or_else(|| budget::default_budget(bus.dma_limits().pin_limit));
+        let attach = || {
+            let device = Rc::new(Device::new(bus, budget, options.cancel.clone(), Rc::default())?);
+            self.identity.reset = Some(device.can_reset());
+            self.identity.link = link(&device)?;
+            let settings = Settings { timeout: options.timeout };
+            let adapter = driver::attach(self.product, Rc::clone(&device), settings)?;
+            Ok(Bench::new(adapter, device, self.product))
+        };
+        Ok((attach().map_err(refuse)?, surroundings))
+    }
+
+    fn take_facts(&mut self, facts: Facts) {
+        self.identity.firmware = facts.firmware;
+        self.identity.pending_firmware = facts.pending_firmware;
+        self.identity.psid = facts.psid;
+        self.report.capabilities = facts.capabilities;
+        self.report.icm = facts.icm;
+    }
+}
+
+fn link(device: &Device) -> Result<Option<Link>, BusError> {
+    let Some(capability) = device.capability(Capability::EXPRESS)? else { return Ok(None) };
+    let status = device.config16(capability + express::LINK_STATUS)?;
+    Ok(Link::from_registers(status, device.config32(capability + express::LINK_CAPABILITIES)?))
+}
+
+fn first_failure(observed: &[Observed]) -> Option<&Observation> {
+    observed.first().map(|seen| &seen.what)
+}
+
+/// Such a failure says nothing about the card.
+fn is_the_hosts_doing(failure: &Observation) -> bool {
+    matches!(
+        failure,
+        Observation::MemoryRefused { .. }
+            | Observation::AccessFailed(_)
+            | Observation::Unsupported(_)
+    )
+}
+
+fn caveat(device: &DeviceInfo) -> Option<String> {
+    Some(match (device.simulated, device.reset?) {
+        (true, _) => "This ran on a model. It says nothing about any physical card.",
+        (false, true) => "Opening the device reset it: this is its state after that reset, not before.",
+        (false, false) => "The host has no reset for this function, so firmware may have kept earlier state unless a reset step shows above.",
+    }.to_owned())
+}

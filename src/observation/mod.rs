@@ -1,0 +1,80 @@
+//! What was seen, before anything is concluded from it.
+//!
+//! A live card, a pasted log and the host all report in these terms, so one rule serves them all.
+
+mod card;
+mod irq;
+
+pub(crate) use card::*;
+pub(crate) use irq::*;
+
+/// One thing that was seen.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Observation {
+    CommandFailed(CommandFailure),
+    CommandTimedOut(Stall),
+    /// The card is gone, stalled or has reported an error. Never [`Health::Good`].
+    Unhealthy {
+        health: Health,
+        during: Option<Command>,
+    },
+    StuckInitializing {
+        word: Option<u32>,
+        limit: Option<Limit>,
+    },
+    /// A command succeeded, yet its output mailbox is as the host left it.
+    MailboxUntouched(Command),
+    /// The card answered something that cannot be right.
+    BadReply {
+        command: Option<Command>,
+        what: String,
+    },
+    ProfileRefused {
+        table: String,
+        reason: String,
+    },
+    PagesNotReturned {
+        given: u64,
+        returned: u64,
+    },
+    StrayWrite(StrayWrite),
+    /// A 64-byte error completion of an mlx5 card, and in a live loop the cycle that got it.
+    ErrorCqe {
+        cqe: [u8; 64],
+        cycle: Option<u64>,
+    },
+    Irq(IrqProblem),
+    /// The memory that may be lent to the card ran out.
+    OverBudget {
+        wanted: u64,
+        lent: u64,
+        budget: u64,
+    },
+    /// The host would not allocate, pin or map memory for the card.
+    MemoryRefused {
+        wanted: u64,
+        lent: u64,
+        reason: String,
+    },
+    /// A system call on the open device failed.
+    AccessFailed(String),
+    /// The driver will not work with this function, for this reason.
+    Unsupported(String),
+}
+
+/// An observation, with where and how often it was made.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Observed {
+    pub(crate) what: Observation,
+    pub(crate) device: Option<String>,
+    pub(crate) count: u64,
+    pub(crate) lines: Vec<u64>,
+    /// It came after another failure of its device and merely follows from that one.
+    pub(crate) aftermath: bool,
+}
+
+impl From<Observation> for Observed {
+    fn from(what: Observation) -> Self {
+        Self { what, device: None, count: 1, lines: Vec::new(), aftermath: false }
+    }
+}

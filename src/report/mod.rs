@@ -1,0 +1,149 @@
+//! The result of a run, and its forms.
+
+pub(crate) mod text;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::checks::Step;
+use crate::driver::{Capability, IcmMap, PageLedger};
+use crate::finding::{Finding, Severity};
+
+/// The version of the JSON document. Later releases only add to it.
+pub(crate) const SCHEMA_VERSION: u32 = 1;
+
+/// What one command found. What does not apply is absent.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this format.
+    pub schema: u32,
+    /// Where and when it ran.
+    pub run: RunInfo,
+    /// The device under test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<DeviceInfo>,
+    /// What was done, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+    /// What was concluded, cause first.
+    pub findings: Vec<Finding>,
+    /// The outcome as a whole.
+    pub verdict: Verdict,
+    /// Firmware's limits and features.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<Capability>,
+    /// The context tables of an mthca or mlx4 card.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub icm: Option<IcmMap>,
+    /// The pages that mlx5 firmware borrowed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pages: Option<PageLedger>,
+}
+
+/// Where and when a command ran.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RunInfo {
+    /// The program and its version.
+    pub tool: String,
+    /// The subcommand, such as `mkey fill`.
+    #[serde(default)]
+    pub command: String,
+    /// The host's name.
+    pub host: String,
+    /// The kernel's release.
+    pub kernel: String,
+    /// The start, in RFC 3339.
+    pub started: String,
+}
+
+/// An adapter.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// Its PCI address, or `model:CARD`.
+    pub address: String,
+    /// `mlx5`, `mlx4` or `mthca`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub family: Option<String>,
+    /// The product's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The running firmware's version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub firmware: Option<String>,
+    /// The version that has been burnt and runs after the next firmware reset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_firmware: Option<String>,
+    /// The board's parameter set id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub psid: Option<String>,
+    /// Its PCI Express link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<crate::link::Link>,
+    /// Whether the host could reset it when it was opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reset: Option<bool>,
+    /// Whether it is a model, and no card.
+    pub simulated: bool,
+}
+
+/// The outcome of a command as a whole.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The exit status: 0 clean, 1 an error was found, 3 this host could not do it, 128+N a signal.
+    pub exit_status: u8,
+    /// The outcome in one sentence.
+    pub summary: String,
+    /// What this result does not cover.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
+}
+
+/// How a command ended, apart from what it found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Finished,
+    /// This host could not do it.
+    Unable,
+    Signal(u8),
+}
+
+impl Report {
+    /// An empty report of a subcommand that starts now.
+    pub(crate) fn begin(command: &str) -> Self {
+        let system = rustix::system::uname();
+        let run = RunInfo {
+            tool: concat!("hcadiag ", env!("CARGO_PKG_VERSION")).to_owned(),
+            command: command.to_owned(),
+            host: system.nodename().to_string_lossy().into_owned(),
+            kernel: system.release().to_string_lossy().into_owned(),
+            started: format!("{:.0}", jiff::Timestamp::now()),
+        };
+        Self { schema: SCHEMA_VERSION, run, ..Self::default() }
+    }
+
+    /// Sets the verdict from the findings. A summary that is already there stands if all is well.
+    pub(crate) fn conclude(&mut self, ending: Ending) {
+        let cause = self.findings.iter().find(|finding| finding.severity == Severity::Error);
+        let because = cause.map(|cause| format!(": {}", cause.code)).unwrap_or_default();
+        let verdict = &mut self.verdict;
+        (verdict.exit_status, verdict.summary) = match ending {
+            Ending::Signal(signal) => (
+                signal.saturating_add(128),
+                format!("stopped by signal {signal}; this report is partial"),
+            ),
+            Ending::Unable => (3, format!("could not be done on this host{because}")),
+            Ending::Finished if cause.is_some() => (1, format!("failed{because}")),
+            Ending::Finished if verdict.summary.is_empty() => (0, "passed".to_owned()),
+            Ending::Finished => (0, std::mem::take(&mut verdict.summary)),
+        };
+    }
+
+    /// Whether the command ran to its end and found no error.
+    pub fn passed(&self) -> bool {
+        self.verdict.exit_status == 0
+    }
+}

@@ -1,0 +1,120 @@
+//! A report as text: the device, the steps, what was measured, the findings and the verdict.
+
+pub(crate) mod info;
+mod page;
+
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+
+pub(crate) use page::Page;
+
+use super::{DeviceInfo, Report};
+use crate::checks::{Step, StepStatus};
+use crate::finding::{Finding, Severity};
+use crate::units;
+
+const PLAIN: Style = Style::new();
+const BOLD: Style = Style::new().bold();
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+
+/// Writes the part of a report that is particular to one subcommand.
+pub(crate) type Body<'a> = &'a dyn Fn(&mut Page, &Report);
+
+/// With `quiet`, only the findings and the verdict.
+pub(crate) fn render(report: &Report, body: Body<'_>, quiet: bool) -> String {
+    let mut page = Page::default();
+    if !quiet {
+        if let Some(device) = &report.device {
+            identity(&mut page, device);
+        }
+        steps(&mut page, &report.steps);
+        body(&mut page, report);
+    }
+    for finding in &report.findings {
+        self::finding(&mut page, finding, report.device.is_none());
+    }
+    verdict(&mut page, report, quiet);
+    page.into_text()
+}
+
+fn identity(page: &mut Page, device: &DeviceInfo) {
+    let facts = [
+        device.name.clone(),
+        device.family.clone(),
+        device.firmware.as_ref().map(|version| format!("firmware {version}")),
+        device.simulated.then(|| "simulated".to_owned()),
+    ];
+    let facts: Vec<String> = facts.into_iter().flatten().collect();
+    page.spans(&[(BOLD, &device.address), (PLAIN, "  "), (PLAIN, &facts.join(", "))]);
+}
+
+fn steps(page: &mut Page, steps: &[Step]) {
+    let width = steps.iter().map(|step| step.name.len()).max().unwrap_or(0);
+    page.gap();
+    for step in steps {
+        let status = match step.status {
+            StepStatus::Passed => (GOOD, "  ok    "),
+            StepStatus::Failed => (BAD, "  FAIL  "),
+            StepStatus::Skipped => (DOUBTFUL, "  skip  "),
+        };
+        let time = match step.status {
+            StepStatus::Skipped => String::new(),
+            _ => units::duration(Duration::from_micros(step.duration_us)),
+        };
+        page.spans(&[
+            status,
+            (PLAIN, &format!("{:<width$}  {time:>7}  {}", step.name, step.detail)),
+        ]);
+    }
+}
+
+fn finding(page: &mut Page, finding: &Finding, name_device: bool) {
+    let style = match finding.severity {
+        Severity::Error => BAD,
+        Severity::Warning => DOUBTFUL,
+        Severity::Note => BOLD,
+    };
+    let device = finding
+        .device
+        .as_ref()
+        .filter(|_| name_device)
+        .map(|device| format!("{device}: "))
+        .unwrap_or_default();
+    let count =
+        if finding.count > 1 { format!(" ({} times)", finding.count) } else { String::new() };
+    page.gap();
+    page.spans(&[
+        (style, &format!("{} {}", finding.severity.name(), finding.code)),
+        (PLAIN, &format!(": {device}{}{count}", finding.summary)),
+    ]);
+    let lines: Vec<String> = finding.lines.iter().map(u64::to_string).collect();
+    let suspects: Vec<String> =
+        (1..).zip(&finding.suspects).map(|(place, cause)| format!("{place}. {cause}")).collect();
+    let sections = [
+        ("lines", &Vec::from_iter((!lines.is_empty()).then(|| lines.join(", ")))),
+        ("seen", &finding.evidence),
+        ("suspects", &suspects),
+        ("then", &finding.consequences),
+        ("next", &finding.next),
+    ];
+    for (title, items) in sections {
+        for (index, item) in items.iter().enumerate() {
+            page.line(format!("  {:<10}{item}", if index == 0 { title } else { "" }));
+        }
+    }
+}
+
+fn verdict(page: &mut Page, report: &Report, quiet: bool) {
+    let simulated = report.device.as_ref().is_some_and(|device| device.simulated);
+    page.gap();
+    page.spans(&[
+        (BOLD, if simulated { "Verdict (simulated): " } else { "Verdict: " }),
+        (if report.passed() { GOOD } else { BAD }, &report.verdict.summary),
+    ]);
+    for caveat in report.verdict.caveats.iter().filter(|_| !quiet) {
+        page.line(format!("  {caveat}"));
+    }
+}

@@ -1,0 +1,93 @@
+//! Deadlines and cancellation.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+/// How long a wait may go on once the run is cancelled. A command in flight usually ends well
+/// within it, which lets teardown be orderly.
+const GRACE: Duration = Duration::from_secs(1);
+/// The most that a command gets on a card that has already missed a deadline.
+pub(crate) const AFTER_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Asks a run to stop, tear down and report. Clones share one request.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicUsize>);
+
+impl Cancel {
+    /// Stops the run as the signal with this number would.
+    pub fn request(&self, signal: u8) {
+        self.0.store(usize::from(signal.max(1)), Ordering::Relaxed);
+    }
+
+    /// The signal that stopped the run, if one did.
+    pub fn signal(&self) -> Option<u8> {
+        u8::try_from(self.0.load(Ordering::Relaxed)).ok().filter(|&signal| signal != 0)
+    }
+
+    /// A request that SIGHUP, SIGINT and SIGTERM make.
+    pub(crate) fn on_signals() -> std::io::Result<Self> {
+        use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+        let cancel = Self::default();
+        for signal in [SIGHUP, SIGINT, SIGTERM] {
+            signal_hook::flag::register_usize(signal, Arc::clone(&cancel.0), signal as usize)?;
+        }
+        Ok(cancel)
+    }
+
+    pub(crate) fn is_requested(&self) -> bool {
+        self.signal().is_some()
+    }
+}
+
+/// Why a wait is over without its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Over {
+    Expired,
+    Cancelled,
+}
+
+/// The end of one wait, which cancellation brings forward.
+pub(crate) struct Deadline {
+    start: Instant,
+    limit: Duration,
+    cancelled_after: Option<Duration>,
+}
+
+impl Deadline {
+    pub(crate) fn after(limit: Duration) -> Self {
+        Self { start: Instant::now(), limit, cancelled_after: None }
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    /// The time left once `elapsed` has passed.
+    pub(crate) fn remaining(
+        &mut self,
+        elapsed: Duration,
+        cancel: &Cancel,
+    ) -> Result<Duration, Over> {
+        if cancel.is_requested() && elapsed > *self.cancelled_after.get_or_insert(elapsed) + GRACE {
+            return Err(Over::Cancelled);
+        }
+        self.limit.checked_sub(elapsed).ok_or(Over::Expired)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cancellation_leaves_a_wait_its_grace_and_no_more() {
+        let (cancel, seconds) = (Cancel::default(), Duration::from_secs_f32);
+        let mut deadline = Deadline::after(seconds(60.0));
+        assert_eq!(deadline.remaining(seconds(61.0), &cancel), Err(Over::Expired));
+        cancel.request(2);
+        assert_eq!(deadline.remaining(seconds(10.0), &cancel), Ok(seconds(50.0)));
+        assert!(deadline.remaining(seconds(10.5), &cancel).is_ok());
+        assert_eq!(deadline.remaining(seconds(11.5), &cancel), Err(Over::Cancelled));
+    }
+}

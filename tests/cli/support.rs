@@ -1,0 +1,50 @@
+//! Runs the binary.
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+pub const MLX5_CARDS: [&str; 4] = ["cx4lx", "cx4", "cx6dx", "cx6dx-vf"];
+pub const OLDER_CARDS: [&str; 5] = ["sinai", "arbel", "tavor", "cx1", "cx3"];
+
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Self {
+        Self {
+            status: output.status.code().expect("hcadiag was killed by a signal"),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+impl Run {
+    /// Standard output as a JSON document.
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| {
+            panic!("{error}\nstdout: {}\nstderr: {}", self.stdout, self.stderr)
+        })
+    }
+
+    /// The codes of the findings in the JSON document, in order.
+    pub fn codes(&self) -> Vec<String> {
+        let findings = self.json()["findings"].as_array().unwrap().clone();
+        findings.iter().map(|finding| finding["code"].as_str().unwrap().to_owned()).collect()
+    }
+}
+
+/// The binary with these arguments, which are split at white space.
+pub fn command(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hcadiag"));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+pub fn hcadiag(arguments: &str) -> Run {
+    command(arguments).output().unwrap().into()
+}
