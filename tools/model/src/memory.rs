@@ -9,34 +9,26 @@ use std::sync::{Arc, Weak};
 use rustix::mm::{MapFlags, ProtFlags};
 use vm_memory::VolatileSlice;
 
-/// Part of a file, mapped into this process. It keeps no descriptor.
+/// A file, mapped into this process from its start. It keeps no descriptor.
 struct FileMapping {
     address: usize,
-    file_range: Range<u64>,
+    len: usize,
 }
 
 #[allow(unsafe_code)]
 impl FileMapping {
-    fn new(file: BorrowedFd<'_>, file_range: Range<u64>) -> io::Result<Self> {
-        let len = usize::try_from(file_range.end - file_range.start).map_err(io::Error::other)?;
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        let anywhere = std::ptr::null_mut();
+    fn new(file: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
+        let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: the kernel picks the address, so nothing that exists is replaced.
-        let pointer = unsafe {
-            rustix::mm::mmap(anywhere, len, access, MapFlags::SHARED, file, file_range.start)
-        }?;
-        Ok(Self { address: pointer.expose_provenance(), file_range })
-    }
-
-    fn len(&self) -> usize {
-        (self.file_range.end - self.file_range.start) as usize
+        let pointer = unsafe { rustix::mm::mmap(anywhere, len, access, MapFlags::SHARED, file, 0) }?;
+        Ok(Self { address: pointer.expose_provenance(), len })
     }
 
     fn slice(&self, file_offset: u64, len: usize) -> Option<VolatileSlice<'_>> {
         let pointer = std::ptr::with_exposed_provenance_mut(self.address);
         // SAFETY: the mapping is this long and outlives the slice, and no reference points into it.
-        let whole = unsafe { VolatileSlice::new(pointer, self.len()) };
-        whole.subslice((file_offset - self.file_range.start) as usize, len).ok()
+        let whole = unsafe { VolatileSlice::new(pointer, self.len) };
+        whole.subslice(file_offset as usize, len).ok()
     }
 }
 
@@ -45,7 +37,7 @@ impl Drop for FileMapping {
     fn drop(&mut self) {
         let pointer = std::ptr::with_exposed_provenance_mut(self.address);
         // SAFETY: `new` mapped exactly this range, and every slice of it borrowed `self`.
-        if let Err(error) = unsafe { rustix::mm::munmap(pointer, self.len()) } {
+        if let Err(error) = unsafe { rustix::mm::munmap(pointer, self.len) } {
             log::warn!("the model cannot unmap shared memory: {error}");
         }
     }
@@ -72,7 +64,7 @@ pub(crate) enum Access {
 pub(crate) struct Memory {
     windows: BTreeMap<u64, Window>,
     /// By device and inode, since a client may send a new descriptor of one file with every page.
-    files: HashMap<(u64, u64), Vec<Weak<FileMapping>>>,
+    files: HashMap<(u64, u64), Weak<FileMapping>>,
 }
 
 impl Memory {
@@ -90,7 +82,7 @@ impl Memory {
             return Err(io::Error::new(io::ErrorKind::AlreadyExists, "DMA mappings overlap"));
         }
         let file_end = file_offset.saturating_add(iovas.end - iovas.start);
-        let mapping = self.mapping_of(file, file_offset..file_end)?;
+        let mapping = self.mapping_of(file, file_end)?;
         self.windows.insert(iovas.start, Window { end: iovas.end, mapping, file_offset, writable });
         Ok(())
     }
@@ -149,35 +141,107 @@ impl Memory {
         (window.end > iovas.start && !iovas.is_empty()).then_some(*start)
     }
 
-    /// A file is mapped whole at first sight. If it grows, the new part is mapped beside it.
-    fn mapping_of(
-        &mut self,
-        file: BorrowedFd<'_>,
-        wanted: Range<u64>,
-    ) -> io::Result<Arc<FileMapping>> {
+    /// A file is mapped whole, with room to grow, and again only once it has outgrown that room.
+    fn mapping_of(&mut self, file: BorrowedFd<'_>, end: u64) -> io::Result<Arc<FileMapping>> {
         let stat = rustix::fs::fstat(file)?;
-        let file_len = stat.st_size as u64;
-        if wanted.end > file_len {
+        let (identity, file_len) = ((stat.st_dev, stat.st_ino), stat.st_size as u64);
+        if end > file_len {
             let message = "the DMA mapping reaches past the end of its file";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        let identity = (stat.st_dev, stat.st_ino);
-        let known = self.files.get(&identity).map_or(&[][..], Vec::as_slice);
-        let covering = known.iter().rev().filter_map(Weak::upgrade).find(|mapping| {
-            mapping.file_range.start <= wanted.start && wanted.end <= mapping.file_range.end
-        });
-        if let Some(mapping) = covering {
+        let known = self.files.get(&identity).and_then(Weak::upgrade);
+        if let Some(mapping) = known.filter(|mapping| end <= mapping.len as u64) {
             return Ok(mapping);
         }
-        self.files.retain(|_, mappings| {
-            mappings.retain(|mapping| mapping.strong_count() > 0);
-            !mappings.is_empty()
-        });
-        let known = self.files.entry(identity).or_default();
-        let page = rustix::param::page_size() as u64;
-        let start = if known.is_empty() { 0 } else { wanted.start / page * page };
-        let mapping = Arc::new(FileMapping::new(file, start..file_len)?);
-        known.push(Arc::downgrade(&mapping));
+        let len = usize::try_from(file_len.next_power_of_two()).map_err(io::Error::other)?;
+        let mapping = Arc::new(FileMapping::new(file, len)?);
+        self.files.retain(|_, mapping| mapping.strong_count() > 0);
+        self.files.insert(identity, Arc::downgrade(&mapping));
         Ok(mapping)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::FileExt;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{memory_file, seeded};
+
+    const PAGE: u64 = 4096;
+
+    fn distinct_mappings(memory: &Memory) -> usize {
+        let addresses = memory.windows.values().map(|window| window.mapping.address);
+        addresses.collect::<std::collections::HashSet<_>>().len()
+    }
+
+    #[test]
+    fn a_descriptor_per_page_costs_one_mapping() {
+        let (mut memory, file) = (Memory::default(), memory_file(100 * PAGE));
+        for at in (0..100).map(|page| page * PAGE) {
+            memory.map(at..at + PAGE, file.try_clone().unwrap().as_fd(), at, true).unwrap();
+        }
+        assert_eq!((memory.mapping_count(), distinct_mappings(&memory)), (100, 1));
+    }
+
+    #[test]
+    fn a_growing_file_is_mapped_again_only_when_it_doubles() {
+        let (mut memory, file) = (Memory::default(), memory_file(0));
+        for at in (0..64).map(|page| page * PAGE) {
+            file.write_all_at(&[7; PAGE as usize], at).unwrap();
+            memory.map(at..at + PAGE, file.as_fd(), at, true).unwrap();
+        }
+        assert_eq!(distinct_mappings(&memory), 7);
+        let mut all = vec![0; 64 * PAGE as usize];
+        let read = memory.for_each_piece(0, 64 * PAGE, Access::Read, |at, piece| {
+            piece.copy_to(&mut all[at..]);
+        });
+        assert_eq!((read, all), (Ok(()), vec![7_u8; 64 * PAGE as usize]));
+    }
+
+    #[test]
+    fn a_mapping_past_the_end_of_its_file_is_refused() {
+        let (mut memory, file) = (Memory::default(), memory_file(PAGE));
+        for file_offset in [1, u64::MAX] {
+            assert!(memory.map(0..PAGE, file.as_fd(), file_offset, true).is_err());
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_table_agrees_with_a_list_of_bytes(
+            steps in prop::collection::vec((any::<bool>(), 0..48_u8, 1..16_u8, 0..200_u8), 1..40),
+        ) {
+            let (mut memory, file) = (Memory::default(), memory_file(0));
+            file.write_all_at(&Vec::from_iter(0..=u8::MAX), 0).unwrap();
+            let mut expected = [None; 64];
+            for (maps, start, len, file_offset) in steps {
+                let iovas = start.into()..(start + len).into();
+                let bytes = &mut expected[start.into()..(start + len).into()];
+                if maps {
+                    let is_free = bytes.iter().all(Option::is_none);
+                    let mapped = memory.map(iovas, file.as_fd(), file_offset.into(), true);
+                    prop_assert_eq!(mapped.is_ok(), is_free);
+                    if is_free {
+                        bytes.iter_mut().zip(file_offset..).for_each(|(byte, n)| *byte = Some(n));
+                    }
+                } else {
+                    memory.unmap(iovas);
+                    bytes.fill(None);
+                }
+            }
+            for (iova, expected) in (0..).zip(expected) {
+                let mut byte = [0];
+                let read = memory.for_each_piece(iova, 1, Access::Read, |_, piece| {
+                    piece.copy_to(&mut byte);
+                });
+                prop_assert_eq!(read.ok().map(|()| byte[0]), expected);
+            }
+        }
     }
 }

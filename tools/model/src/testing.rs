@@ -6,11 +6,17 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use hw_defs::pci::{self, msi, msix};
+use proptest::test_runner::{Config, RngSeed};
 use rustix::event::{EventfdFlags, eventfd};
 
 use crate::device::Device;
 use crate::firmware::Firmware;
 use crate::{Card, Faults, IrqMode, ViolationKind, family};
+
+/// Settings under which a property test does the same on every run.
+pub(crate) fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(0x15b3), failure_persistence: None, ..Config::default() }
+}
 
 /// A new file in memory, full of zeros.
 pub(crate) fn memory_file(bytes: u64) -> File {
