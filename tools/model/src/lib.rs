@@ -21,6 +21,8 @@ mod scheduler;
 mod server;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod violation;
 
 pub use card::{Card, CardError};

@@ -20,7 +20,8 @@ impl FileMapping {
     fn new(file: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
         let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: the kernel picks the address, so nothing that exists is replaced.
-        let pointer = unsafe { rustix::mm::mmap(anywhere, len, access, MapFlags::SHARED, file, 0) }?;
+        let pointer =
+            unsafe { rustix::mm::mmap(anywhere, len, access, MapFlags::SHARED, file, 0) }?;
         Ok(Self { address: pointer.expose_provenance(), len })
     }
 

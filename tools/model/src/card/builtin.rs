@@ -1,7 +1,7 @@
 //! The cards that are built into the program.
 
 /// Each card's name and file.
-pub(super) const FILES: &[(&str, &str)] = &[
+pub(crate) const FILES: &[(&str, &str)] = &[
     // mlx5
 
     // mthca and mlx4

@@ -3,7 +3,7 @@
 //! The PCI part must describe a possible function. The limits that firmware reports, in the
 //! family's section, may be zero or absurd, since drivers are tested against such cards.
 
-mod builtin;
+pub(crate) mod builtin;
 mod file;
 mod pci;
 
