@@ -7,6 +7,7 @@ mod device;
 mod dma;
 mod interrupts;
 mod iova;
+pub(crate) mod model;
 mod wait;
 
 use std::io;

@@ -3,6 +3,7 @@
 mod args;
 mod check;
 mod info;
+mod model;
 mod output;
 
 use std::io::Write;
@@ -44,6 +45,8 @@ enum Command {
     Check(check::Args),
     /// Show firmware, capabilities and health
     Info(info::Args),
+    /// List the simulated cards and their faults, or serve one over vfio-user
+    Model(model::Args),
 }
 
 /// Runs the command line of this process.
@@ -53,6 +56,7 @@ pub fn main() -> ExitCode {
     let outcome = match &command {
         Command::Check(args) => check::run(args, &output),
         Command::Info(args) => info::run(args, &output),
+        Command::Model(args) => model::run(args, &output),
     };
     outcome.unwrap_or_else(|UsageError(message)| {
         let lines: Vec<String> = message.lines().map(printable).collect();

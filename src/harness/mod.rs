@@ -2,6 +2,7 @@
 
 mod budget;
 mod check;
+mod model_site;
 pub(crate) mod session;
 pub(crate) mod site;
 mod target;

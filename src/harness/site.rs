@@ -50,6 +50,8 @@ pub(crate) fn locate(target: &Target, options: &Options) -> Result<Box<dyn Site>
             Err(UsageError(format!("--bind is for PCI addresses, and {target} is a model")))
         }
         Target::Pci(_address) => Err(UsageError("no VFIO backend".to_owned())),
-        Target::Model(_card) => Err(UsageError("no model backend".to_owned())),
+        Target::Model(card) => {
+            Ok(Box::new(super::model_site::ModelSite::new(card, &options.faults)?))
+        }
     }
 }

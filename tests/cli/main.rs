@@ -1,4 +1,5 @@
 //! The `hcadiag` binary, run as its users run it.
 
+mod model;
 mod support;
 mod usage;
