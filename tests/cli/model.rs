@@ -104,3 +104,13 @@ fn a_wrong_card_or_fault_is_wrong_usage() {
         assert!(run.stderr.contains(expected), "{}", run.stderr);
     }
 }
+
+#[test]
+fn the_manual_describes_each_fault_as_the_program_does() {
+    let manual = include_str!("../../docs/models.md");
+    for fault in hcadiag_model::FAULTS {
+        let row =
+            manual.lines().find(|line| line.starts_with(&format!("| `{}` |", fault.syntax())));
+        assert!(row.is_some_and(|row| row.contains(fault.effect)), "{}", fault.name);
+    }
+}
