@@ -87,6 +87,7 @@ layout! {
         UAR_4K: 0x240, 1;
         FL_RC_QP_WHEN_ROCE_DISABLED: 0x248, 1;
         UAR_SZ: 0x24a, 6;
+        UMEM_UID_0: 0x252, 1;
         LOG_PG_SZ: 0x258, 8;
         BF: 0x260, 1;
         DRIVER_VERSION: 0x261, 1;

@@ -22,6 +22,16 @@ pub const QP_PM_MIGRATED: u64 = 3;
 pub const QP_NO_RECEIVE_QUEUE: u64 = 3;
 /// [`qpc::TS_FORMAT`] that leaves the choice to a card that has one.
 pub const TIMESTAMP_DEFAULT: u64 = 1;
+/// [`eqc::ST`] and [`cqc::ST`] of a queue that signals its next entry.
+pub const QUEUE_ARMED: u64 = 0x9;
+/// [`eqc::ST`] and [`cqc::ST`] of a queue that waits to be armed.
+pub const QUEUE_FIRED: u64 = 0xa;
+/// [`eqc::STATUS`] of a queue that could not take an event.
+pub const EQ_WRITE_FAILURE: u64 = 0xa;
+/// [`cqc::STATUS`] of a queue that was overrun.
+pub const CQ_OVERFLOW: u64 = 0x9;
+/// [`cq_error::SYNDROME`](super::cq_error::SYNDROME) of a queue that was overrun.
+pub const CQ_ERROR_OVERRUN: u64 = 1;
 
 layout! {
     /// A memory key.

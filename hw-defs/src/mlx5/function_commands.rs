@@ -16,6 +16,10 @@ pub const MANAGE_PAGES_GIVE: u64 = 1;
 pub const MANAGE_PAGES_TAKE: u64 = 2;
 /// [`teardown_hca_in::PROFILE`] of an orderly stop.
 pub const TEARDOWN_GRACEFUL: u64 = 0;
+/// [`teardown_hca_in::PROFILE`] of a stop that drops everything, pages included, at once.
+pub const TEARDOWN_FORCE: u64 = 1;
+/// [`teardown_hca_in::PROFILE`] of such a stop, which takes effect once the function is disabled.
+pub const TEARDOWN_PREPARE_FAST: u64 = 2;
 /// Modifier of ACCESS_REG.
 pub const ACCESS_REG_WRITE: u64 = 0;
 /// Modifier of ACCESS_REG.
@@ -252,6 +256,27 @@ layout! {
         STATUS: 0x0, 8;
         SYNDROME: 0x20, 32;
         NIC_VPORT_CONTEXT: 0x80, 2048;
+    }
+
+    /// Input of MODIFY_NIC_VPORT_CONTEXT.
+    pub mod modify_nic_vport_context_in("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_modify_nic_vport_context_in_bits", 512) {
+        OPCODE: 0x0, 16;
+        OP_MOD: 0x30, 16;
+        OTHER_VPORT: 0x40, 1;
+        VPORT_NUMBER: 0x50, 16;
+        FIELD_SELECT: 0x60, 32;
+        NIC_VPORT_CONTEXT: 0x800, 2048;
+    }
+
+    /// Output of MODIFY_NIC_VPORT_CONTEXT.
+    pub mod modify_nic_vport_context_out("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_modify_nic_vport_context_out_bits", 16) {
+        STATUS: 0x0, 8;
+        SYNDROME: 0x20, 32;
+    }
+
+    /// Which settings MODIFY_NIC_VPORT_CONTEXT changes.
+    pub mod modify_nic_vport_field_select("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_modify_nic_vport_field_select_bits", 4) {
+        ROCE_EN: 0x1e, 1;
     }
 
     /// The board's identity.

@@ -34,6 +34,12 @@ pub const UAR_EQ_UPDATE: usize = 0x48;
 pub const UAR_CQ_ARM: usize = 0x20;
 /// Offset in a UAR of the first send doorbell (BlueFlame register).
 pub const UAR_SEND_DOORBELL: usize = 0x800;
+/// The CQ's number in the second word of [`UAR_CQ_ARM`].
+pub const CQ_DOORBELL_NUMBER: Field = Field::new(40, 24);
+/// The consumer index in the first word of [`UAR_CQ_ARM`].
+pub const CQ_DOORBELL_INDEX: Field = Field::new(8, 24);
+/// Asks, in the first word of [`UAR_CQ_ARM`], for an event on solicited completions and errors only.
+pub const CQ_DOORBELL_SOLICITED: Field = Field::new(7, 1);
 /// The EQ's number in either EQ doorbell.
 pub const EQ_DOORBELL_NUMBER: Field = Field::new(0, 8);
 /// The consumer index in either EQ doorbell.
@@ -102,6 +108,7 @@ layout! {
     /// A slot of the command queue.
     pub mod cmd_layout("include/linux/mlx5/device.h:mlx5_cmd_layout", 64) {
         TYPE: 0x0, 8;
+        RSVD0: 0x8, 24;
         INLEN: 0x20, 32;
         IN_PTR: 0x40, 64;
         IN: 0x80, 128;
@@ -110,6 +117,7 @@ layout! {
         OUTLEN: 0x1c0, 32;
         TOKEN: 0x1e0, 8;
         SIG: 0x1e8, 8;
+        RSVD1: 0x1f0, 8;
         STATUS_OWN: 0x1f8, 8;
     }
 

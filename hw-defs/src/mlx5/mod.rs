@@ -69,6 +69,9 @@ pub const LAYOUTS: &[Layout] = &[
     access_register_out::LAYOUT,
     query_nic_vport_context_in::LAYOUT,
     query_nic_vport_context_out::LAYOUT,
+    modify_nic_vport_context_in::LAYOUT,
+    modify_nic_vport_context_out::LAYOUT,
+    modify_nic_vport_field_select::LAYOUT,
     query_adapter_param_block::LAYOUT,
     nic_vport_context::LAYOUT,
     alloc_uar_in::LAYOUT,
@@ -164,6 +167,9 @@ impl Opcode {
             Self::ACCESS_REG => (access_register_in::LAYOUT, access_register_out::LAYOUT),
             Self::QUERY_NIC_VPORT_CONTEXT => {
                 (query_nic_vport_context_in::LAYOUT, query_nic_vport_context_out::LAYOUT)
+            }
+            Self::MODIFY_NIC_VPORT_CONTEXT => {
+                (modify_nic_vport_context_in::LAYOUT, modify_nic_vport_context_out::LAYOUT)
             }
             Self::ALLOC_UAR => (alloc_uar_in::LAYOUT, alloc_uar_out::LAYOUT),
             Self::DEALLOC_UAR => (dealloc_uar_in::LAYOUT, dealloc_uar_out::LAYOUT),

@@ -26,6 +26,10 @@ pub const UMR_INLINE: Field = wqe_umr_ctrl_seg::FLAGS.at(Field::new(0, 1));
 pub const UMR_CHECK_FREE: Field = wqe_umr_ctrl_seg::FLAGS.at(Field::new(1, 1));
 /// Fail if the key is not free.
 pub const UMR_CHECK_NOT_FREE: Field = wqe_umr_ctrl_seg::FLAGS.at(Field::new(2, 1));
+/// The translation list goes to an offset in the key's, not to its start.
+pub const UMR_OFFSET_ENABLED: Field = wqe_umr_ctrl_seg::FLAGS.at(Field::new(3, 1));
+/// The number of bytes in a data segment, inline or not.
+pub const WQE_DATA_BYTES: Field = wqe_data_seg::BYTE_COUNT.at(Field::new(1, 31));
 /// The [`WqeOpcode`] of the request that completed.
 pub const CQE_WQE_OPCODE: Field = err_cqe::S_WQE_OPCODE_QPN.at(Field::new(0, 8));
 /// The queue pair of a completion.
