@@ -3,6 +3,7 @@
 mod error;
 mod facts;
 mod keys;
+mod mlx5;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -47,6 +48,7 @@ pub(crate) fn admit(product: &Product) -> Result<()> {
 /// The names of a product's bring-up steps, in order.
 pub(crate) fn steps(product: &Product) -> &'static [&'static str] {
     match product.family {
+        Family::Mlx5 => mlx5::STEPS,
         _ => &[],
     }
 }
@@ -58,6 +60,7 @@ pub(crate) fn attach(
     settings: Settings,
 ) -> Result<Box<dyn Adapter>> {
     match product.family {
+        Family::Mlx5 => Ok(Box::new(mlx5::Mlx5::new(product, device, settings))),
         family => Err(DriverError::Unsupported(format!("there is no {family} driver"))),
     }
 }

@@ -1,9 +1,13 @@
 //! What an event queue holds.
 
-use crate::{layout, open_enum};
+use crate::{Field, layout, open_enum};
 
 /// Entries by which a consumer may be ahead of the index that it has reported.
 pub const SPARE_EQES: usize = 0x80;
+/// Within the input of CREATE_EQ: bit `n` of this number subscribes to the event type `n`.
+pub const FIRST_EVENT_MASK: Field = super::create_eq_in::EVENT_BITMASK.at(Field::new(0, 64));
+/// Within a page request: it is for the Arm side of a BlueField.
+pub const PAGE_REQUEST_EMBEDDED_CPU: Field = eqe_page_req::EC_FUNCTION.at(Field::new(0, 1));
 
 open_enum! {
     /// The kind of an event: `MLX5_EVENT_TYPE_*` of `include/linux/mlx5/device.h`.

@@ -1,0 +1,132 @@
+//! What the function can do, and the few things that this driver asks of it.
+
+use hw_defs::Field;
+use hw_defs::mlx5::{
+    self as defs, CapabilityType, Opcode, cmd_hca_cap, query_hca_cap_in, query_hca_cap_out,
+    set_hca_cap_in,
+};
+
+use super::firmware::Firmware;
+use super::queue::{command, message, set_fields};
+use crate::driver::{Capability, DriverError, Result};
+
+/// The part of a group of capabilities that Linux defines.
+pub(super) type Group = [u8; cmd_hca_cap::BYTES];
+
+/// The general capabilities.
+pub(super) struct Capabilities {
+    current: Group,
+    maximum: Group,
+}
+
+impl Capabilities {
+    pub(super) fn query(firmware: &mut Firmware) -> Result<Self> {
+        Ok(Self {
+            current: query_general(firmware, true)?,
+            maximum: query_general(firmware, false)?,
+        })
+    }
+
+    /// Reads the current values again: what was set takes effect with INIT_HCA.
+    pub(super) fn refresh(&mut self, firmware: &mut Firmware) -> Result<()> {
+        self.current = query_general(firmware, true)?;
+        Ok(())
+    }
+
+    pub(super) fn get(&self, field: Field) -> u64 {
+        field.get(&self.current)
+    }
+
+    pub(super) fn has(&self, field: Field) -> bool {
+        field.is_set(&self.current)
+    }
+
+    /// How many keys the card says that it holds.
+    pub(super) fn advertised_keys(&self) -> u64 {
+        1 << self.get(cmd_hca_cap::LOG_MAX_MKEY)
+    }
+
+    /// Sets what Linux sets for commands, doorbells and keys, and leaves the rest as it is.
+    pub(super) fn negotiate(&self, firmware: &mut Firmware) -> Result<()> {
+        let mut input = message::<{ set_hca_cap_in::BYTES }>(
+            Opcode::SET_HCA_CAP,
+            &[(defs::CAP_MODIFIER_TYPE, CapabilityType::GENERAL.0.into())],
+        );
+        let wanted = self.wanted(firmware.device.host_page_bytes());
+        set_hca_cap_in::CAPABILITY.bytes_mut(&mut input)[..wanted.len()].copy_from_slice(&wanted);
+        firmware.run(&input).map(drop)
+    }
+
+    fn wanted(&self, host_page_bytes: u64) -> Group {
+        let mut wanted = self.current;
+        let log_uar_page = host_page_bytes.ilog2().saturating_sub(defs::PAGE_SHIFT);
+        set_fields(
+            &mut wanted,
+            &[
+                (cmd_hca_cap::CMDIF_CHECKSUM, 0),
+                // The smallest table, of 128 entries.
+                (cmd_hca_cap::PKEY_TABLE_SIZE, 0),
+                (cmd_hca_cap::LOG_UAR_PAGE_SZ, log_uar_page.into()),
+            ],
+        );
+        if log_uar_page > 0 && cmd_hca_cap::UAR_4K.is_set(&self.maximum) {
+            cmd_hca_cap::UAR_4K.set(&mut wanted, 1);
+        }
+        if cmd_hca_cap::MKEY_BY_NAME.is_set(&self.maximum) {
+            cmd_hca_cap::MKEY_BY_NAME.set(&mut wanted, 1);
+        }
+        wanted
+    }
+
+    pub(super) fn list(&self) -> Vec<Capability> {
+        let describe = |&(name, field): &(&str, Field)| Capability {
+            name: name.to_ascii_lowercase(),
+            current: field.get(&self.current),
+            maximum: Some(field.get(&self.maximum)),
+        };
+        cmd_hca_cap::LAYOUT.fields.iter().map(describe).collect()
+    }
+}
+
+fn query_general(firmware: &mut Firmware, current: bool) -> Result<Group> {
+    let group = query_group(firmware, CapabilityType::GENERAL, current)?;
+    if group.iter().all(|&byte| byte == 0) {
+        return Err(DriverError::MailboxUntouched(command(Opcode::QUERY_HCA_CAP)));
+    }
+    Ok(group)
+}
+
+pub(super) fn query_group(
+    firmware: &mut Firmware,
+    kind: CapabilityType,
+    current: bool,
+) -> Result<Group> {
+    let output = firmware.query::<{ query_hca_cap_out::BYTES }>(&message::<
+        { query_hca_cap_in::BYTES },
+    >(
+        Opcode::QUERY_HCA_CAP,
+        &[(defs::CAP_MODIFIER_TYPE, kind.0.into()), (defs::CAP_MODIFIER_CURRENT, current.into())],
+    ))?;
+    let group = query_hca_cap_out::CAPABILITY.bytes(&output);
+    Ok(std::array::from_fn(|index| group[index]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The values are those of `handle_hca_cap` in the core's `main.c`.
+    #[test]
+    fn doorbell_pages_follow_the_hosts_page_size() {
+        let mut card = Capabilities { current: [0; _], maximum: [0; _] };
+        cmd_hca_cap::CMDIF_CHECKSUM.set(&mut card.current, 3);
+        let asked = |card: &Capabilities, page_bytes| {
+            [cmd_hca_cap::LOG_UAR_PAGE_SZ, cmd_hca_cap::UAR_4K, cmd_hca_cap::CMDIF_CHECKSUM]
+                .map(|field| field.get(&card.wanted(page_bytes)))
+        };
+        assert_eq!(asked(&card, 65536), [4, 0, 0]);
+        cmd_hca_cap::UAR_4K.set(&mut card.maximum, 1);
+        assert_eq!(asked(&card, 65536), [4, 1, 0]);
+        assert_eq!(asked(&card, 4096), [0, 0, 0]);
+    }
+}

@@ -1,0 +1,354 @@
+//! The conversation with firmware: commands are run and awaited here, while events are consumed,
+//! page requests answered and health watched.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use hw_defs::Field;
+use hw_defs::mlx5::{
+    CMD_INLINE_BYTES, EventType, Opcode, cmd_inter_comp_event, create_eq_out, destroy_eq_in, eqe,
+};
+
+use super::events::{Event, EventQueue, EventRing, Uar, event_type};
+use super::init_segment::InitSegment;
+use super::pages::Pages;
+use super::queue::{CommandQueue, Inline, command, each_slot, message, no_slot};
+use crate::bus::{Device, Waited};
+use crate::driver::{Completion, DriverError, Result};
+use crate::observation::{CommandFailure, Health, Limit, Progress, Stall};
+use crate::time::AFTER_TIMEOUT;
+
+/// What the card has shown of its ability to take more commands; it only gets worse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Condition {
+    Answering,
+    MissedDeadline,
+    Dead,
+}
+
+/// The queue that announces completed commands.
+pub(super) struct CommandEvents {
+    pub(super) queue: EventQueue,
+    /// Slots whose event has been consumed since they were last started.
+    pub(super) announced: u32,
+}
+
+pub(super) struct Firmware {
+    pub(super) device: Rc<Device>,
+    pub(super) segment: InitSegment,
+    pub(super) queue: CommandQueue,
+    pub(super) pages: Pages,
+    pub(super) page_events: Option<EventQueue>,
+    pub(super) command_events: Option<CommandEvents>,
+    pub(super) completion: Completion,
+    pub(super) condition: Condition,
+    /// Events consumed since a probe last asked.
+    pub(super) events_seen: u32,
+    full_limit: Limit,
+}
+
+impl Firmware {
+    pub(super) fn new(
+        device: &Rc<Device>,
+        segment: InitSegment,
+        queue: CommandQueue,
+        limit: Limit,
+    ) -> Self {
+        Self {
+            device: Rc::clone(device),
+            segment,
+            queue,
+            pages: Pages::default(),
+            page_events: None,
+            command_events: None,
+            completion: Completion::Poll,
+            condition: Condition::Answering,
+            events_seen: 0,
+            full_limit: limit,
+        }
+    }
+
+    /// The deadline of the next command.
+    pub(super) fn limit(&self) -> Limit {
+        match self.condition {
+            Condition::Answering => self.full_limit,
+            _ => Limit { used: self.full_limit.used.min(AFTER_TIMEOUT), ..self.full_limit },
+        }
+    }
+
+    pub(super) fn set_completion(&mut self, completion: Completion) -> Result<()> {
+        if completion == Completion::Irq && self.command_events.is_none() {
+            return Err(DriverError::Unsupported(
+                "completion by interrupt needs an event queue".into(),
+            ));
+        }
+        self.completion = completion;
+        // A sleeper must be woken for page requests too, so this arms their queue.
+        self.consume_events(completion == Completion::Irq)
+    }
+
+    /// Runs a command whose whole output is inline, by polling. A refusal is an error.
+    pub(super) fn run(&mut self, input: &[u8]) -> Result<Inline> {
+        self.query::<CMD_INLINE_BYTES>(input)
+    }
+
+    /// Runs a command with `N` bytes of output, by polling. A refusal is an error.
+    pub(super) fn query<const N: usize>(&mut self, input: &[u8]) -> Result<[u8; N]> {
+        let mut output = [0; N];
+        self.query_into(input, &mut output).map(|()| output)
+    }
+
+    pub(super) fn query_into(&mut self, input: &[u8], output: &mut [u8]) -> Result<()> {
+        let slot = self.queue.first_free()?;
+        match self.execute(slot, input, output, Completion::Poll)? {
+            Some(failure) => Err(DriverError::Failed(failure)),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs a command in a free slot, and gives firmware's refusal, if any.
+    pub(super) fn execute(
+        &mut self,
+        slot: usize,
+        input: &[u8],
+        output: &mut [u8],
+        completion: Completion,
+    ) -> Result<Option<CommandFailure>> {
+        self.queue.post(slot, input, output.len().max(CMD_INLINE_BYTES))?;
+        self.start(1 << slot)
+            .and_then(|()| self.await_any(1 << slot, completion))
+            .inspect_err(|_| self.queue.abandon(1 << slot))?;
+        let reply = self.queue.finish(slot)?;
+        self.queue.read_output(slot, &reply, output)?;
+        Ok(reply.failure)
+    }
+
+    /// Rings the doorbell for those of `slots` that are posted.
+    #[inline]
+    pub(super) fn start(&mut self, slots: u32) -> Result<()> {
+        let started = self.queue.ring(&self.segment, slots)?;
+        if let Some(events) = &mut self.command_events {
+            events.announced &= !started;
+        }
+        Ok(())
+    }
+
+    /// Waits until some of the started `slots` have completed, and gives those. On an error the
+    /// caller abandons them.
+    #[inline]
+    pub(super) fn await_any(&mut self, slots: u32, completion: Completion) -> Result<u32> {
+        let device = Rc::clone(&self.device);
+        let mut wait = device.wait(self.limit().used);
+        loop {
+            let candidates = match (completion, &self.command_events) {
+                (Completion::Irq, Some(events)) => slots & events.announced,
+                _ => {
+                    self.consume_events(false)?;
+                    slots
+                }
+            };
+            self.serve_pages()?;
+            let completed = self.queue.completed(candidates)?;
+            if completed != 0 {
+                return Ok(completed);
+            }
+            let waited = match completion {
+                Completion::Poll => wait.pause(),
+                Completion::Irq => {
+                    let mut interrupted = false;
+                    let waited = wait.for_interrupt(|_, _| interrupted = true)?;
+                    if interrupted {
+                        self.consume_events(true)?;
+                    }
+                    waited
+                }
+            };
+            if waited != Waited::Again {
+                self.review_wait(waited, slots, completion)?;
+            }
+        }
+    }
+
+    #[cold]
+    fn review_wait(&mut self, waited: Waited, slots: u32, completion: Completion) -> Result<()> {
+        match waited {
+            Waited::Again => Ok(()),
+            Waited::CheckHealth => self.expect_alive(Some(self.queue.opcode(self.culprit(slots)))),
+            Waited::Expired => Err(self.time_out(slots, completion)),
+            Waited::Cancelled => Err(DriverError::Cancelled),
+        }
+    }
+
+    /// Fails if the card shows that it will complete nothing more.
+    pub(super) fn expect_alive(&mut self, during: Option<Opcode>) -> Result<()> {
+        let Some(health) = self.segment.cause_of_death()? else { return Ok(()) };
+        self.condition = Condition::Dead;
+        Err(DriverError::Unhealthy { health, during: during.map(command) })
+    }
+
+    /// The oldest of `slots`, or the page slot if they may all be waiting for that one.
+    fn culprit(&self, slots: u32) -> usize {
+        let (now, page_slot) = (Instant::now(), self.queue.page_slot());
+        let age = |slot: &usize| self.queue.age(*slot, now);
+        let oldest = each_slot(slots).max_by_key(age).unwrap_or(page_slot);
+        let waits_for_pages = self.pages.is_answering() && age(&page_slot) >= age(&oldest) / 2;
+        if waits_for_pages { page_slot } else { oldest }
+    }
+
+    /// Those of `slots`, and the page slot, whose deadline has passed while others completed.
+    #[inline]
+    pub(super) fn overdue(&self, slots: u32, now: Instant) -> u32 {
+        let answering = u32::from(self.pages.is_answering()) << self.queue.page_slot();
+        let limit = self.limit().used;
+        each_slot(slots | answering)
+            .filter(|&slot| self.queue.age(slot, now) > limit)
+            .fold(0, |overdue, slot| overdue | 1 << slot)
+    }
+
+    /// Records that `slots` missed their deadline, and says what was seen.
+    #[cold]
+    pub(super) fn time_out(&mut self, slots: u32, completion: Completion) -> DriverError {
+        let slot = self.culprit(slots);
+        let progress = match self.progress(slot, completion) {
+            Ok(progress) => progress,
+            Err(error) => return error,
+        };
+        let stall = Stall {
+            limit: Some(self.limit()),
+            progress,
+            answered_before: Some(self.queue.has_answered()),
+            ..Stall::of(command(self.queue.opcode(slot)))
+        };
+        self.note_missed_deadline();
+        if slot == self.queue.page_slot() {
+            self.pages.abandon_answer(&mut self.queue);
+        }
+        self.pages.refused_gift().map_or(DriverError::Timeout(stall), DriverError::Failed)
+    }
+
+    pub(super) fn note_missed_deadline(&mut self) {
+        self.condition = match self.condition {
+            Condition::Answering => Condition::MissedDeadline,
+            _ => Condition::Dead,
+        };
+    }
+
+    /// How far a started command has got, changing nothing.
+    pub(super) fn progress(&self, slot: usize, completion: Completion) -> Result<Progress> {
+        // The event is written last, so it is read first.
+        let event_written = match (completion, &self.command_events) {
+            (Completion::Irq, Some(events)) => Some(
+                events.announced & 1 << slot != 0
+                    || events.queue.holds(|event| announced_slots(event) & 1 << slot != 0)?,
+            ),
+            _ => None,
+        };
+        let completed = Some(self.queue.completed(1 << slot)? != 0);
+        Ok(Progress { taken: None, completed, event_written })
+    }
+
+    /// Consumes the events of both queues. After an `interrupt`, even an empty queue is armed again.
+    #[inline]
+    pub(super) fn consume_events(&mut self, interrupt: bool) -> Result<()> {
+        let seen = &mut self.events_seen;
+        if let Some(CommandEvents { queue, announced }) = &mut self.command_events {
+            let any = queue.consume(|event| {
+                *seen = seen.saturating_add(1);
+                *announced |= announced_slots(event);
+            })?;
+            if any || interrupt {
+                queue.report(true)?;
+            }
+        }
+        if let Some(queue) = &mut self.page_events {
+            let any = queue.consume(|event| {
+                *seen = seen.saturating_add(1);
+                if event_type(event) == EventType::PAGE_REQUEST {
+                    self.pages.note_request(event);
+                }
+            })?;
+            // Only while commands sleep: otherwise no vector may be there to take the interrupt.
+            let arm = self.completion == Completion::Irq;
+            if any || interrupt && arm {
+                queue.report(arm)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the answers to page requests along, without waiting.
+    #[inline]
+    pub(super) fn serve_pages(&mut self) -> Result<()> {
+        let slot = self.queue.page_slot();
+        if self.pages.is_answering() && self.queue.completed(1 << slot)? != 0 {
+            // As in Linux, firmware may refuse an answer to its own request.
+            self.pages.finish_answer(&mut self.queue)?;
+        }
+        while self.pages.has_requests() && self.queue.is_free(slot) {
+            self.pages.answer_request(&self.device, &mut self.queue)?;
+            self.start(1 << slot)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the MANAGE_PAGES command that is posted or in flight, if there is one, and gives
+    /// firmware's refusal of it.
+    pub(super) fn await_page_answer(&mut self) -> Result<Option<CommandFailure>> {
+        if !self.pages.is_answering() {
+            return Ok(None);
+        }
+        let (device, slots) = (Rc::clone(&self.device), 1 << self.queue.page_slot());
+        let mut wait = device.wait(self.limit().used);
+        self.start(slots)?;
+        while self.queue.completed(slots)? == 0 {
+            if let Err(error) = self.review_wait(wait.pause(), slots, Completion::Poll) {
+                self.pages.abandon_answer(&mut self.queue);
+                return Err(error);
+            }
+        }
+        self.pages.finish_answer(&mut self.queue)
+    }
+
+    /// The page slot, once the answer in flight has left it.
+    pub(super) fn free_page_slot(&mut self) -> Result<usize> {
+        self.await_page_answer()?;
+        let slot = self.queue.page_slot();
+        if self.queue.is_free(slot) { Ok(slot) } else { Err(no_slot()) }
+    }
+
+    pub(super) fn create_event_queue(
+        &mut self,
+        ring: EventRing,
+        uar: &Uar,
+        vector: u32,
+        subscription: Option<EventType>,
+    ) -> Result<EventQueue> {
+        let output = self.run(&ring.creation(uar, vector, subscription)?)?;
+        Ok(EventQueue::new(create_eq_out::EQ_NUMBER.get(&output) as u8, ring, uar.clone()))
+    }
+
+    pub(super) fn destroy_event_queue(&mut self, queue: EventQueue) -> Result<EventRing> {
+        self.destroy(Opcode::DESTROY_EQ, destroy_eq_in::EQ_NUMBER, queue.number.into())?;
+        Ok(queue.into_ring())
+    }
+
+    /// Runs a command whose only input is the number of an object.
+    pub(super) fn destroy(&mut self, opcode: Opcode, field: Field, number: u32) -> Result<()> {
+        self.run(&message::<CMD_INLINE_BYTES>(opcode, &[(field, number.into())])).map(drop)
+    }
+
+    pub(super) fn health(&mut self, watch: bool) -> Result<Health> {
+        let health = if watch { self.segment.watch_health()? } else { self.segment.health()? };
+        if health != Health::Good {
+            self.condition = Condition::Dead;
+        }
+        Ok(health)
+    }
+}
+
+/// The slots that an event reports as completed.
+#[inline]
+fn announced_slots(event: &Event) -> u32 {
+    const SLOTS: Field = eqe::EVENT_DATA.at(cmd_inter_comp_event::COMMAND_COMPLETION_VECTOR);
+    if event_type(event) == EventType::CMD { SLOTS.get(event) as u32 } else { 0 }
+}

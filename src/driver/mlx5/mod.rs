@@ -1,0 +1,213 @@
+//! Connect-IB, and ConnectX-4 and later: physical and virtual functions alike.
+//!
+//! One thread does everything. Whoever waits for a command also consumes events, answers page
+//! requests and watches the card's health; see [`firmware`].
+
+mod bring_up;
+mod capabilities;
+mod events;
+mod firmware;
+mod init_segment;
+mod keys;
+mod mailbox;
+mod page_pool;
+mod pages;
+mod probe;
+mod queue;
+mod raw;
+mod registers;
+mod teardown;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use hw_defs::adapters::Product;
+use hw_defs::mlx5::cmd_hca_cap;
+
+pub(super) use bring_up::STEPS;
+
+use self::capabilities::Capabilities;
+use self::events::Uar;
+use self::firmware::Firmware;
+use self::init_segment::InitSegment;
+use self::keys::Keys;
+use self::probe::Prober;
+use self::teardown::Resource;
+use super::{
+    Acknowledged, Adapter, Completion, DriverError, Facts, KeyDone, KeyPlan, KeyShape, KeyWork,
+    Probe, RawCommand, RawReply, Result, Settings,
+};
+use crate::bus::Device;
+use crate::observation::{Command, Health, Limit, Progress, Route};
+
+/// Linux's deadlines, from `lib/tout.c`. Firmware may ask for others in place of the last three.
+const PRE_INIT_TIMEOUT: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(2);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
+const PAGE_RETURN_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Mlx5 {
+    product: &'static Product,
+    device: Rc<Device>,
+    settings: Settings,
+    firmware: Part<Firmware>,
+    capabilities: Part<Capabilities>,
+    uar: Part<Uar>,
+    protection_domain: Part<u32>,
+    keys: Part<Keys>,
+    prober: Prober,
+    /// What teardown has to undo, last first.
+    resources: Vec<Resource>,
+    page_return_timeout: Duration,
+    running_firmware: Option<String>,
+    pending_firmware: Option<String>,
+    psid: Option<String>,
+}
+
+/// A part of the driver that exists once its step has run.
+struct Part<T> {
+    step: &'static str,
+    value: Option<T>,
+}
+
+impl<T> Part<T> {
+    const fn after(step: &'static str) -> Self {
+        Self { step, value: None }
+    }
+
+    #[inline]
+    fn get(&mut self) -> Result<&mut T> {
+        let step = self.step;
+        self.value
+            .as_mut()
+            .ok_or_else(|| DriverError::Unsupported(format!("this needs the step {step} first")))
+    }
+}
+
+impl Mlx5 {
+    pub(super) fn new(product: &'static Product, device: Rc<Device>, settings: Settings) -> Self {
+        Self {
+            product,
+            device,
+            settings,
+            firmware: Part::after(bring_up::COMMAND_QUEUE),
+            capabilities: Part::after(bring_up::SET_HCA_CAP),
+            uar: Part::after(bring_up::ALLOC_UAR),
+            protection_domain: Part::after(bring_up::ALLOC_PD),
+            keys: Part::after("that shapes the keys"),
+            prober: Prober::default(),
+            resources: Vec::new(),
+            page_return_timeout: PAGE_RETURN_TIMEOUT,
+            running_firmware: None,
+            pending_firmware: None,
+            psid: None,
+        }
+    }
+}
+
+impl Adapter for Mlx5 {
+    fn bring_up(&mut self, step: &'static str) -> Result<String> {
+        self.run_step(step)
+    }
+
+    fn tear_down(&mut self) -> Option<(&'static str, Result<String>)> {
+        self.undo_next()
+    }
+
+    fn query_details(&mut self) -> Result<()> {
+        if self.capabilities.get()?.has(cmd_hca_cap::MCAM_REG) {
+            self.pending_firmware = match registers::pending_firmware(self.firmware.get()?) {
+                // A function that is not trusted with the flash may be refused, which Linux allows.
+                Err(DriverError::Failed(failure)) if failure.delivery_status == 0 => None,
+                outcome => outcome?,
+            };
+        }
+        Ok(())
+    }
+
+    fn facts(&self) -> Facts {
+        Facts {
+            firmware: self.running_firmware.clone(),
+            pending_firmware: self.pending_firmware.clone(),
+            psid: self.psid.clone(),
+            capabilities: self
+                .capabilities
+                .value
+                .as_ref()
+                .map(Capabilities::list)
+                .unwrap_or_default(),
+            pages: self.firmware.value.as_ref().map(|firmware| firmware.pages.ledger),
+            ..Facts::default()
+        }
+    }
+
+    fn health(&mut self, watch: bool) -> Result<Health> {
+        match &mut self.firmware.value {
+            Some(firmware) => firmware.health(watch),
+            // Linux does not expect the counter to move before the command queue is up.
+            None => InitSegment::map(&self.device)?.health(),
+        }
+    }
+
+    fn polled_retry(&mut self) -> Result<bool> {
+        probe::polled_retry(self.firmware.get()?)
+    }
+
+    fn command_limit(&self) -> Limit {
+        self.firmware.value.as_ref().map_or(self.settings.limit(COMMAND_TIMEOUT), Firmware::limit)
+    }
+
+    fn route_events(&mut self, route: Route) -> Result<u32> {
+        self.prober.route(self.firmware.get()?, self.uar.get()?, route)
+    }
+
+    fn unroute_events(&mut self) -> Result<()> {
+        self.firmware.value.as_mut().map_or(Ok(()), |firmware| self.prober.unroute(firmware))
+    }
+
+    fn post_probe(&mut self, probe: Probe) -> Result<Command> {
+        self.prober.post(self.firmware.get()?, probe)
+    }
+
+    fn probe_progress(&mut self) -> Result<Progress> {
+        self.prober.progress(self.firmware.get()?)
+    }
+
+    fn acknowledge(&mut self) -> Result<Acknowledged> {
+        self.prober.acknowledge(self.firmware.get()?)
+    }
+
+    fn abandon_probe(&mut self) {
+        if let Some(firmware) = &mut self.firmware.value {
+            self.prober.abandon(firmware);
+        }
+    }
+
+    fn set_completion(&mut self, completion: Completion) -> Result<()> {
+        self.firmware.get()?.set_completion(completion)
+    }
+
+    fn prepare_keys(&mut self, shape: KeyShape) -> Result<KeyPlan> {
+        let (firmware, capabilities) = (self.firmware.get()?, self.capabilities.get()?);
+        let (keys, plan) =
+            Keys::prepare(firmware, capabilities, *self.protection_domain.get()?, shape)?;
+        self.keys.value = Some(keys);
+        Ok(plan)
+    }
+
+    fn submit_key(&mut self, work: KeyWork) -> Result<()> {
+        self.keys.get()?.submit(self.firmware.get()?, work)
+    }
+
+    fn reap_keys(&mut self, done: &mut Vec<KeyDone>) -> Result<()> {
+        self.keys.get()?.reap(self.firmware.get()?, done)
+    }
+
+    fn verify_key(&mut self, key: u32) -> Result<String> {
+        self.keys.get()?.verify(self.firmware.get()?, key)
+    }
+
+    fn raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply> {
+        self.run_raw(command, output)
+    }
+}

@@ -1,0 +1,275 @@
+//! Firmware's requests for pages, answered one at a time while other commands wait.
+
+use std::collections::VecDeque;
+
+use hw_defs::Field;
+use hw_defs::mlx5::{
+    self as defs, MAILBOX_DATA_BYTES, Opcode, eqe, eqe_page_req, manage_pages_in, manage_pages_out,
+};
+
+use super::events::Event;
+use super::page_pool::PagePool;
+use super::queue::{CommandQueue, PAGE_SLOT_MAILBOXES, command, message};
+use crate::bus::{BusError, Device};
+use crate::driver::{DriverError, KeyRefusal, PageLedger, Result};
+use crate::observation::CommandFailure;
+
+const ADDRESS_BYTES: usize = size_of::<u64>();
+/// As many as fit the mailboxes that the page slot always has.
+const MOST_PAGES_PER_RETURN: u64 =
+    (PAGE_SLOT_MAILBOXES * MAILBOX_DATA_BYTES / ADDRESS_BYTES) as u64;
+/// Firmware has one request open per function. More than this many is a flood, and is dropped.
+const MOST_OPEN_REQUESTS: usize = 1024;
+
+/// The function that pages are for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Function {
+    pub(super) id: u16,
+    pub(super) is_embedded_cpu: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Request {
+    function: Function,
+    /// Negative if firmware has pages to return.
+    pages: i64,
+}
+
+/// The MANAGE_PAGES command in flight.
+enum Answer {
+    Give(Vec<u64>),
+    CannotGive,
+    /// `asked` pages now, and the `rest` if those all come.
+    Take {
+        asked: u64,
+        rest: u64,
+    },
+}
+
+/// Why firmware has less memory than it last asked for.
+#[derive(Clone, Debug)]
+enum Shortage {
+    Budget,
+    Host(String),
+    /// It refused the pages. Linux takes that to mean that it needs them no longer.
+    Refused(CommandFailure),
+}
+
+#[derive(Default)]
+pub(super) struct Pages {
+    pub(super) function: Function,
+    pub(super) ledger: PageLedger,
+    pool: PagePool,
+    requests: VecDeque<Request>,
+    answer: Option<Answer>,
+    shortage: Option<Shortage>,
+}
+
+impl Pages {
+    pub(super) fn held(&self) -> u64 {
+        self.ledger.given.saturating_sub(self.ledger.returned)
+    }
+
+    #[inline]
+    pub(super) fn is_answering(&self) -> bool {
+        self.answer.is_some()
+    }
+
+    #[inline]
+    pub(super) fn has_requests(&self) -> bool {
+        !self.requests.is_empty()
+    }
+
+    pub(super) fn note_request(&mut self, event: &Event) {
+        let field = |field: Field| eqe::EVENT_DATA.at(field).get(event);
+        let function = Function {
+            id: field(eqe_page_req::FUNC_ID) as u16,
+            is_embedded_cpu: field(defs::PAGE_REQUEST_EMBEDDED_CPU) != 0,
+        };
+        let pages = (field(eqe_page_req::NUM_PAGES) as u32).cast_signed().into();
+        log::debug!("firmware asks for {pages} pages for function {}", function.id);
+        if self.requests.len() < MOST_OPEN_REQUESTS {
+            self.requests.push_back(Request { function, pages });
+        }
+    }
+
+    pub(super) fn drop_requests(&mut self) {
+        self.requests.clear();
+    }
+
+    /// Posts the answer to the oldest request, if it needs one. The page slot is free.
+    pub(super) fn answer_request(
+        &mut self,
+        device: &Device,
+        queue: &mut CommandQueue,
+    ) -> Result<()> {
+        let Some(Request { function, pages }) = self.requests.pop_front() else { return Ok(()) };
+        let count = pages.unsigned_abs();
+        match (pages.signum(), function == self.function) {
+            (1, true) => match self.post_give(device, queue, "firmware pages", count, true) {
+                Err(DriverError::Bus(BusError::OverBudget { .. })) => {
+                    self.deny(queue, count, Shortage::Budget)
+                }
+                Err(DriverError::Bus(BusError::MemoryRefused { source, .. })) => {
+                    self.deny(queue, count, Shortage::Host(source.to_string()))
+                }
+                outcome => outcome,
+            },
+            // This driver enables no other function, and would not know when to ask its pages back.
+            (1, false) => self.post_cannot_give(queue, function),
+            (-1, true) if self.held() > 0 => self.post_take(queue, count),
+            _ => Ok(()),
+        }
+    }
+
+    fn deny(&mut self, queue: &mut CommandQueue, count: u64, shortage: Shortage) -> Result<()> {
+        log::debug!("cannot give {count} pages: {shortage:?}");
+        self.ledger.denied = self.ledger.denied.saturating_add(count);
+        self.shortage = Some(shortage);
+        self.post_cannot_give(queue, self.function)
+    }
+
+    fn post_cannot_give(&mut self, queue: &mut CommandQueue, function: Function) -> Result<()> {
+        let input = manage_pages(defs::MANAGE_PAGES_CANNOT_GIVE, function, 0);
+        queue.post(queue.page_slot(), &input, manage_pages_out::BYTES)?;
+        self.answer = Some(Answer::CannotGive);
+        Ok(())
+    }
+
+    /// Posts all `count` pages in one command, as Linux does, or none.
+    pub(super) fn post_give(
+        &mut self,
+        device: &Device,
+        queue: &mut CommandQueue,
+        purpose: &'static str,
+        count: u64,
+        ahead: bool,
+    ) -> Result<()> {
+        self.ledger.asked = self.ledger.asked.saturating_add(count);
+        let pages = self.pool.take(device, purpose, count, ahead)?;
+        let mut input = manage_pages(defs::MANAGE_PAGES_GIVE, self.function, count).to_vec();
+        input.extend(pages.iter().flat_map(|page| page.to_be_bytes()));
+        if let Err(error) = queue.post(queue.page_slot(), &input, manage_pages_out::BYTES) {
+            self.keep(pages);
+            return Err(error);
+        }
+        self.answer = Some(Answer::Give(pages));
+        Ok(())
+    }
+
+    /// Posts a call for up to `count` of the pages that firmware holds.
+    pub(super) fn post_take(&mut self, queue: &mut CommandQueue, count: u64) -> Result<()> {
+        let count = count.min(self.held());
+        let asked = count.min(MOST_PAGES_PER_RETURN);
+        let input = manage_pages(defs::MANAGE_PAGES_TAKE, self.function, asked);
+        queue.post(queue.page_slot(), &input, return_bytes(asked))?;
+        self.answer = Some(Answer::Take { asked, rest: count - asked });
+        Ok(())
+    }
+
+    /// Books the completed answer, and gives firmware's refusal of it, if any.
+    pub(super) fn finish_answer(
+        &mut self,
+        queue: &mut CommandQueue,
+    ) -> Result<Option<CommandFailure>> {
+        let answer = self.answer.take();
+        let reply = queue.finish(queue.page_slot())?;
+        match (answer, reply.failure) {
+            (Some(Answer::Give(pages)), None) => {
+                pages.iter().for_each(|page| log::trace!("page {page:#x} given"));
+                self.ledger.given += pages.len() as u64;
+                self.shortage = None;
+                log::debug!("gave {} pages; firmware holds {}", pages.len(), self.held());
+            }
+            (Some(Answer::Give(pages)), Some(failure)) => {
+                self.keep(pages);
+                self.shortage = Some(Shortage::Refused(failure));
+            }
+            (Some(Answer::Take { asked, rest }), None) => {
+                let mut output = vec![0; return_bytes(asked)];
+                queue.read_output(queue.page_slot(), &reply, &mut output)?;
+                if self.book_returned(&output)? == asked && rest > 0 {
+                    self.requests.push_front(Request {
+                        function: self.function,
+                        pages: -rest.cast_signed(),
+                    });
+                }
+            }
+            _ => {}
+        }
+        Ok(reply.failure)
+    }
+
+    /// Forgets the answer in flight. Pages that it offered stay out of the pool for good.
+    pub(super) fn abandon_answer(&mut self, queue: &mut CommandQueue) {
+        self.answer = None;
+        queue.abandon(1 << queue.page_slot());
+    }
+
+    /// Takes in the pages that an output of MANAGE_PAGES lists, and counts them.
+    pub(super) fn book_returned(&mut self, output: &[u8]) -> Result<u64> {
+        let bad_reply =
+            |what| DriverError::BadReply { command: Some(command(Opcode::MANAGE_PAGES)), what };
+        let count = manage_pages_out::OUTPUT_NUM_ENTRIES.get(output);
+        let room = output.len().saturating_sub(manage_pages_out::BYTES) / ADDRESS_BYTES;
+        if count > room as u64 {
+            return Err(bad_reply(format!("it returned {count} pages when asked for {room}")));
+        }
+        for index in 0..count as usize {
+            let page = manage_pages_out::PAS.nth(index).get(output);
+            if !self.pool.put_back(page) {
+                return Err(bad_reply(format!(
+                    "it returned {page:#x}, which is no page that it held"
+                )));
+            }
+            log::trace!("page {page:#x} returned");
+            self.ledger.returned += 1;
+        }
+        log::debug!("got {count} pages back; firmware holds {}", self.held());
+        Ok(count)
+    }
+
+    /// Puts back pages that firmware never took.
+    fn keep(&mut self, pages: Vec<u64>) {
+        for page in pages {
+            // A refusal only means that firmware has already "returned" it.
+            let _ = self.pool.put_back(page);
+        }
+    }
+
+    /// Firmware's refusal of the pages that it last asked for: the cause, if a command then fails.
+    pub(super) fn refused_gift(&self) -> Option<CommandFailure> {
+        match self.shortage {
+            Some(Shortage::Refused(failure)) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// Whose limit a refused key met.
+    pub(super) fn blame(&self, failure: CommandFailure) -> Result<KeyRefusal> {
+        match &self.shortage {
+            None => Ok(KeyRefusal::Firmware(failure)),
+            Some(Shortage::Budget) => Ok(KeyRefusal::Budget(Some(failure))),
+            Some(Shortage::Host(reason)) => {
+                Ok(KeyRefusal::HostMemory(reason.clone(), Some(failure)))
+            }
+            Some(Shortage::Refused(cause)) => Err(DriverError::Failed(*cause)),
+        }
+    }
+}
+
+fn return_bytes(pages: u64) -> usize {
+    manage_pages_out::BYTES + pages as usize * ADDRESS_BYTES
+}
+
+fn manage_pages(modifier: u64, function: Function, count: u64) -> [u8; manage_pages_in::BYTES] {
+    message(
+        Opcode::MANAGE_PAGES,
+        &[
+            (manage_pages_in::OP_MOD, modifier),
+            (manage_pages_in::FUNCTION_ID, function.id.into()),
+            (manage_pages_in::EMBEDDED_CPU_FUNCTION, function.is_embedded_cpu.into()),
+            (manage_pages_in::INPUT_NUM_ENTRIES, count),
+        ],
+    )
+}
