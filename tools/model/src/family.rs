@@ -13,7 +13,7 @@ pub(crate) fn power_on(card: &Card) -> Result<Box<dyn Firmware>, String> {
 
         Family::Mlx4 => Err(missing()),
 
-        Family::Mlx5 => Err(missing()),
+        Family::Mlx5 => crate::mlx5::power_on(card, card.mlx5.as_ref().ok_or_else(missing)?),
     }
 }
 

@@ -15,6 +15,7 @@ mod garble;
 mod hardware;
 mod interrupts;
 mod memory;
+mod mlx5;
 mod model;
 mod number;
 mod scheduler;

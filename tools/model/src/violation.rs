@@ -26,6 +26,8 @@ pub enum ViolationKind {
     UnarmedEq,
     /// An event queue had no free entry.
     EqOverrun,
+    /// A completion queue had no free entry.
+    CqOverrun,
     /// Context memory was not zero when it was given.
     IcmUnzeroed,
     /// A chunk or a table of context memory lacks its alignment.
@@ -48,6 +50,7 @@ impl ViolationKind {
             Self::BadPage => "bad-page",
             Self::UnarmedEq => "unarmed-eq",
             Self::EqOverrun => "eq-overrun",
+            Self::CqOverrun => "cq-overrun",
             Self::IcmUnzeroed => "icm-unzeroed",
             Self::IcmMisaligned => "icm-misaligned",
             Self::IcmUnmapped => "icm-unmapped",

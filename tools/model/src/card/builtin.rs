@@ -3,6 +3,9 @@
 /// Each card's name and file.
 pub(crate) const FILES: &[(&str, &str)] = &[
     // mlx5
-
+    ("cx4lx", include_str!("../../cards/cx4lx.toml")),
+    ("cx4", include_str!("../../cards/cx4.toml")),
+    ("cx6dx", include_str!("../../cards/cx6dx.toml")),
+    ("cx6dx-vf", include_str!("../../cards/cx6dx-vf.toml")),
     // mthca and mlx4
 ];

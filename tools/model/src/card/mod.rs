@@ -12,6 +12,7 @@ use std::fmt;
 use hw_defs::adapters::Family;
 use serde::{Deserialize, Serialize};
 
+pub use crate::mlx5::Section as Mlx5;
 pub use file::CardError;
 pub use pci::{Capabilities, Link, Msix, Pci};
 
@@ -42,6 +43,9 @@ pub struct Card {
     /// How long commands take.
     #[serde(default)]
     pub timing: Timing,
+    /// The firmware of an mlx5 card.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mlx5: Option<Mlx5>,
 }
 
 /// How long commands take.

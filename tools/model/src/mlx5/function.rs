@@ -1,0 +1,119 @@
+//! All that firmware knows of one PCI function.
+
+use std::ops::Range;
+
+use hw_defs::Field;
+use hw_defs::mlx5::{EventType, HealthSyndrome, cmd_hca_cap, eqe_page_req};
+
+use super::capabilities::Capabilities;
+use super::completions::CompletionQueue;
+use super::events::{EventQueues, Overrun};
+use super::health::Health;
+use super::key_table::KeyTable;
+use super::objects::{Domain, Uar};
+use super::pages::Pages;
+use super::queue_pairs::QueuePair;
+use super::section::Profile;
+use super::table::Table;
+use crate::hardware::Hardware;
+
+/// How far a driver has brought the function.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Disabled,
+    /// After ENABLE_HCA, and again after TEARDOWN_HCA.
+    Enabled,
+    /// After INIT_HCA.
+    Running,
+}
+
+pub(super) struct Function {
+    pub profile: Profile,
+    pub phase: Phase,
+    pub health: Health,
+    /// Whether a fault has struck a command. From then on the driver cannot know the card's state,
+    /// so a command out of order is still refused, but is not held against it.
+    pub was_misled: bool,
+    pub issi: u64,
+    pub capabilities: Capabilities,
+    pub roce_is_on: bool,
+    pub pages: Pages,
+    pub uars: Table<Uar>,
+    pub domains: Table<Domain>,
+    pub events: EventQueues,
+    pub keys: KeyTable,
+    pub completion_queues: Table<CompletionQueue>,
+    pub queue_pairs: Table<QueuePair>,
+    /// Queue pairs whose doorbell has been rung since they last ran.
+    pub rung_queue_pairs: Vec<u64>,
+    /// The first word of a CQ doorbell, kept until the second names the queue.
+    pub cq_arm_request: u32,
+    /// UMR work requests so far, for `umr-error`.
+    pub umr_count: u64,
+}
+
+impl Function {
+    pub fn new(profile: Profile) -> Self {
+        let capabilities = profile.capabilities.clone();
+        Self {
+            phase: Phase::Disabled,
+            health: Health::new(),
+            was_misled: false,
+            issi: 0,
+            roce_is_on: false,
+            pages: Pages::new(capabilities.has(cmd_hca_cap::PAGE_REQUEST_DISABLE)),
+            uars: Table::default(),
+            domains: Table::default(),
+            events: EventQueues::default(),
+            keys: KeyTable::new(),
+            completion_queues: Table::default(),
+            queue_pairs: Table::default(),
+            rung_queue_pairs: Vec::new(),
+            cq_arm_request: 0,
+            umr_count: 0,
+            capabilities,
+            profile,
+        }
+    }
+
+    /// Writes an event to the queue that has asked for its kind, if one has.
+    pub fn post_event(&mut self, hw: &mut Hardware, kind: EventType, data: &[(Field, u64)]) {
+        if let Some(number) = self.events.listener(kind) {
+            self.post_event_to(hw, number, kind, data);
+        }
+    }
+
+    pub fn post_event_to(
+        &mut self,
+        hw: &mut Hardware,
+        number: u64,
+        kind: EventType,
+        data: &[(Field, u64)],
+    ) {
+        if let Err(Overrun) = self.events.post(hw, number, kind, data) {
+            self.health.report(&self.profile, HealthSyndrome::ASYNCHRONOUS_EQ_BUF_OVERRUN);
+        }
+    }
+
+    /// Asks for the pages that commands wait for, or offers those that firmware can spare.
+    pub fn request_pages(&mut self, hw: &mut Hardware) {
+        if self.events.listener(EventType::PAGE_REQUEST).is_some()
+            && let Some(count) = self.pages.next_request(hw.faults.page_hoard)
+        {
+            let data = [(eqe_page_req::NUM_PAGES, count.cast_unsigned())];
+            self.post_event(hw, EventType::PAGE_REQUEST, &data);
+        }
+    }
+
+    pub fn owner_of(&self, iovas: &Range<u64>) -> Option<&'static str> {
+        if self.pages.owns(iovas) {
+            Some("a firmware page")
+        } else if self.events.owns(iovas) {
+            Some("an event queue")
+        } else if self.completion_queues.values().any(|queue| queue.owns(iovas)) {
+            Some("a completion queue")
+        } else {
+            self.queue_pairs.values().any(|pair| pair.owns(iovas)).then_some("a queue pair")
+        }
+    }
+}

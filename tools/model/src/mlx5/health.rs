@@ -1,0 +1,62 @@
+//! The health counter and the health buffer.
+
+use std::time::Duration;
+
+use hw_defs::Field;
+use hw_defs::mlx5::{HealthSyndrome, health_buffer, health_flags};
+
+use super::section::{Profile, packed};
+use crate::hardware::Hardware;
+
+const COUNTER_BITS: u32 = 24;
+/// Severity "error", on the scale of syslog.
+const SEVERITY_ERROR: u64 = 3;
+/// What a real ConnectX-6 Dx left in its buffer beside "firmware internal error".
+const ASSERTION: [(Field, u64); 5] = [
+    (health_buffer::ASSERT_VAR.at(Field::new(0, 32)), 0x0521_945b),
+    (health_buffer::ASSERT_EXIT_PTR, 0x2149_2f38),
+    (health_buffer::ASSERT_CALLRA, 0x2102_d5f0),
+    (health_buffer::IRISC_INDEX, 3),
+    (health_buffer::EXT_SYND, 0x8f7a),
+];
+
+pub(super) struct Health {
+    pub buffer: [u8; health_buffer::BYTES],
+    halted_at: Option<Duration>,
+}
+
+impl Health {
+    pub fn new() -> Self {
+        Self { buffer: [0; health_buffer::BYTES], halted_at: None }
+    }
+
+    /// Whether firmware has stopped running, and so answers no doorbell.
+    pub fn is_halted(&self, hw: &Hardware) -> bool {
+        self.halted_at.is_some() || hw.faults.fw_stall
+    }
+
+    /// Counts tenths of a millisecond for as long as firmware runs.
+    pub fn counter(&self, hw: &Hardware) -> u32 {
+        let running = if hw.faults.fw_stall { Duration::ZERO } else { hw.now() };
+        let ticks = self.halted_at.unwrap_or(running).as_micros() / 100 + 1;
+        (ticks % (1 << COUNTER_BITS)) as u32
+    }
+
+    /// Fills the buffer; firmware goes on.
+    pub fn report(&mut self, profile: &Profile, syndrome: HealthSyndrome) {
+        health_buffer::FW_VER.set(&mut self.buffer, packed(profile.firmware).into());
+        health_buffer::HW_ID.set(&mut self.buffer, profile.hardware_id.into());
+        health_buffer::SYND.set(&mut self.buffer, syndrome.0.into());
+        health_flags::VALID.set(&mut self.buffer, 1);
+        health_flags::SEVERITY.set(&mut self.buffer, SEVERITY_ERROR);
+    }
+
+    /// Stops firmware on a failed assertion.
+    pub fn crash(&mut self, hw: &Hardware, profile: &Profile) {
+        self.report(profile, HealthSyndrome::FW_INTERNAL_ERR);
+        for (field, value) in ASSERTION {
+            field.set(&mut self.buffer, value);
+        }
+        self.halted_at = Some(hw.now());
+    }
+}

@@ -1,0 +1,217 @@
+//! Where keys live: their contexts and translation lists, in the pages that the host has lent.
+
+use std::collections::HashMap;
+
+use hw_defs::Field;
+use hw_defs::mlx5::{OCTWORD_BYTES, PAGE_BYTES, Status, mkc, mtt};
+
+use super::pages::{PAGE, Pages};
+use super::refusal::{Outcome, Stop, refuse, violate};
+use super::slab::{SMALLEST_PIECE, Slab};
+use crate::ViolationKind;
+use crate::hardware::Hardware;
+
+/// Indexes below this are firmware's own.
+pub(super) const RESERVED_KEYS: u64 = 64;
+/// Lists up to a page long come in sizes that double from [`SMALLEST_PIECE`].
+const LIST_SIZES: usize = (PAGE / SMALLEST_PIECE).ilog2() as usize + 1;
+/// Firmware's notes, in the words of a context that are reserved: the piece that holds the list,
+/// and a checksum that shows whether the host has written to the page.
+const LIST_PIECE: Field = mkc::BSF_OCTWORD_SIZE.nth(1);
+const SEAL: Field = mkc::BSF_OCTWORD_SIZE.nth(2);
+
+const NO_KEY: Stop = refuse(Status::BAD_RES_ERR, "there is no such key");
+const OVERWRITTEN: Stop =
+    violate(ViolationKind::BadPage, Status::INT_ERR, "the host has written to a page that it lent");
+
+pub(super) type Context = [u8; mkc::BYTES];
+
+/// A copy of a key, as read from its page.
+pub(super) struct Key {
+    pub index: u64,
+    pub context: Context,
+    address: u64,
+}
+
+impl Key {
+    /// The context without firmware's notes.
+    pub fn public_context(&self) -> Context {
+        let mut context = self.context;
+        LIST_PIECE.set(&mut context, 0);
+        SEAL.set(&mut context, 0);
+        context
+    }
+
+    fn checksum(&self) -> u64 {
+        let mut context = self.context;
+        SEAL.set(&mut context, 0);
+        let mix = |sum: u64, word: &[u8; 8]| {
+            (sum.rotate_left(23) ^ u64::from_ne_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        context.as_chunks().0.iter().fold(self.index, mix) >> 32
+    }
+}
+
+/// The room that a context's translation list has.
+#[inline]
+pub(super) fn list_bytes(context: &Context) -> u64 {
+    (mkc::TRANSLATIONS_OCTWORD_SIZE.get(context) * OCTWORD_BYTES as u64)
+        .next_multiple_of(SMALLEST_PIECE)
+}
+
+/// How a list is stored.
+enum Storage {
+    Nothing,
+    /// In one piece, of the slab with this index.
+    Piece(usize),
+    WholePages(usize),
+}
+
+impl Storage {
+    #[inline]
+    fn of(context: &Context) -> Self {
+        match list_bytes(context) {
+            0 => Self::Nothing,
+            bytes @ ..=PAGE => {
+                Self::Piece((bytes / SMALLEST_PIECE).next_power_of_two().ilog2() as usize)
+            }
+            bytes => Self::WholePages(bytes.div_ceil(PAGE) as usize),
+        }
+    }
+}
+
+pub(super) struct KeyTable {
+    contexts: Slab,
+    short_lists: [Slab; LIST_SIZES],
+    /// The pages of each longer list, by the index of its key.
+    long_lists: HashMap<u64, Vec<u64>>,
+    /// Indexes that are not free: keys in use, and keys leaked.
+    pub taken: u64,
+    pub destroyed: u64,
+}
+
+impl KeyTable {
+    pub fn new() -> Self {
+        Self {
+            contexts: Slab::new(mkc::BYTES as u64),
+            short_lists: std::array::from_fn(|size| Slab::new(SMALLEST_PIECE << size)),
+            long_lists: HashMap::new(),
+            taken: 0,
+            destroyed: 0,
+        }
+    }
+
+    /// Stores a new key. Its list is for the caller to fill.
+    pub fn create(
+        &mut self,
+        hw: &mut Hardware,
+        pages: &mut Pages,
+        context: Context,
+    ) -> Outcome<Key> {
+        let storage = Storage::of(&context);
+        let list_pages = match storage {
+            Storage::Nothing => 0,
+            Storage::Piece(size) => self.short_lists[size].pages_needed(),
+            Storage::WholePages(count) => count,
+        };
+        pages.reserve(self.contexts.pages_needed() + list_pages)?;
+        let (number, address) = self.contexts.allocate(pages)?;
+        let mut key = Key { index: RESERVED_KEYS + number, context, address };
+        self.taken += 1;
+        match storage {
+            Storage::Nothing => {}
+            Storage::Piece(size) => {
+                LIST_PIECE.set(&mut key.context, self.short_lists[size].allocate(pages)?.0);
+            }
+            Storage::WholePages(count) => {
+                let list = (0..count).map(|_| pages.take()).collect::<Outcome<_>>()?;
+                self.long_lists.insert(key.index, list);
+            }
+        }
+        self.store(hw, pages, &mut key)?;
+        Ok(key)
+    }
+
+    pub fn load(&self, hw: &mut Hardware, pages: &Pages, index: u64) -> Outcome<Key> {
+        let number = index.checked_sub(RESERVED_KEYS).ok_or(NO_KEY)?;
+        let address = self.contexts.address(number).ok_or(NO_KEY)?;
+        let mut key = Key { index, context: [0; mkc::BYTES], address };
+        pages.read(hw, address, &mut key.context)?;
+        if SEAL.get(&key.context) != key.checksum() {
+            return Err(OVERWRITTEN);
+        }
+        Ok(key)
+    }
+
+    pub fn store(&self, hw: &mut Hardware, pages: &mut Pages, key: &mut Key) -> Outcome {
+        let checksum = key.checksum();
+        SEAL.set(&mut key.context, checksum);
+        Ok(pages.write(hw, key.address, &key.context)?)
+    }
+
+    pub fn destroy(&mut self, pages: &mut Pages, key: &Key) {
+        match Storage::of(&key.context) {
+            Storage::Nothing => {}
+            Storage::Piece(size) => {
+                self.short_lists[size].free(LIST_PIECE.get(&key.context), pages)
+            }
+            Storage::WholePages(_) => {
+                let list = self.long_lists.remove(&key.index).unwrap_or_default();
+                list.into_iter().for_each(|page| pages.release(page));
+            }
+        }
+        self.contexts.free(key.index - RESERVED_KEYS, pages);
+        self.taken -= 1;
+    }
+
+    /// Ends a key's life, but keeps its index and its memory.
+    pub fn leak(&mut self, key: &Key) {
+        self.contexts.leak(key.index - RESERVED_KEYS);
+    }
+
+    /// The address of the byte at `offset` of a key's list.
+    fn list_address(&self, key: &Key, offset: u64) -> Outcome<u64> {
+        let page = match Storage::of(&key.context) {
+            _ if offset >= list_bytes(&key.context) => None,
+            Storage::Nothing => None,
+            Storage::Piece(size) => self.short_lists[size].address(LIST_PIECE.get(&key.context)),
+            Storage::WholePages(_) => {
+                let list = self.long_lists.get(&key.index);
+                list.and_then(|list| list.get((offset / PAGE) as usize).copied())
+            }
+        };
+        Ok(page.ok_or(OVERWRITTEN)? + offset % PAGE)
+    }
+
+    /// Writes `bytes` at `offset` of a key's list, which has room for them.
+    pub fn write_list(
+        &self,
+        hw: &mut Hardware,
+        pages: &mut Pages,
+        key: &Key,
+        mut offset: u64,
+        mut bytes: &[u8],
+    ) -> Outcome {
+        while !bytes.is_empty() {
+            let room = PAGE_BYTES - (offset % PAGE) as usize;
+            let (piece, rest) = bytes.split_at(room.min(bytes.len()));
+            pages.write(hw, self.list_address(key, offset)?, piece)?;
+            offset += piece.len() as u64;
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    /// Entry `index` of a key's list, which has that many.
+    pub fn list_entry(
+        &self,
+        hw: &mut Hardware,
+        pages: &Pages,
+        key: &Key,
+        index: u64,
+    ) -> Outcome<[u8; mtt::BYTES]> {
+        let mut entry = [0; mtt::BYTES];
+        pages.read(hw, self.list_address(key, index * mtt::BYTES as u64)?, &mut entry)?;
+        Ok(entry)
+    }
+}

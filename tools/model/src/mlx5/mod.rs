@@ -1,0 +1,145 @@
+//! The firmware of ConnectX-4 and later, written from what Linux's `mlx5_core` and `mlx5_ib` and
+//! rdma-core's VFIO provider ask of a card.
+
+mod access_reg;
+mod capabilities;
+mod command_queue;
+mod commands;
+mod completions;
+mod doorbells;
+mod events;
+mod function;
+mod health;
+mod init_segment;
+mod key_table;
+mod keys;
+mod lifecycle;
+mod objects;
+mod pages;
+mod queue_buffer;
+mod queue_pairs;
+mod rdma;
+mod refusal;
+mod section;
+mod slab;
+mod table;
+mod transport;
+mod umr;
+mod work;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use hw_defs::mlx5::{
+    NIC_INTERFACE_DISABLED, NIC_INTERFACE_FULL_DRIVER, NIC_INTERFACE_SW_RESET, init_seg,
+};
+
+use crate::firmware::Firmware;
+use crate::hardware::Hardware;
+use crate::{Card, ViolationKind};
+use command_queue::CommandQueue;
+use function::Function;
+use init_segment::InitSegment;
+use section::Profile;
+pub use section::Section;
+
+/// The firmware of `card`, as it is at power-on.
+pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, String> {
+    let profile = Profile::new(card, section)?;
+    Ok(Box::new(Mlx5 {
+        segment: InitSegment::new(Duration::ZERO),
+        queue: CommandQueue::new(&card.timing),
+        function: Function::new(profile),
+    }))
+}
+
+struct Mlx5 {
+    segment: InitSegment,
+    queue: CommandQueue,
+    function: Function,
+}
+
+impl Mlx5 {
+    /// Forgets every command, object and page.
+    fn restart(&mut self) {
+        self.queue.clear();
+        self.function = Function::new(self.function.profile.clone());
+    }
+
+    /// The word that ends the queue's address also says who drives the function.
+    fn write_queue_address(&mut self, hw: &mut Hardware, value: u32) {
+        match self.segment.write_queue_address(hw, value) {
+            NIC_INTERFACE_FULL_DRIVER => self.queue.clear(),
+            NIC_INTERFACE_DISABLED | NIC_INTERFACE_SW_RESET => self.restart(),
+            _ => hw.violation(
+                ViolationKind::RegisterAccess,
+                format_args!("the command queue's address ends in {value:#x}, not on a page"),
+            ),
+        }
+    }
+
+    fn ring_commands(&mut self, hw: &mut Hardware, slots: u32) {
+        if self.function.health.is_halted(hw) {
+            return;
+        }
+        match self.segment.ready_queue(hw) {
+            Ok(address) => self.queue.ring(hw, &mut self.function, address, slots),
+            Err(why) => hw.violation(
+                ViolationKind::CommandOrder,
+                format_args!("the command doorbell was rung {why}"),
+            ),
+        }
+    }
+}
+
+impl Firmware for Mlx5 {
+    fn read(&mut self, hw: &mut Hardware, _bar: u8, offset: u64) -> u32 {
+        self.segment.read(hw, &self.function, offset)
+    }
+
+    fn write(&mut self, hw: &mut Hardware, _bar: u8, offset: u64, value: u32) {
+        const ADDRESS_HIGH: u64 = init_seg::CMDQ_ADDR_H.dword_offset() as u64;
+        const ADDRESS_LOW: u64 = init_seg::CMDQ_ADDR_L_SZ.dword_offset() as u64;
+        const DOORBELL: u64 = init_seg::CMD_DBELL.dword_offset() as u64;
+        match offset {
+            DOORBELL => self.ring_commands(hw, value),
+            ADDRESS_HIGH => self.segment.address_high = value,
+            ADDRESS_LOW => self.write_queue_address(hw, value),
+            _ => self.function.write_doorbell(hw, offset, value),
+        }
+    }
+
+    fn run(&mut self, hw: &mut Hardware) -> Option<Duration> {
+        if self.function.health.is_halted(hw) {
+            return None;
+        }
+        self.function.run_send_queues(hw);
+        self.queue.run(hw, &mut self.function)
+    }
+
+    fn abort(&mut self) {
+        self.queue.clear();
+        self.function.rung_queue_pairs.clear();
+    }
+
+    fn reset(&mut self, hw: &mut Hardware) {
+        self.segment = InitSegment::new(hw.now());
+        self.restart();
+    }
+
+    fn owner_of(&self, iovas: Range<u64>) -> Option<&'static str> {
+        self.queue.owner_of(&iovas).or_else(|| self.function.owner_of(&iovas))
+    }
+}
+
+/// Whether `bytes` bytes at `start` reach into `range`.
+fn overlaps(range: &Range<u64>, start: u64, bytes: u64) -> bool {
+    start < range.end && range.start < start.saturating_add(bytes)
+}
+
+/// Copies as much of `bytes` as fits into a block of `buffer`.
+fn put(block: hw_defs::Field, buffer: &mut [u8], bytes: &[u8]) {
+    let target = block.bytes_mut(buffer);
+    let length = target.len().min(bytes.len());
+    target[..length].copy_from_slice(&bytes[..length]);
+}

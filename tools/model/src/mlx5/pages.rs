@@ -1,0 +1,212 @@
+//! The host memory that firmware has on loan.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::ops::Range;
+
+use hw_defs::mlx5::{PAGE_BYTES, Status, manage_pages_in, manage_pages_out};
+
+use super::refusal::{Outcome, Stop, refuse, trailing, violate};
+use crate::ViolationKind;
+use crate::hardware::{DmaLost, Hardware};
+
+pub(super) const PAGE: u64 = PAGE_BYTES as u64;
+/// Pages asked for, or offered back, at a time: 1 MiB, which holds 16,384 keys.
+const BATCH: usize = 256;
+/// The most pages that one command returns. Linux asks for 768, and so has to ask again.
+const LARGEST_RETURN: usize = 512;
+/// Init pages that are left for the first keys.
+const SPARE_INIT_PAGES: usize = 16;
+/// What the physical function lends to a function that asks for no pages itself: 64 MiB.
+const PARENT_PAGES: usize = 16384;
+
+/// How the host has met a request for pages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Answer {
+    Given,
+    Denied,
+}
+
+#[derive(Default)]
+pub(super) struct Pages {
+    lent: BTreeSet<u64>,
+    /// Pages that hold no object.
+    idle: Vec<u64>,
+    /// Pages that firmware needs for itself while it runs.
+    fixed: Vec<u64>,
+    /// The memory behind `idle`, if it comes from the physical function and not from the driver.
+    parent: Option<Vec<u8>>,
+    /// What the neediest waiting command lacks.
+    lacking: usize,
+    /// One request of each kind is open at a time; rdma-core has no room for more.
+    has_asked: bool,
+    has_offered: bool,
+    /// Set by the host's answer, for the commands that wait on it.
+    pub answer: Option<Answer>,
+    /// Where the boot pages end, for `dma-stray`.
+    pub end_of_first_gift: Option<u64>,
+}
+
+impl Pages {
+    pub fn new(from_parent: bool) -> Self {
+        Self { parent: from_parent.then(Vec::new), ..Self::default() }
+    }
+
+    /// How many pages the driver has lent.
+    pub fn count(&self) -> usize {
+        self.lent.len()
+    }
+
+    pub fn owns(&self, iovas: &Range<u64>) -> bool {
+        let first = iovas.start - iovas.start % PAGE;
+        self.lent.range(first..).next().is_some_and(|&page| page < iovas.end)
+    }
+
+    /// Takes all the pages of a MANAGE_PAGES, or none.
+    pub fn receive(&mut self, hw: &mut Hardware, input: &[u8]) -> Outcome {
+        let count = manage_pages_in::INPUT_NUM_ENTRIES.get(input);
+        let gift = addresses(trailing(input, manage_pages_in::BYTES, count * ADDRESS_BYTES)?);
+        let mut fresh = BTreeSet::new();
+        for page in gift {
+            let fault = if page == 0 || !page.is_multiple_of(PAGE) {
+                "a page's address is zero or not aligned"
+            } else if !hw.is_mapped(page, PAGE) {
+                "a page is not mapped"
+            } else if self.lent.contains(&page) || !fresh.insert(page) {
+                "a page is given twice"
+            } else {
+                continue;
+            };
+            return Err(violate(ViolationKind::BadPage, Status::BAD_PARAM_ERR, fault));
+        }
+        if self.lent.is_empty() {
+            self.end_of_first_gift = fresh.last().and_then(|page| page.checked_add(PAGE));
+        }
+        self.settle(if fresh.is_empty() { Answer::Denied } else { Answer::Given });
+        let pool = if self.parent.is_some() { &mut self.fixed } else { &mut self.idle };
+        pool.extend(fresh.iter().rev());
+        self.lent.extend(fresh);
+        Ok(())
+    }
+
+    pub fn deny(&mut self) {
+        self.settle(Answer::Denied);
+    }
+
+    fn settle(&mut self, answer: Answer) {
+        self.answer = Some(answer);
+        self.lacking = 0;
+        self.has_asked = false;
+    }
+
+    /// Returns idle pages, as many as a MANAGE_PAGES asks for or fewer.
+    pub fn give_back(&mut self, input: &[u8], output: &mut [u8], hoard: bool) -> Outcome {
+        let asked = manage_pages_in::INPUT_NUM_ENTRIES.get(input);
+        if (output.len() as u64) < manage_pages_out::BYTES as u64 + asked * ADDRESS_BYTES {
+            return Err(refuse(Status::BAD_OUTP_LEN_ERR, "the output has no room for the pages"));
+        }
+        self.has_offered = false;
+        let is_running_on_parent = self.parent.as_ref().is_some_and(|memory| !memory.is_empty());
+        let pool = match self.parent {
+            _ if hoard || is_running_on_parent => return Ok(()),
+            Some(_) => &mut self.fixed,
+            None => &mut self.idle,
+        };
+        let count = pool.len().min(asked as usize).min(LARGEST_RETURN);
+        for (index, page) in pool.drain(pool.len() - count..).enumerate() {
+            manage_pages_out::PAS.nth(index).set(output, page);
+            self.lent.remove(&page);
+        }
+        manage_pages_out::OUTPUT_NUM_ENTRIES.set(output, count as u64);
+        Ok(())
+    }
+
+    /// Sets aside what firmware needs to run.
+    pub fn start(&mut self, boot_pages: usize, init_pages: usize) {
+        if let Some(memory) = &mut self.parent {
+            *memory = vec![0; PARENT_PAGES * PAGE_BYTES];
+            self.idle = (0..PARENT_PAGES as u64).rev().map(|page| page * PAGE).collect();
+        } else {
+            let needed = boot_pages + init_pages.saturating_sub(SPARE_INIT_PAGES);
+            self.fixed = self.idle.drain(..needed.min(self.idle.len())).collect();
+        }
+    }
+
+    /// Frees every page, now that no object is left.
+    pub fn stop(&mut self) {
+        let all = self.lent.iter().copied().collect();
+        (self.idle, self.fixed) = match &mut self.parent {
+            Some(memory) => {
+                *memory = Vec::new();
+                (Vec::new(), all)
+            }
+            None => (all, Vec::new()),
+        };
+        self.has_offered = false;
+        self.deny();
+    }
+
+    /// Makes sure that [`Self::take`] can be called `count` times.
+    #[inline]
+    pub fn reserve(&self, count: usize) -> Outcome {
+        match count.saturating_sub(self.idle.len()) {
+            0 => Ok(()),
+            _ if self.parent.is_some() => {
+                Err(refuse(Status::NO_RES_ERR, "the physical function has no more pages"))
+            }
+            lacking => Err(Stop::NeedsPages(lacking)),
+        }
+    }
+
+    pub fn take(&mut self) -> Outcome<u64> {
+        self.idle.pop().ok_or(Stop::NeedsPages(1))
+    }
+
+    pub fn release(&mut self, page: u64) {
+        self.idle.push(page);
+    }
+
+    /// Notes that a command waits for `count` more pages.
+    pub fn want(&mut self, count: usize) {
+        self.lacking = self.lacking.max(count);
+    }
+
+    /// How many pages firmware asks for now.
+    pub fn wanted(&self) -> usize {
+        if self.lacking == 0 { 0 } else { self.lacking.max(BATCH) }
+    }
+
+    /// The count for the next page event, if one is due: negative for an offer.
+    pub fn next_request(&mut self, hoard: bool) -> Option<i64> {
+        if self.lacking > 0 {
+            return (!mem::replace(&mut self.has_asked, true)).then_some(self.wanted() as i64);
+        }
+        // A batch stays, so that a key created and destroyed in turn moves no pages.
+        let surplus = self.idle.len().saturating_sub(BATCH).min(LARGEST_RETURN);
+        let can_offer = surplus >= BATCH && self.parent.is_none() && !hoard;
+        (can_offer && !mem::replace(&mut self.has_offered, true)).then_some(-(surplus as i64))
+    }
+
+    /// Reads within a page that [`Self::take`] gave.
+    #[inline]
+    pub fn read(&self, hw: &mut Hardware, address: u64, bytes: &mut [u8]) -> Result<(), DmaLost> {
+        let Some(memory) = &self.parent else { return hw.dma_read(address, bytes) };
+        bytes.copy_from_slice(&memory[address as usize..][..bytes.len()]);
+        Ok(())
+    }
+
+    /// Writes within a page that [`Self::take`] gave.
+    #[inline]
+    pub fn write(&mut self, hw: &mut Hardware, address: u64, bytes: &[u8]) -> Result<(), DmaLost> {
+        let Some(memory) = &mut self.parent else { return hw.dma_write(address, bytes) };
+        memory[address as usize..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+}
+
+pub(super) const ADDRESS_BYTES: u64 = size_of::<u64>() as u64;
+
+/// The big-endian addresses in `list`.
+pub(super) fn addresses(list: &[u8]) -> impl Iterator<Item = u64> {
+    list.as_chunks().0.iter().map(|&address| u64::from_be_bytes(address))
+}

@@ -1,0 +1,65 @@
+//! The pages of a queue in host memory.
+
+use std::ops::Range;
+
+use hw_defs::Field;
+use hw_defs::mlx5::{PAGE_SHIFT, Status};
+
+use super::overlaps;
+use super::pages::{ADDRESS_BYTES, addresses};
+use super::refusal::{Outcome, parameter, trailing, violate};
+use crate::ViolationKind;
+
+/// A context gives the offset into the first page in 64ths of a page.
+const OFFSET_STEPS: u64 = 64;
+
+/// Where a command that creates a queue describes its buffer.
+pub(super) struct BufferFields {
+    pub log_page_size: Field,
+    pub page_offset: Field,
+    pub pages: Field,
+}
+
+pub(super) struct QueueBuffer {
+    pages: Vec<u64>,
+    page_bytes: u64,
+    /// The queue's bytes, counted from the start of the first page.
+    extent: Range<u64>,
+}
+
+impl QueueBuffer {
+    pub fn new(input: &[u8], fields: &BufferFields, bytes: u64) -> Outcome<Self> {
+        let page_bytes = 1 << (fields.log_page_size.get(input) + u64::from(PAGE_SHIFT));
+        let start = fields.page_offset.get(input) * (page_bytes / OFFSET_STEPS);
+        let list_bytes = (start + bytes).div_ceil(page_bytes) * ADDRESS_BYTES;
+        let list = trailing(input, fields.pages.range().start, list_bytes)?;
+        let pages: Vec<u64> = addresses(list).collect();
+        parameter(!pages.contains(&0), "a page of the queue has no address")?;
+        if !pages.iter().all(|page| page.is_multiple_of(page_bytes)) {
+            let reason = "a page of the queue is not aligned to its size";
+            return Err(violate(ViolationKind::BadPage, Status::BAD_PARAM_ERR, reason));
+        }
+        Ok(Self { pages, page_bytes, extent: start..start + bytes })
+    }
+
+    /// The bus address of a byte of the queue.
+    #[inline]
+    pub fn address(&self, offset: u64) -> u64 {
+        let offset = self.extent.start + offset;
+        self.pages[(offset / self.page_bytes) as usize] + offset % self.page_bytes
+    }
+
+    pub fn owns(&self, iovas: &Range<u64>) -> bool {
+        (0..).step_by(self.page_bytes as usize).zip(&self.pages).any(|(first, page): (u64, _)| {
+            let start = self.extent.start.saturating_sub(first);
+            let end = (self.extent.end - first).min(self.page_bytes);
+            overlaps(iovas, page + start, end - start)
+        })
+    }
+}
+
+/// How far a 24-bit consumer index is behind its producer.
+#[inline]
+pub(super) fn backlog(produced: u64, consumed: u64) -> u64 {
+    produced.wrapping_sub(consumed) % (1 << 24)
+}

@@ -1,0 +1,84 @@
+//! The `[mlx5]` section of a card file.
+
+use std::collections::BTreeMap;
+
+use hw_defs::mlx5::{VERSION_MAJOR, VERSION_MINOR, VERSION_SUBMINOR};
+use serde::{Deserialize, Serialize};
+
+use super::capabilities::Capabilities;
+use crate::Card;
+use crate::card::FirmwareVersion;
+
+/// The most pages that a card may want to start: 4 GiB.
+const MOST_STARTUP_PAGES: u64 = 1 << 20;
+/// The init segment and a first doorbell page.
+const SMALLEST_BAR: u64 = 128 << 10;
+
+/// Capabilities by group (`general`, `general_2`, `roce`) and by Linux's name for the field.
+pub(super) type CapabilityTables = BTreeMap<String, BTreeMap<String, u64>>;
+
+/// What sets one mlx5 card apart from another.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Section {
+    /// Pages that firmware wants before its capabilities can be set.
+    pub boot_pages: u32,
+    /// Pages that it wants beyond those for INIT_HCA.
+    pub init_pages: u32,
+    /// A firmware version that is in flash and runs after the next power cycle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_firmware: Option<FirmwareVersion>,
+    /// The chip's number in the health buffer.
+    #[serde(default)]
+    pub hardware_id: u32,
+    /// Current capabilities at power-on, by group and name. Those left out are zero.
+    pub capabilities: BTreeMap<String, BTreeMap<String, u64>>,
+    /// Maximum capabilities, where they differ from the current ones.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub maximum: BTreeMap<String, BTreeMap<String, u64>>,
+}
+
+/// A card file, checked and in the form that firmware uses.
+#[derive(Clone)]
+pub(super) struct Profile {
+    pub firmware: FirmwareVersion,
+    pub pending_firmware: Option<FirmwareVersion>,
+    pub psid: String,
+    pub hardware_id: u32,
+    pub bar_bytes: u64,
+    pub vectors: u64,
+    pub boot_pages: usize,
+    pub init_pages: usize,
+    pub capabilities: Capabilities,
+}
+
+impl Profile {
+    pub fn new(card: &Card, section: &Section) -> Result<Self, String> {
+        if u64::from(section.boot_pages) + u64::from(section.init_pages) > MOST_STARTUP_PAGES {
+            return Err(format!(
+                "boot_pages and init_pages must not add up to more than {MOST_STARTUP_PAGES}"
+            ));
+        }
+        if card.pci.bar0_bytes < SMALLEST_BAR {
+            return Err(format!("bar0_bytes of an mlx5 card must be at least {SMALLEST_BAR}"));
+        }
+        Ok(Self {
+            firmware: card.firmware,
+            pending_firmware: section.pending_firmware,
+            psid: card.psid.clone(),
+            hardware_id: section.hardware_id,
+            bar_bytes: card.pci.bar0_bytes,
+            vectors: card.pci.msix.vectors.into(),
+            boot_pages: section.boot_pages as usize,
+            init_pages: section.init_pages as usize,
+            capabilities: Capabilities::new(&section.capabilities, &section.maximum)?,
+        })
+    }
+}
+
+/// A version in one word, as the flash registers and the health buffer give it.
+pub(super) fn packed(FirmwareVersion { major, minor, sub }: FirmwareVersion) -> u32 {
+    VERSION_MAJOR.to_dword(major.into())
+        | VERSION_MINOR.to_dword(minor.into())
+        | VERSION_SUBMINOR.to_dword(sub.into())
+}

@@ -1,0 +1,124 @@
+//! How a command's bytes travel: the queue entry and its two chains of mailboxes.
+
+use hw_defs::mlx5::{
+    CMD_INLINE_BYTES, CMD_TYPE_PCI, DeliveryStatus, MAILBOX_ALIGN, MAILBOX_DATA_BYTES, cmd_in,
+    cmd_layout, cmd_prot_block, cmd_queue_entry,
+};
+
+use super::put;
+use crate::hardware::Hardware;
+
+/// The longest input or output: enough to list 32 GiB of pages.
+const LONGEST_MESSAGE: usize = 64 << 20;
+
+pub(super) type Entry = [u8; cmd_layout::BYTES];
+
+/// The command that firmware is working on. Its buffers are kept from one command to the next.
+#[derive(Default)]
+pub(super) struct Message {
+    pub input: Vec<u8>,
+    pub output: Vec<u8>,
+    input_chain: Vec<u64>,
+    output_chain: Vec<u64>,
+}
+
+impl Message {
+    /// Checks the entry and both chains, reads the input and clears the output.
+    pub fn fetch(&mut self, hw: &mut Hardware, entry: &Entry) -> Result<(), DeliveryStatus> {
+        if cmd_layout::TYPE.get(entry) != CMD_TYPE_PCI {
+            return Err(DeliveryStatus::CMD_DESCR_ERR);
+        }
+        if cmd_layout::RSVD0.is_set(entry) || cmd_layout::RSVD1.is_set(entry) {
+            return Err(DeliveryStatus::RES_FLD_NOT_CLR_ERR);
+        }
+        let token = cmd_layout::TOKEN.get(entry);
+        let input = Chain {
+            first: cmd_layout::IN_PTR.get(entry),
+            bytes: cmd_layout::INLEN.get(entry) as usize,
+            misaligned: DeliveryStatus::IN_PTR_ALIGN_ERR,
+            wrong_length: DeliveryStatus::IN_LENGTH_ERR,
+        };
+        let output = Chain {
+            first: cmd_layout::OUT_PTR.get(entry),
+            bytes: cmd_layout::OUTLEN.get(entry) as usize,
+            misaligned: DeliveryStatus::OUT_PTR_ALIGN_ERR,
+            wrong_length: DeliveryStatus::OUT_LENGTH_ERR,
+        };
+        input.walk(hw, token, &mut self.input_chain)?;
+        output.walk(hw, token, &mut self.output_chain)?;
+
+        self.output.clear();
+        self.output.resize(output.bytes, 0);
+        self.input.resize(input.bytes, 0);
+        let (inline, rest) = self.input.split_at_mut(input.bytes.min(CMD_INLINE_BYTES));
+        inline.copy_from_slice(&cmd_layout::IN.bytes(entry)[..inline.len()]);
+        for (data, &mailbox) in rest.chunks_mut(MAILBOX_DATA_BYTES).zip(&self.input_chain) {
+            hw.dma_read(mailbox, data).map_err(|_| DeliveryStatus::FW_ERR)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the output to its mailboxes, and its first bytes into `entry`.
+    pub fn store(&self, hw: &mut Hardware, entry: &mut Entry) -> Result<(), DeliveryStatus> {
+        put(cmd_layout::OUT, entry, &self.output);
+        let rest = self.output.get(CMD_INLINE_BYTES..).unwrap_or_default();
+        for (data, &mailbox) in rest.chunks(MAILBOX_DATA_BYTES).zip(&self.output_chain) {
+            hw.dma_write(mailbox, data).map_err(|_| DeliveryStatus::FW_ERR)?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives the slot at `address` back to the driver.
+pub(super) fn hand_back(hw: &mut Hardware, address: u64, entry: &mut Entry, how: DeliveryStatus) {
+    cmd_queue_entry::STATUS.set(entry, how.0.into());
+    cmd_queue_entry::OWNERSHIP.set(entry, 0);
+    let start = cmd_layout::OUT.range().start;
+    // An entry that is out of reach is a violation already, and there is no one else to tell.
+    let _ = hw.dma_publish(address + start as u64, &entry[start..]);
+}
+
+/// The mailboxes of one direction.
+struct Chain {
+    first: u64,
+    bytes: usize,
+    misaligned: DeliveryStatus,
+    wrong_length: DeliveryStatus,
+}
+
+impl Chain {
+    /// Lists the mailboxes that the length calls for. A chain may be longer, as Linux's often are.
+    fn walk(
+        &self,
+        hw: &mut Hardware,
+        token: u64,
+        list: &mut Vec<u64>,
+    ) -> Result<(), DeliveryStatus> {
+        list.clear();
+        if !(cmd_in::BYTES..=LONGEST_MESSAGE).contains(&self.bytes) {
+            return Err(self.wrong_length);
+        }
+        let mut address = self.first;
+        for number in 0..self.bytes.saturating_sub(CMD_INLINE_BYTES).div_ceil(MAILBOX_DATA_BYTES) {
+            if address == 0 {
+                return Err(self.wrong_length);
+            }
+            if !address.is_multiple_of(MAILBOX_ALIGN as u64) {
+                return Err(self.misaligned);
+            }
+            let mut mailbox = [0; cmd_prot_block::BYTES];
+            let trailer = cmd_prot_block::NEXT.range().start;
+            hw.dma_read(address + trailer as u64, &mut mailbox[trailer..])
+                .map_err(|_| DeliveryStatus::FW_ERR)?;
+            if cmd_prot_block::TOKEN.get(&mailbox) != token {
+                return Err(DeliveryStatus::TOK_ERR);
+            }
+            if cmd_prot_block::BLOCK_NUM.get(&mailbox) != number as u64 {
+                return Err(DeliveryStatus::BAD_BLK_NUM_ERR);
+            }
+            list.push(address);
+            address = cmd_prot_block::NEXT.get(&mailbox);
+        }
+        Ok(())
+    }
+}
