@@ -74,9 +74,7 @@ fn timeout(stall: &Stall, context: &Context<'_>) -> Finding {
         .map(|limit| format!(" within {}", units::duration(limit.used)))
         .unwrap_or_default();
     let mut finding = catalogue::CMD_TIMEOUT.finding(format!("{command} did not complete{within}"));
-    if let Some(purpose) = command.purpose() {
-        finding = finding.evidence(format!("{command} ({:#x}) {purpose}.", command.opcode));
-    }
+    finding = finding.evidence(command.described());
     let never_taken = stall.progress.taken == Some(false);
     finding = match stall.polled_retry {
         Some(true) => finding.suspect(format!(

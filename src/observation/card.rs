@@ -41,6 +41,15 @@ impl Command {
             Family::Mlx5 => mlx5::Opcode(self.opcode).meaning(),
         }
     }
+
+    /// A sentence with its name, its opcode and what it is for.
+    pub(crate) fn described(self) -> String {
+        match (self.purpose(), self.family) {
+            (Some(does), Family::Mlx5) => format!("{self} ({:#x}) {does}.", self.opcode),
+            (Some(task), _) => format!("{self} ({:#x}) is the command to {task}.", self.opcode),
+            (None, family) => format!("Opcode {:#x} is no known {family} command.", self.opcode),
+        }
+    }
 }
 
 impl fmt::Display for Command {

@@ -1,8 +1,10 @@
 //! Every finding code, defined once.
 
 mod card;
+mod log;
 
 pub(crate) use card::*;
+pub(crate) use log::*;
 
 use crate::finding::{Finding, Severity};
 
@@ -62,6 +64,7 @@ use catalogue;
 pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
     [
         CARD_ENTRIES, //
+        LOG_ENTRIES,
     ]
     .into_iter()
     .flatten()

@@ -1,0 +1,226 @@
+//! Rules for a command that firmware refused, or that never reached it.
+
+use hw_defs::adapters::Family;
+use hw_defs::{hcr, mlx5};
+
+use crate::diagnosis::{Context, Source, catalogue};
+use crate::finding::Finding;
+use crate::observation::{Command, CommandFailure};
+
+/// The vendor's table is not public. These are the syndromes on which something has been published.
+const KNOWN_SYNDROMES: [(mlx5::Opcode, u32, &str); 2] = [
+    (
+        mlx5::Opcode::CREATE_MKEY,
+        0x18af6,
+        "means more memory regions than the card allows (vendor support, in openucx/ucx issue 6264)",
+    ),
+    (
+        mlx5::Opcode::CREATE_MKEY,
+        0x59c8a4,
+        "has no public definition; it was seen when memory keys ran out (openucx/ucx issue 6264)",
+    ),
+];
+
+/// What a status says about where to look. The families number these alike, but not all.
+#[derive(Clone, Copy, PartialEq)]
+enum Complaint {
+    Internal,
+    Unsupported,
+    Input,
+    State,
+    Object,
+    Exhausted,
+    Flash,
+    CardMemory,
+    Icm,
+    Other,
+}
+
+pub(in crate::diagnosis) fn command_failed(
+    failure: &CommandFailure,
+    context: &Context<'_>,
+) -> Finding {
+    let command = failure.command;
+    if failure.delivery_status != 0 {
+        return undelivered(failure, context);
+    }
+    let complaint = complaint(command.family, failure.status);
+    // A live run knows how many keys it holds, and judges a limit by that.
+    if context.source == Source::Log && complaint == Complaint::Exhausted && creates_a_key(command)
+    {
+        return out_of_keys(failure, context);
+    }
+    let syndrome = failure.syndrome.map(|value| format!(", syndrome {value:#x}"));
+    let finding = catalogue::CMD_FAILED.finding(format!(
+        "Firmware refused {command}: {}{}",
+        status(command.family, failure.status),
+        syndrome.unwrap_or_default()
+    ));
+    let finding = with_suspects(with_numbers(finding, failure), complaint)
+        .evidence("Firmware read the command and answered it, so the card is alive.");
+    let device = context.argument();
+    match context.source {
+        Source::Live => finding
+            .next(format!("Record it for the vendor: `hcadiag check {device} --trace FILE`."))
+            .next("Power-cycle the card, or try another firmware version."),
+        Source::Log => finding.next(format!(
+            "`hcadiag check {device}` brings the card up without the kernel's driver: if that passes, look at the driver or at what it asked for."
+        )),
+    }
+}
+
+/// Such as "bad parameter (status 0x3)".
+fn status(family: Family, status: u8) -> String {
+    match status_names(family, status) {
+        Some((_, meaning)) => format!("{meaning} (status {status:#x})"),
+        None => format!("unknown status {status:#x}"),
+    }
+}
+
+fn status_names(family: Family, status: u8) -> Option<(&'static str, &'static str)> {
+    match family {
+        Family::Mlx5 => mlx5::Status(status).name().zip(mlx5::Status(status).meaning()),
+        Family::Mthca | Family::Mlx4 => {
+            hcr::Status(status).name().zip(hcr::Status(status).meaning())
+        }
+    }
+}
+
+fn with_numbers(finding: Finding, failure: &CommandFailure) -> Finding {
+    let CommandFailure { command, status, .. } = *failure;
+    let mut finding = finding.evidence(command.described());
+    if let Some(modifier) = failure.modifier {
+        finding = finding.evidence(format!("Its opcode modifier was {modifier:#x}."));
+    }
+    finding = finding.evidence(match status_names(command.family, status) {
+        Some((name, meaning)) => format!("Status {status:#x} is {name}: {meaning}."),
+        None => format!("Status {status:#x} is unknown: Linux has no name for it."),
+    });
+    let Some(syndrome) = failure.syndrome else { return finding };
+    let known = KNOWN_SYNDROMES
+        .iter()
+        .find(|&&(opcode, value, _)| (opcode.0, value) == (command.opcode, syndrome));
+    finding.evidence(match known {
+        Some((.., known)) => format!("Syndrome {syndrome:#x} {known}."),
+        None => format!(
+            "Syndrome {syndrome:#x} is unknown: it names the check that failed, in a table that only the vendor has."
+        ),
+    })
+}
+
+fn complaint(family: Family, status: u8) -> Complaint {
+    use hcr::Status as Old;
+    use mlx5::Status as New;
+    match family {
+        Family::Mlx5 => match New(status) {
+            New::INT_ERR => Complaint::Internal,
+            New::BAD_OP_ERR => Complaint::Unsupported,
+            New::BAD_PARAM_ERR | New::BAD_INP_LEN_ERR | New::BAD_OUTP_LEN_ERR => Complaint::Input,
+            New::BAD_SYS_STATE_ERR | New::NOT_READY => Complaint::State,
+            New::BAD_RES_ERR
+            | New::RES_BUSY
+            | New::BAD_RES_STATE_ERR
+            | New::IX_ERR
+            | New::BAD_QP_STATE_ERR => Complaint::Object,
+            New::LIM_ERR | New::NO_RES_ERR => Complaint::Exhausted,
+            _ => Complaint::Other,
+        },
+        Family::Mthca | Family::Mlx4 => match Old(status) {
+            Old::INTERNAL_ERR => Complaint::Internal,
+            Old::BAD_OP | Old::MULTI_FUNC_REQ => Complaint::Unsupported,
+            Old::BAD_PARAM | Old::BAD_SEG_PARAM | Old::BAD_SIZE => Complaint::Input,
+            Old::BAD_SYS_STATE => Complaint::State,
+            Old::BAD_RESOURCE
+            | Old::RESOURCE_BUSY
+            | Old::BAD_RES_STATE
+            | Old::BAD_INDEX
+            | Old::BAD_QP_STATE
+            | Old::REG_BOUND => Complaint::Object,
+            Old::EXCEED_LIM => Complaint::Exhausted,
+            Old::BAD_NVMEM => Complaint::Flash,
+            Old::DDR_MEM_ERR => Complaint::CardMemory,
+            Old::ICM_ERROR => Complaint::Icm,
+            _ => Complaint::Other,
+        },
+    }
+}
+
+fn with_suspects(finding: Finding, complaint: Complaint) -> Finding {
+    let suspects: &[&str] = match complaint {
+        Complaint::Internal => &[
+            "Firmware failed while it ran the command.",
+            "The card could not read or write the command's memory.",
+        ],
+        Complaint::Unsupported => {
+            &["This firmware, or this function with its privileges, does not have the command."]
+        }
+        Complaint::Input => &[
+            "The driver asks for something that this firmware, as configured, does not support.",
+            "The driver and firmware disagree on a layout or a capability.",
+        ],
+        Complaint::State => &[
+            "Firmware kept state from an earlier driver, or is being reset.",
+            "An earlier step of the bring-up did not take effect.",
+        ],
+        Complaint::Object => &[
+            "The object that it names is missing, still in use, or in another state than the driver believes.",
+            "An earlier failure left the driver and firmware out of step.",
+        ],
+        Complaint::Exhausted => &[
+            "The resource is used up, by this function or by others of the card.",
+            "Firmware's configuration allows this function less than was asked for.",
+            "Firmware gives this status for another check, and nothing is used up.",
+        ],
+        Complaint::Flash => &["The firmware image in flash is damaged."],
+        Complaint::CardMemory => &["The memory on the card is faulty or badly seated."],
+        Complaint::Icm => &["Context memory (ICM) is not mapped where firmware needs it."],
+        Complaint::Other => &[],
+    };
+    suspects.iter().fold(finding, |finding, &cause| finding.suspect(cause))
+}
+
+fn creates_a_key(command: Command) -> bool {
+    matches!(command.name(), Some("CREATE_MKEY" | "SW2HW_MPT"))
+}
+
+fn out_of_keys(failure: &CommandFailure, context: &Context<'_>) -> Finding {
+    let (command, device) = (failure.command, context.argument());
+    let kind = if command.family == Family::Mlx5 { " --kind cache" } else { "" };
+    let finding = catalogue::MKEY_LIMIT.finding(format!(
+        "Firmware has no room for another memory key: it refused {command} with {}",
+        status(command.family, failure.status)
+    ));
+    with_numbers(finding, failure)
+        .evidence("The refusal is firmware's, not the host's. The log does not show how many keys were live.")
+        .suspect("Software holds that many keys: a registration cache without a bound, or the kernel's own key cache.")
+        .suspect("Firmware was denied the pages in which it keeps keys.")
+        .suspect("Firmware leaks keys that were destroyed.")
+        .next(format!("`hcadiag mkey fill {device}{kind}` finds how many keys really fit."))
+        .next(format!("`hcadiag mkey churn {device}{kind}` shows whether firmware leaks them."))
+        .next("Bound the application's registration cache; for UCX that is UCX_IB_RCACHE_MAX_REGIONS.")
+}
+
+fn undelivered(failure: &CommandFailure, context: &Context<'_>) -> Finding {
+    let (command, code) = (failure.command, failure.delivery_status);
+    let delivery = mlx5::DeliveryStatus(code);
+    let reason = match delivery.name().zip(delivery.meaning()) {
+        Some((name, meaning)) => format!("{meaning} (delivery status {code:#x}, {name})"),
+        None => format!("unknown delivery status {code:#x}"),
+    };
+    let finding = catalogue::CMD_FAILED
+        .finding(format!("The card did not accept {command}: {reason}"))
+        .evidence(command.described())
+        .evidence(
+            "The card handed the entry back without running it, so there is no status or syndrome.",
+        );
+    let finding = match delivery {
+        mlx5::DeliveryStatus::FW_ERR => finding.suspect("Firmware has failed."),
+        _ => finding
+            .suspect("The entry or its mailboxes were corrupted on their way to the card.")
+            .suspect("The driver built the entry wrongly for this firmware."),
+    };
+    finding.next(format!(
+        "`hcadiag check {} -vv` shows the bytes of every command.",
+        context.argument()
+    ))
+}

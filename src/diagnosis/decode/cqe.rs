@@ -1,0 +1,161 @@
+//! The rule for an mlx5 error completion.
+
+use hw_defs::mlx5::{
+    self, CqeOpcode, CqeSyndrome, WqeOpcode, cqe_error_syndrome as syndromes, err_cqe,
+};
+
+use crate::diagnosis::{Context, Source, catalogue};
+use crate::finding::{Finding, Severity};
+
+/// What is public on a syndrome, a vendor syndrome and a hardware syndrome. It takes all three.
+const KNOWN: [(CqeSyndrome, u8, u8, &str); 6] = [
+    (
+        CqeSyndrome::MW_BIND_ERR,
+        0x78,
+        0x0f,
+        "The vendor decoded these syndromes on linux-rdma in 2017: the UMR has more translation entries than the key holds.",
+    ),
+    (
+        CqeSyndrome::MW_BIND_ERR,
+        0x78,
+        0x08,
+        "These syndromes have no public decode. The vendor's decode of 0x78 (too many translation entries) is for hardware syndrome 0x0f, and does not apply.",
+    ),
+    (
+        CqeSyndrome::LOCAL_PROT_ERR,
+        0x52,
+        0x93,
+        "The vendor decoded these syndromes on linux-rdma in 2017: access through a key that is free.",
+    ),
+    (
+        CqeSyndrome::LOCAL_PROT_ERR,
+        0x32,
+        0x93,
+        "These syndromes have no public decode. Reports show them with a wrong UMR fence, and with a protection domain violation.",
+    ),
+    (CqeSyndrome::LOCAL_PROT_ERR, 0x51, 0x02, BESIDE_IOMMU_FAULTS),
+    (CqeSyndrome::LOCAL_PROT_ERR, 0x56, 0xa9, BESIDE_IOMMU_FAULTS),
+];
+const BESIDE_IOMMU_FAULTS: &str =
+    "These syndromes have no public decode. Reports show them beside IOMMU faults.";
+
+pub(in crate::diagnosis) fn error_cqe(
+    cqe: &[u8; 64],
+    cycle: Option<u64>,
+    context: &Context<'_>,
+) -> Finding {
+    let inner = |field| mlx5::CQE_SYNDROMES.at(field).get(cqe) as u8;
+    let syndrome = CqeSyndrome(inner(syndromes::SYNDROME));
+    let (vendor, hardware) =
+        (inner(syndromes::VENDOR_ERROR_SYNDROME), inner(syndromes::HW_ERROR_SYNDROME));
+    let opcode = CqeOpcode(mlx5::CQE_OPCODE.get(cqe) as u8);
+    // A responder's completion has no opcode of a request.
+    let request =
+        (opcode == CqeOpcode::REQ_ERR).then(|| WqeOpcode(mlx5::CQE_WQE_OPCODE.get(cqe) as u8));
+    let qpn = mlx5::CQE_QPN.get(cqe);
+
+    let mut finding = catalogue::CQE_ERROR
+        .finding(format!(
+            "{} on queue pair {qpn:#x} failed{}: {} (syndrome {:#04x}, vendor syndrome {vendor:#04x})",
+            request.map_or("A receive".to_owned(), |request| format!("Work request {request}")),
+            cycle.map(|cycle| format!(" in cycle {cycle}")).unwrap_or_default(),
+            syndrome.meaning().unwrap_or("unknown error"),
+            syndrome.0,
+        ))
+        .evidence(named("CQE opcode", opcode.0, opcode.name().zip(opcode.meaning())))
+        .evidence(named("Syndrome", syndrome.0, syndrome.name().zip(syndrome.meaning())));
+    if syndrome == CqeSyndrome::MW_BIND_ERR {
+        finding = finding.evidence("Verbs calls it a memory window bind error; a failed registration or invalidation gets it too.");
+    }
+    let known = KNOWN.iter().find(|row| (row.0, row.1, row.2) == (syndrome, vendor, hardware));
+    finding = finding
+        .evidence(format!(
+            "Vendor syndrome {vendor:#04x}, hardware syndrome {hardware:#04x} of type {}.",
+            inner(syndromes::HW_SYNDROME_TYPE)
+        ))
+        .evidence(
+            known.map_or("What these two mean is unknown: only the vendor has the table.", |row| {
+                row.3
+            }),
+        );
+    if let Some(request) = request {
+        finding =
+            finding.evidence(named("WQE opcode", request.0, request.name().zip(request.meaning())));
+    }
+    finding = finding.evidence(format!(
+        "Queue pair {qpn:#x} ({qpn}), WQE counter {:#x}, SRQ number or user index {:#x}, signature {:#04x}, format {}, solicited {}, owner {}.",
+        err_cqe::WQE_COUNTER.get(cqe),
+        err_cqe::SRQN.get(cqe),
+        err_cqe::SIGNATURE.get(cqe),
+        mlx5::CQE_FORMAT.get(cqe),
+        mlx5::CQE_SOLICITED.get(cqe),
+        mlx5::CQE_OWNER.get(cqe),
+    ));
+    if syndrome == CqeSyndrome::WR_FLUSH_ERR && context.source == Source::Log {
+        finding = finding.severity(Severity::Warning);
+    }
+    with_advice(with_suspects(finding, syndrome, hardware), request, context)
+}
+
+fn named(field: &str, value: u8, names: Option<(&str, &str)>) -> String {
+    match names {
+        Some((name, meaning)) => format!("{field} {value:#04x} is {name}: {meaning}."),
+        None => format!("{field} {value:#04x} is unknown."),
+    }
+}
+
+fn with_suspects(finding: Finding, syndrome: CqeSyndrome, hardware: u8) -> Finding {
+    let suspects: &[&str] = match syndrome {
+        CqeSyndrome::MW_BIND_ERR if hardware == 0x0f => {
+            &["Software registers more pages than it created the key for."]
+        }
+        CqeSyndrome::MW_BIND_ERR => &[
+            "The key was not free: it was registered again before its invalidation had ended.",
+            "The fence between requests on the key is too weak.",
+            "A bug in firmware.",
+        ],
+        CqeSyndrome::LOCAL_PROT_ERR => &[
+            "The request's key is invalid, or does not cover its buffer with that access.",
+            "The buffer is no longer mapped for the card's DMA.",
+        ],
+        CqeSyndrome::LOCAL_LENGTH_ERR => {
+            &["The message is longer than its buffer, or than the port allows."]
+        }
+        CqeSyndrome::LOCAL_QP_OP_ERR => {
+            &["The work request is malformed, or was overwritten in its queue."]
+        }
+        CqeSyndrome::WR_FLUSH_ERR => {
+            &["An earlier error, or software, put the queue pair in the error state."]
+        }
+        CqeSyndrome::REMOTE_ACCESS_ERR => &[
+            "The peer refused the remote key: it is stale, or does not cover that range or access.",
+        ],
+        CqeSyndrome::REMOTE_INVAL_REQ_ERR
+        | CqeSyndrome::REMOTE_OP_ERR
+        | CqeSyndrome::REMOTE_ABORTED_ERR => {
+            &["The request failed at the peer, whose log has the cause."]
+        }
+        CqeSyndrome::TRANSPORT_RETRY_EXC_ERR => &[
+            "The peer or its queue pair is gone.",
+            "The fabric loses packets, or the path is wrong.",
+        ],
+        CqeSyndrome::RNR_RETRY_EXC_ERR => &["The peer posts no receive buffers."],
+        _ => &[],
+    };
+    suspects.iter().fold(finding, |finding, &cause| finding.suspect(cause))
+}
+
+fn with_advice(finding: Finding, request: Option<WqeOpcode>, context: &Context<'_>) -> Finding {
+    let device = context.argument();
+    match (context.source, request) {
+        (Source::Live, _) => finding
+            .next(format!("See whether another fence avoids it: `hcadiag mkey fastreg {device} --fence FENCE`."))
+            .next("Try another firmware version, and give the vendor all three syndromes."),
+        (Source::Log, Some(WqeOpcode::UMR)) => finding.next(format!(
+            "`hcadiag mkey fastreg {device}` registers and invalidates with no other software: a failure there points at firmware."
+        )),
+        (Source::Log, _) => finding.next(format!(
+            "`hcadiag mkey fastreg {device}` tests keys, work requests and DMA on this card alone: if it passes, look at the software or the peer."
+        )),
+    }
+}

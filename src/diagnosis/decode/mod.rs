@@ -1,0 +1,9 @@
+//! Rules for what the card says in numbers: statuses, health buffers and error completions.
+
+mod command;
+mod cqe;
+mod health;
+
+pub(super) use command::command_failed;
+pub(super) use cqe::error_cqe;
+pub(super) use health::{stuck_initializing, unhealthy};
