@@ -326,6 +326,8 @@ pub const MPT_SOFTWARE_OWNS: u64 = 0xf;
 pub const EQ_ARMED: u64 = 9;
 /// [`eq_context::STATE`]: an interrupt was raised, and no more until the queue is armed.
 pub const EQ_FIRED: u64 = 10;
+/// [`eq_context::STATUS`] of a queue that has overflowed.
+pub const EQ_OVERFLOWED: u64 = 9;
 /// Both signatures of [`query_adapter`] on a Topspin board.
 pub const TOPSPIN_SIGNATURE: u64 = 0x5ad;
 

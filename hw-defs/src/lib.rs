@@ -13,6 +13,7 @@ pub mod adapters;
 pub mod pci;
 
 pub mod hcr;
+pub mod infiniband;
 pub mod mlx4;
 pub mod mthca;
 

@@ -9,9 +9,9 @@ use crate::firmware::Firmware;
 pub(crate) fn power_on(card: &Card) -> Result<Box<dyn Firmware>, String> {
     let missing = || format!("the [{}] section is missing", card.family);
     match card.family {
-        Family::Mthca => Err(missing()),
+        Family::Mthca => crate::mthca::power_on(card, card.mthca.as_ref().ok_or_else(missing)?),
 
-        Family::Mlx4 => Err(missing()),
+        Family::Mlx4 => crate::mlx4::power_on(card, card.mlx4.as_ref().ok_or_else(missing)?),
 
         Family::Mlx5 => crate::mlx5::power_on(card, card.mlx5.as_ref().ok_or_else(missing)?),
     }

@@ -12,6 +12,7 @@ use std::fmt;
 use hw_defs::adapters::Family;
 use serde::{Deserialize, Serialize};
 
+pub use crate::hcr::Section as HcrSection;
 pub use crate::mlx5::Section as Mlx5;
 pub use file::CardError;
 pub use pci::{Capabilities, Link, Msix, Pci};
@@ -46,6 +47,10 @@ pub struct Card {
     /// The firmware of an mlx5 card.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mlx5: Option<Mlx5>,
+    /// The figures of an InfiniHost.
+    pub mthca: Option<HcrSection>,
+    /// The figures of a ConnectX to ConnectX-3.
+    pub mlx4: Option<HcrSection>,
 }
 
 /// How long commands take.

@@ -1,0 +1,256 @@
+//! The adapter as the bus meets it: registers in, commands queued, completions out.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::time::Duration;
+
+use hw_defs::hcr::{self, MAILBOX_BYTES, Status, query_fw};
+
+use super::ranges::span;
+use super::register::CommandRegister;
+use super::{Command, Family, Hca, Interrupt, Phase, Refusal, Write, power_of_two};
+use crate::fault::Fate;
+use crate::firmware::Firmware;
+use crate::hardware::Hardware;
+use crate::scheduler::Scheduler;
+use crate::{Card, ViolationKind};
+
+/// A command that firmware has taken.
+#[derive(Clone, Copy, Debug)]
+struct Job {
+    serial: u64,
+    command: Command,
+    /// The status that a fault gives it in place of its effect.
+    forced: Option<Status>,
+}
+
+pub(crate) struct Adapter<F> {
+    family: F,
+    hca: Hca,
+    register: CommandRegister,
+    /// The command in the register that firmware has yet to look at.
+    posted: Option<Command>,
+    scheduler: Scheduler<Job>,
+    /// Every command taken and not completed, with those that hang.
+    unfinished: Vec<Job>,
+    taken: u64,
+    /// The catastrophic error buffer. Once it is filled, firmware does nothing more.
+    catastrophe: Vec<u32>,
+}
+
+impl<F: Family> Adapter<F> {
+    pub(crate) fn new(card: &Card, family: F, identity: super::Identity) -> Self {
+        Self {
+            hca: family.power_on(identity),
+            family,
+            register: CommandRegister::default(),
+            posted: None,
+            scheduler: Scheduler::new(&card.timing),
+            unfinished: Vec::new(),
+            taken: 0,
+            catastrophe: Vec::new(),
+        }
+    }
+
+    /// Queues a command, and tells whether the register is free again.
+    fn take(&mut self, hw: &mut Hardware, command: Command) -> bool {
+        if !self.catastrophe.is_empty() {
+            return false;
+        }
+        let fate = hw.begin_command(command.opcode);
+        if let Err(refusal) = self.check_admissible(&command) {
+            self.blame(hw, F::opcode_name(command.opcode), refusal);
+        }
+        self.hca.driver_was_misled |= !matches!(fate, Fate::Run);
+        self.taken += 1;
+        let mut job = Job { serial: self.taken, command, forced: None };
+        let mut register_is_free = command.by_event;
+        match fate {
+            Fate::Run => self.scheduler.submit(hw.now(), Duration::ZERO, job),
+            Fate::Late(by) => self.scheduler.submit(hw.now(), by, job),
+            Fate::Fail { status, .. } => {
+                job.forced = Some(Status(status));
+                self.scheduler.submit(hw.now(), Duration::ZERO, job);
+            }
+            Fate::Hang { go_clears } => register_is_free &= go_clears,
+            Fate::Fatal => {
+                self.catastrophe = F::catastrophe(command.opcode);
+                self.scheduler.clear();
+                register_is_free = false;
+            }
+        }
+        self.unfinished.push(job);
+        register_is_free
+    }
+
+    fn check_admissible(&self, command: &Command) -> Result<(), Refusal> {
+        self.family.check_may_command()?;
+        if !command.by_event {
+            return Ok(());
+        }
+        if !self.hca.events.routes_commands() {
+            return Err(Refusal::out_of_order("no event queue takes command completions"));
+        }
+        let most = power_of_two(self.hca.identity.firmware(query_fw::LOG_MAX_COMMANDS));
+        if self.unfinished.len() as u64 >= most {
+            return Err(Refusal::out_of_order(format!("{most} commands are in flight already")));
+        }
+        if self.unfinished.iter().any(|job| job.command.token == command.token) {
+            let why = format!("a command with token {:#x} is still in flight", command.token);
+            return Err(Refusal::out_of_order(why));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, hw: &mut Hardware, Job { serial, command, forced }: Job) {
+        self.unfinished.retain(|job| job.serial != serial);
+        let name = F::opcode_name(command.opcode);
+        let (was_open, was_routed) =
+            (self.hca.phase == Phase::Open, self.hca.events.routes_commands());
+        let outcome = match forced {
+            Some(status) => Err(status.into()),
+            None => self.family.execute(&mut self.hca, hw, &command),
+        };
+        let (status, out_param) = match outcome {
+            Ok(out_param) => (Status::OK, out_param),
+            Err(refusal) => (self.blame(hw, &name, refusal), 0),
+        };
+        if was_open && self.hca.phase != Phase::Open {
+            self.abort();
+        }
+
+        if !command.by_event {
+            self.register.complete(status, out_param);
+        } else if was_routed && !self.hca.events.routes_commands() {
+            let why = "it removed the queue for its own completion; return to polling first";
+            self.blame(hw, &name, Refusal::out_of_order(why));
+        } else if hw.faults.eqe_drop {
+            self.hca.driver_was_misled = true;
+        } else {
+            let fired =
+                self.hca.write_completion(&self.family, hw, (command.token, status, out_param));
+            self.signal(hw, &name, fired);
+        }
+    }
+
+    fn signal(
+        &mut self,
+        hw: &mut Hardware,
+        occasion: impl Display,
+        fired: Result<Option<Interrupt>, Refusal>,
+    ) {
+        match fired {
+            Ok(Some(interrupt)) => self.family.interrupt(&self.hca, hw, interrupt),
+            Ok(None) => {}
+            Err(refusal) => drop(self.blame(hw, occasion, refusal)),
+        }
+    }
+
+    /// Records what the driver did wrong, and gives the status that it sees.
+    fn blame(&self, hw: &mut Hardware, occasion: impl Display, refusal: Refusal) -> Status {
+        match refusal.blame {
+            Some((ViolationKind::CommandOrder, _)) if self.hca.driver_was_misled => {}
+            Some((kind, why)) => hw.violation(kind, format_args!("{occasion}: {why}")),
+            None => {}
+        }
+        refusal.status
+    }
+
+    /// The clear-interrupt register has a bit for each pin, in two dwords.
+    fn clear_interrupt(&self, hw: &mut Hardware, bar: u8, offset: u64, value: u32) -> bool {
+        let (clear_bar, base) = self.family.clear_interrupt_register(&self.hca.identity);
+        let (place, bit) = hcr::clear_interrupt(self.hca.identity.inta_pin());
+        if bar == clear_bar && offset.checked_sub(base) == Some(place) && value & bit != 0 {
+            hw.set_intx(false);
+        }
+        bar == clear_bar && span(base, size_of::<u64>() as u64).contains(&offset)
+    }
+
+    fn mailboxes(command: &Command) -> impl Iterator<Item = Range<u64>> {
+        let mailboxes = F::mailboxes(command.opcode);
+        [mailboxes.input.and(Some(command.in_param)), mailboxes.output.and(Some(command.out_param))]
+            .into_iter()
+            .flatten()
+            .filter(|&address| address != 0)
+            .map(|address| span(address, MAILBOX_BYTES as u64))
+    }
+}
+
+impl<F: Family> Firmware for Adapter<F> {
+    fn read(&mut self, _: &mut Hardware, bar: u8, offset: u64) -> u32 {
+        if let Some(place) = CommandRegister::place(bar, offset) {
+            return self.register.read(place);
+        }
+        let (error_bar, base) = self.family.error_buffer(&self.hca.identity);
+        let place = offset.checked_sub(base).filter(|_| bar == error_bar);
+        let error_word =
+            place.and_then(|place| self.catastrophe.get(usize::try_from(place / 4).ok()?));
+        error_word.copied().unwrap_or_else(|| self.family.read(&self.hca, bar, offset))
+    }
+
+    fn write(&mut self, hw: &mut Hardware, bar: u8, offset: u64, value: u32) {
+        if let Some(place) = CommandRegister::place(bar, offset) {
+            if let Some(command) = self.register.write(hw, place, value, F::HAS_TOGGLE) {
+                self.posted = Some(command);
+            }
+            return;
+        }
+        if (bar, offset, value) == (hcr::REGISTER_BAR, hcr::RESET, hcr::RESET_VALUE) {
+            self.family.before_software_reset(hw);
+            return hw.software_reset();
+        }
+        if self.clear_interrupt(hw, bar, offset, value) {
+            return;
+        }
+        match self.family.write(&mut self.hca, hw, bar, offset, value) {
+            Write::Done => {}
+            Write::Command(command) => drop(self.take(hw, command)),
+            Write::Doorbells(doorbells) => {
+                for doorbell in doorbells {
+                    let fired = self.hca.ring(&self.family, hw, doorbell);
+                    self.signal(hw, "an event queue's doorbell", fired);
+                }
+            }
+            Write::NoRegister => {
+                let why = format_args!("no register takes {value:#x} at {offset:#x} of BAR {bar}");
+                hw.violation(ViolationKind::RegisterAccess, why);
+            }
+        }
+    }
+
+    fn run(&mut self, hw: &mut Hardware) -> Option<Duration> {
+        if self.posted.take().is_some_and(|command| self.take(hw, command)) {
+            self.register.release();
+        }
+        while let Some(job) = self.scheduler.pop_due(hw.now()) {
+            self.finish(hw, job);
+        }
+        self.scheduler.next_due()
+    }
+
+    fn abort(&mut self) {
+        self.posted = None;
+        self.scheduler.clear();
+        self.unfinished.clear();
+    }
+
+    fn reset(&mut self, hw: &mut Hardware) {
+        self.abort();
+        self.family.reset();
+        self.hca = self.family.power_on(self.hca.identity.clone());
+        self.register = CommandRegister::default();
+        self.catastrophe.clear();
+        hw.set_intx(false);
+    }
+
+    fn owner_of(&self, iovas: Range<u64>) -> Option<&'static str> {
+        let commands = self.posted.iter().chain(self.unfinished.iter().map(|job| &job.command));
+        if commands
+            .flat_map(Self::mailboxes)
+            .any(|held| held.start < iovas.end && iovas.start < held.end)
+        {
+            return Some("the mailbox of an unfinished command");
+        }
+        self.hca.borrowed.meeting(&iovas).map(|(_, purpose)| purpose)
+    }
+}

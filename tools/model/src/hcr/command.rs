@@ -1,0 +1,107 @@
+//! A command as firmware sees it, and the ways in which it ends.
+
+use hw_defs::hcr::{MAILBOX_BYTES, Status, register};
+
+use crate::ViolationKind;
+use crate::hardware::{DmaLost, Hardware};
+
+/// The contents of the command register at the moment that go was set.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Command {
+    pub(crate) opcode: u16,
+    pub(crate) op_modifier: u8,
+    pub(crate) in_param: u64,
+    pub(crate) in_modifier: u32,
+    pub(crate) out_param: u64,
+    pub(crate) token: u16,
+    pub(crate) by_event: bool,
+}
+
+impl Command {
+    pub(crate) fn parse(bytes: &[u8]) -> Self {
+        Self {
+            opcode: register::OPCODE.get(bytes) as u16,
+            op_modifier: register::OP_MODIFIER.get(bytes) as u8,
+            in_param: register::IN_PARAM.get(bytes),
+            in_modifier: register::IN_MODIFIER.get(bytes) as u32,
+            out_param: register::OUT_PARAM.get(bytes),
+            token: register::TOKEN.get(bytes) as u16,
+            by_event: register::EVENT.is_set(bytes),
+        }
+    }
+
+    /// The first `N` bytes of the input mailbox.
+    pub(crate) fn input<const N: usize>(&self, hw: &mut Hardware) -> Result<[u8; N], Refusal> {
+        let mut bytes = [0; N];
+        hw.dma_read(aligned(self.in_param, "input")?, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Fills the output mailbox, which ends the command well.
+    pub(crate) fn reply(&self, hw: &mut Hardware, bytes: &[u8]) -> Outcome {
+        hw.dma_write(aligned(self.out_param, "output")?, bytes)?;
+        DONE
+    }
+}
+
+fn aligned(mailbox: u64, which: &str) -> Result<u64, Refusal> {
+    if mailbox.is_multiple_of(MAILBOX_BYTES as u64) {
+        return Ok(mailbox);
+    }
+    let why = format!("the {which} mailbox at {mailbox:#x} is not aligned to {MAILBOX_BYTES}");
+    Err(Refusal::blaming(Status::BAD_PARAM, ViolationKind::MisalignedMailbox, why))
+}
+
+/// The immediate output parameter, or why there is none.
+pub(crate) type Outcome = Result<u64, Refusal>;
+
+/// Success with nothing to say.
+pub(crate) const DONE: Outcome = Ok(0);
+
+/// A status other than success, and what the driver did wrong, if anything.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub(crate) status: Status,
+    pub(crate) blame: Option<(ViolationKind, String)>,
+}
+
+impl Refusal {
+    pub(crate) fn blaming(status: Status, kind: ViolationKind, why: impl Into<String>) -> Self {
+        Self { status, blame: Some((kind, why.into())) }
+    }
+
+    pub(crate) fn malformed(why: impl Into<String>) -> Self {
+        Self::blaming(Status::BAD_PARAM, ViolationKind::MalformedCommand, why)
+    }
+
+    pub(crate) fn out_of_order(why: impl Into<String>) -> Self {
+        Self::blaming(Status::BAD_SYS_STATE, ViolationKind::CommandOrder, why)
+    }
+
+    pub(crate) fn with_status(self, status: Status) -> Self {
+        Self { status, ..self }
+    }
+}
+
+impl From<Status> for Refusal {
+    fn from(status: Status) -> Self {
+        Self { status, blame: None }
+    }
+}
+
+impl From<DmaLost> for Refusal {
+    /// The hardware has already recorded any violation.
+    fn from(_: DmaLost) -> Self {
+        Status::INTERNAL_ERR.into()
+    }
+}
+
+/// Refuses as malformed unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($why:tt)+) => {
+        if !$condition {
+            return Err($crate::hcr::Refusal::malformed(format!($($why)+)));
+        }
+    };
+}
+pub(crate) use require;

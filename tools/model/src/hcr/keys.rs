@@ -1,0 +1,156 @@
+//! Memory keys, and the translation of addresses through them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use hw_defs::hcr::{
+    MPT_SOFTWARE_OWNS, MTT_ENTRY_BYTES, MTT_PRESENT, NO_OUTPUT, PAGE_SHIFT, Status, mpt,
+};
+
+use super::lending::bad_page;
+use super::ranges::span;
+use super::tables::{MPT, MTT};
+use super::{Command, DONE, Family, Hca, Outcome, Refusal, power_of_two, require};
+use crate::hardware::Hardware;
+
+/// A key's entry in the memory protection table.
+pub(crate) type KeyEntry = [u8; mpt::BYTES];
+
+/// The counts that the faults `mkey-limit` and `mkey-leak` act on.
+#[derive(Debug, Default)]
+pub(crate) struct Keys {
+    /// The user's keys: all but those of event queues.
+    live: u64,
+    destroyed: u64,
+    leaked: u64,
+    /// Keys through which an event queue has been reached.
+    of_queues: BTreeSet<u32>,
+}
+
+impl Keys {
+    pub(super) fn count_as_a_queues(&mut self, index: u32) {
+        if self.of_queues.insert(index) {
+            self.live = self.live.saturating_sub(1);
+        }
+    }
+}
+
+/// Host memory as the card sees it through a key or a list of translation entries.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Buffer {
+    Physical {
+        start: u64,
+    },
+    Translated {
+        /// Where in context memory the entries are.
+        entries: u64,
+        log_page_bytes: u64,
+        /// From the start of the first page.
+        offset: u64,
+    },
+}
+
+impl Buffer {
+    /// The translation entries that cover its first `bytes`.
+    pub(crate) fn translations(self, bytes: u64) -> Range<u64> {
+        let Self::Translated { entries, log_page_bytes, offset } = self else { return 0..0 };
+        let pages = offset.saturating_add(bytes).div_ceil(power_of_two(log_page_bytes));
+        span(entries, pages.saturating_mul(MTT_ENTRY_BYTES))
+    }
+}
+
+impl Hca {
+    pub(super) fn create_key(
+        &mut self,
+        family: &impl Family,
+        hw: &mut Hardware,
+        command: &Command,
+    ) -> Outcome {
+        let mut entry: KeyEntry = command.input(hw)?;
+        let (index, table) = (command.in_modifier, self.tables.get(MPT)?);
+        table.entry(index)?;
+        let key = mpt::KEY.get(&entry);
+        require!(
+            key % table.entries == u64::from(index),
+            "key {key:#x} does not belong at {index:#x}"
+        );
+        let room = hw.faults.mkey_limit.unwrap_or(u64::MAX).min(table.entries - table.reserved);
+
+        let translations = family.check_key(self, hw, index, &entry)?;
+        if self.keys.live + self.keys.leaked >= room && !family.is_for_a_queue(self, hw, &entry) {
+            return Err(Status::EXCEED_LIM.into());
+        }
+        mpt::STATUS.set(&mut entry, 0);
+        self.take_context(hw, (MPT, index), &entry, translations)?;
+        self.keys.live += 1;
+        DONE
+    }
+
+    pub(super) fn query_key(&self, hw: &mut Hardware, command: &Command) -> Outcome {
+        let entry: KeyEntry = self.context(hw, (MPT, command.in_modifier))?;
+        command.reply(hw, &entry)
+    }
+
+    pub(super) fn destroy_key(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+        let index = command.in_modifier;
+        let mut entry: KeyEntry = self.context(hw, (MPT, index))?;
+        if let Some(queue) = self.events.queue_behind_key(index) {
+            let why = format!("event queue {queue} still uses this key");
+            return Err(Refusal::out_of_order(why).with_status(Status::RESOURCE_BUSY));
+        }
+        mpt::STATUS.set(&mut entry, MPT_SOFTWARE_OWNS);
+        if command.op_modifier != NO_OUTPUT {
+            command.reply(hw, &entry)?;
+        }
+        self.memory.write(hw, self.context_address((MPT, index))?, &entry)?;
+
+        let keys = &mut self.keys;
+        if !keys.of_queues.remove(&index) {
+            keys.live = keys.live.saturating_sub(1);
+            keys.destroyed += 1;
+            keys.leaked +=
+                u64::from(hw.faults.mkey_leak.is_some_and(|nth| keys.destroyed % nth == 0));
+        }
+        self.release_context((MPT, index))
+    }
+
+    /// The host memory from `at` in `buffer` to the end of that page.
+    pub(crate) fn translate(
+        &self,
+        hw: &mut Hardware,
+        buffer: Buffer,
+        at: u64,
+    ) -> Result<Range<u64>, Refusal> {
+        let (entries, log_page_bytes, at) = match buffer {
+            Buffer::Physical { start } => return Ok(start.saturating_add(at)..u64::MAX),
+            Buffer::Translated { entries, log_page_bytes, offset } => {
+                (entries, log_page_bytes, offset.saturating_add(at))
+            }
+        };
+        let page_bytes = power_of_two(log_page_bytes.max(PAGE_SHIFT.into()));
+        let address = entries.saturating_add(at / page_bytes * MTT_ENTRY_BYTES);
+        let entry = u64::from_be_bytes(self.memory.read(hw, address)?);
+        let page = entry & !MTT_PRESENT;
+        if page == entry || !page.is_multiple_of(page_bytes) {
+            let why = format!("the translation entry at {address:#x}, {entry:#x}, names no page");
+            return Err(bad_page(why));
+        }
+        Ok(page + at % page_bytes..page.saturating_add(page_bytes))
+    }
+
+    /// The translation entries of a key over `bytes` of `buffer`, of which both ends must be there.
+    pub(crate) fn checked_translations(
+        &self,
+        hw: &mut Hardware,
+        buffer: Buffer,
+        bytes: u64,
+    ) -> Result<Range<u64>, Refusal> {
+        let translations = buffer.translations(bytes);
+        if !translations.is_empty() {
+            self.tables.get(MTT)?.check_holds(&translations)?;
+            self.translate(hw, buffer, 0)?;
+            self.translate(hw, buffer, bytes.saturating_sub(1))?;
+        }
+        Ok(translations)
+    }
+}

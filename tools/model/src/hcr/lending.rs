@@ -1,0 +1,277 @@
+//! The commands by which the driver lends host memory, and takes it back.
+
+use std::ops::Range;
+
+use hw_defs::hcr::{MAILBOX_BYTES, PAGE_BYTES, PAGE_SHIFT, Status, limits, map_entry, query_fw};
+
+use super::ranges::span;
+use super::{Command, DONE, Hca, Outcome, Phase, Refusal, power_of_two, require};
+use crate::ViolationKind;
+use crate::hardware::Hardware;
+
+/// Bytes of auxiliary memory that describe one page of ICM. This fits both cards whose logs give
+/// the figure to within a few pages, which their card files add.
+const AUX_BYTES_PER_PAGE: u64 = 8;
+/// How much the `dma-stray` fault writes.
+const STRAY_BYTES: u64 = 64;
+
+/// Host memory that firmware uses as it likes: its own area, or the auxiliary pages.
+#[derive(Debug, Default)]
+pub(crate) struct Area {
+    chunks: Vec<Range<u64>>,
+    pages: u64,
+}
+
+/// One entry of a mapping command.
+struct Chunk {
+    icm: Range<u64>,
+    host: Range<u64>,
+}
+
+impl Hca {
+    pub(super) fn map_firmware_area(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+        self.expect(Phase::Stopped)?;
+        let chunks = self.borrow_area(hw, command, "the firmware area")?;
+        self.firmware_area.extend(chunks);
+        DONE
+    }
+
+    pub(super) fn run_firmware(&mut self) -> Outcome {
+        self.expect(Phase::Stopped)?;
+        let (needed, mapped) = (self.identity.firmware(query_fw::PAGES), self.firmware_area.pages);
+        if mapped < needed {
+            let why = format!("firmware has {mapped} of its {needed} pages");
+            return Err(Refusal::out_of_order(why));
+        }
+        self.phase = Phase::Running;
+        DONE
+    }
+
+    pub(super) fn unmap_firmware_area(&mut self) -> Outcome {
+        self.expect_closed()?;
+        if self.aux_area.pages > 0 {
+            return Err(Refusal::out_of_order("the auxiliary pages are still mapped"));
+        }
+        let area = std::mem::take(&mut self.firmware_area);
+        self.give_back(&area.chunks);
+        self.aux_pages_needed = None;
+        self.phase = Phase::Stopped;
+        DONE
+    }
+
+    pub(super) fn set_icm_size(&mut self, command: &Command) -> Outcome {
+        self.expect(Phase::Running)?;
+        if self.aux_area.pages > 0 {
+            return Err(Refusal::out_of_order("auxiliary pages are mapped for another size"));
+        }
+        let (bytes, most) = (command.in_param, self.identity.limit(limits::MAX_ICM_BYTES));
+        if bytes > most {
+            let why = format!("{bytes:#x} bytes of ICM are more than the limit, {most:#x}");
+            return Err(Refusal::malformed(why).with_status(Status::EXCEED_LIM));
+        }
+        let pages = (bytes.div_ceil(PAGE_BYTES) * AUX_BYTES_PER_PAGE).div_ceil(PAGE_BYTES);
+        let pages = pages.saturating_add(self.identity.aux_base_pages);
+        self.memory.bounds = 0..bytes;
+        self.aux_pages_needed = Some(pages);
+        Ok(pages)
+    }
+
+    pub(super) fn map_aux(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+        self.expect(Phase::Running)?;
+        self.aux_pages_needed()?;
+        let chunks = self.borrow_area(hw, command, "auxiliary ICM")?;
+        self.aux_area.extend(chunks);
+        DONE
+    }
+
+    pub(super) fn unmap_aux(&mut self) -> Outcome {
+        self.expect(Phase::Running)?;
+        if !self.memory.icm.is_empty() {
+            return Err(Refusal::out_of_order("ICM that these pages describe is still mapped"));
+        }
+        let area = std::mem::take(&mut self.aux_area);
+        self.give_back(&area.chunks);
+        DONE
+    }
+
+    pub(super) fn map_icm(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+        self.expect_started()?;
+        let (needed, mapped) = (self.aux_pages_needed()?, self.aux_area.pages);
+        if mapped < needed {
+            let why = format!("firmware has {mapped} of its {needed} auxiliary pages");
+            return Err(Refusal::out_of_order(why).with_status(Status::ICM_ERROR));
+        }
+        let chunks = read_chunks(hw, command)?;
+        for (done, chunk) in chunks.iter().enumerate() {
+            if let Err(refusal) = self.map_chunk(chunk) {
+                chunks[..done].iter().for_each(|chunk| self.unmap_range(&chunk.icm));
+                return Err(refusal);
+            }
+        }
+        for chunk in chunks {
+            if self.is_unzeroed(hw, &chunk.host) {
+                self.unzeroed_icm.push(chunk.icm);
+            }
+        }
+        if self.phase == Phase::Open {
+            self.report_unzeroed_icm(hw);
+        }
+        DONE
+    }
+
+    /// Linux unmaps 256 KiB even where it mapped less, so holes in the range are no error.
+    pub(super) fn unmap_icm(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+        self.expect_started()?;
+        check_page_aligned(command.in_param)?;
+        let range = span(command.in_param, u64::from(command.in_modifier) * PAGE_BYTES);
+        if let Some(page) = self.memory.first_pinned(&range).filter(|_| !self.driver_was_misled) {
+            let why = format_args!("UNMAP_ICM took the page at {page:#x}, which is in use");
+            hw.violation(ViolationKind::IcmUnmapped, why);
+        }
+        self.unmap_range(&range);
+        DONE
+    }
+
+    /// Which table a page belongs to is known only from INIT_HCA on.
+    pub(super) fn report_unzeroed_icm(&mut self, hw: &mut Hardware) {
+        for range in std::mem::take(&mut self.unzeroed_icm) {
+            if !self.tables.may_be_unzeroed(range.start) {
+                let why = format_args!("the ICM at {:#x} was not zeroed", range.start);
+                hw.violation(ViolationKind::IcmUnzeroed, why);
+            }
+        }
+    }
+
+    /// The `dma-stray` fault, in the pattern that overwrote the kernel in a Sinai field report.
+    pub(super) fn write_past_firmware_area(&self, hw: &mut Hardware) {
+        let Some(end) = self.firmware_area.chunks.iter().map(|chunk| chunk.end).max() else {
+            return;
+        };
+        let words = span(end, STRAY_BYTES).step_by(8).map(|address| address / 8 % 32);
+        let bytes: Vec<u8> = words.flat_map(|word| (word << 32 | word).to_le_bytes()).collect();
+        // An IOMMU would block it otherwise, and that is no fault of the driver.
+        if hw.is_mapped(end, STRAY_BYTES) {
+            hw.dma_write(end, &bytes).ok();
+        }
+    }
+
+    fn aux_pages_needed(&self) -> Result<u64, Refusal> {
+        self.aux_pages_needed.ok_or_else(|| Refusal::out_of_order("SET_ICM_SIZE must come first"))
+    }
+
+    fn map_chunk(&mut self, chunk: &Chunk) -> Result<(), Refusal> {
+        let start = chunk.icm.start;
+        check_page_aligned(start)?;
+        let end = self.memory.bounds.end.saturating_add(self.manner.icm_overhang);
+        require!(chunk.icm.end <= end, "the ICM at {start:#x} lies past the size that was set");
+        require!(
+            self.memory.icm.meeting(&chunk.icm).is_none(),
+            "the ICM at {start:#x} is mapped already"
+        );
+        self.borrow(chunk.host.clone(), "ICM")?;
+        self.memory.icm.insert(chunk.icm.clone(), chunk.host.start.wrapping_sub(start)).ok();
+        Ok(())
+    }
+
+    fn unmap_range(&mut self, icm: &Range<u64>) {
+        for (piece, offset) in self.memory.icm.remove(icm) {
+            self.borrowed.remove(&span(piece.start.wrapping_add(offset), piece.end - piece.start));
+        }
+        self.unzeroed_icm.retain(|range| !icm.contains(&range.start));
+    }
+
+    fn borrow_area(
+        &mut self,
+        hw: &mut Hardware,
+        command: &Command,
+        purpose: &'static str,
+    ) -> Result<Vec<Range<u64>>, Refusal> {
+        let chunks: Vec<_> =
+            read_chunks(hw, command)?.into_iter().map(|chunk| chunk.host).collect();
+        self.borrow_all(&chunks, purpose)?;
+        if let Some(chunk) = chunks.iter().find(|chunk| self.is_unzeroed(hw, chunk)) {
+            let why = format_args!("{purpose} at {:#x} was not zeroed", chunk.start);
+            hw.violation(ViolationKind::IcmUnzeroed, why);
+        }
+        Ok(chunks)
+    }
+
+    fn is_unzeroed(&self, hw: &mut Hardware, host: &Range<u64>) -> bool {
+        self.manner.assumes_zeroed_memory
+            && matches!(hw.dma_is_zero(host.start, host.end - host.start), Ok(false))
+    }
+
+    /// Takes all of these ranges of host memory, or none.
+    pub(super) fn borrow_all(
+        &mut self,
+        ranges: &[Range<u64>],
+        purpose: &'static str,
+    ) -> Result<(), Refusal> {
+        for (done, range) in ranges.iter().enumerate() {
+            self.borrow(range.clone(), purpose).inspect_err(|_| self.give_back(&ranges[..done]))?;
+        }
+        Ok(())
+    }
+
+    fn borrow(&mut self, host: Range<u64>, purpose: &'static str) -> Result<(), Refusal> {
+        let start = host.start;
+        self.borrowed
+            .insert(host, purpose)
+            .map_err(|other| bad_page(format!("the memory at {start:#x} is already {other}")))
+    }
+
+    pub(super) fn give_back(&mut self, ranges: &[Range<u64>]) {
+        for range in ranges {
+            self.borrowed.remove(range);
+        }
+    }
+}
+
+impl Area {
+    fn extend(&mut self, chunks: Vec<Range<u64>>) {
+        self.pages +=
+            chunks.iter().map(|chunk| (chunk.end - chunk.start) / PAGE_BYTES).sum::<u64>();
+        self.chunks.extend(chunks);
+    }
+}
+
+fn read_chunks(hw: &mut Hardware, command: &Command) -> Result<Vec<Chunk>, Refusal> {
+    let (count, most) = (command.in_modifier as usize, MAILBOX_BYTES / map_entry::BYTES);
+    require!((1..=most).contains(&count), "a mailbox holds 1 to {most} chunks, not {count}");
+    let mailbox = command.input::<MAILBOX_BYTES>(hw)?;
+    let parse = |entry: &[u8]| {
+        let start = map_entry::PAGE.get(entry) << PAGE_SHIFT;
+        let bytes = power_of_two(map_entry::LOG_PAGES.get(entry) + u64::from(PAGE_SHIFT));
+        if !start.is_multiple_of(bytes) {
+            return Err(misaligned(format!(
+                "the chunk at {start:#x} is not aligned to its {bytes:#x} bytes"
+            )));
+        }
+        check_reachable(hw, &span(start, bytes))?;
+        Ok(Chunk { icm: span(map_entry::ICM_ADDRESS.get(entry), bytes), host: span(start, bytes) })
+    };
+    mailbox.chunks(map_entry::BYTES).take(count).map(parse).collect()
+}
+
+/// Checks that the IOMMU lets the card reach this host memory.
+pub(super) fn check_reachable(hw: &Hardware, host: &Range<u64>) -> Result<(), Refusal> {
+    if hw.is_mapped(host.start, host.end - host.start) {
+        return Ok(());
+    }
+    Err(bad_page(format!("{:#x} to {:#x} is not mapped for DMA", host.start, host.end)))
+}
+
+fn check_page_aligned(icm_address: u64) -> Result<(), Refusal> {
+    if icm_address.is_multiple_of(PAGE_BYTES) {
+        return Ok(());
+    }
+    Err(misaligned(format!("ICM address {icm_address:#x} is not that of a page")))
+}
+
+pub(super) fn misaligned(why: String) -> Refusal {
+    Refusal::blaming(Status::BAD_PARAM, ViolationKind::IcmMisaligned, why)
+}
+
+pub(super) fn bad_page(why: String) -> Refusal {
+    Refusal::blaming(Status::BAD_PARAM, ViolationKind::BadPage, why)
+}

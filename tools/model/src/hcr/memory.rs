@@ -1,0 +1,146 @@
+//! Context memory: host pages mapped as ICM, or in Tavor mode the card's own.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use hw_defs::hcr::{PAGE_BYTES, Status};
+
+use super::Refusal;
+use super::ranges::{RangeMap, span};
+use crate::ViolationKind;
+use crate::hardware::Hardware;
+
+type Page = Box<[u8; PAGE_BYTES as usize]>;
+
+/// The card's own memory. Only pages that were written take room.
+#[derive(Debug, Default)]
+pub(crate) struct CardMemory {
+    pages: BTreeMap<u64, Page>,
+}
+
+impl CardMemory {
+    pub(crate) fn read(&self, address: u64, bytes: &mut [u8]) {
+        for (at, piece) in by_page(address, bytes.len()) {
+            let (piece, start) = (&mut bytes[piece], (at % PAGE_BYTES) as usize);
+            match self.pages.get(&(at / PAGE_BYTES)) {
+                Some(page) => piece.copy_from_slice(&page[start..][..piece.len()]),
+                None => piece.fill(0),
+            }
+        }
+    }
+
+    pub(crate) fn write(&mut self, address: u64, bytes: &[u8]) {
+        for (at, piece) in by_page(address, bytes.len()) {
+            let page = self.pages.entry(at / PAGE_BYTES).or_insert_with(|| Box::new([0; _]));
+            page[(at % PAGE_BYTES) as usize..][..piece.len()].copy_from_slice(&bytes[piece]);
+        }
+    }
+}
+
+/// Splits `len` bytes at `address` on page boundaries: each piece's address and place in a buffer.
+fn by_page(address: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let (at, from) = (address.wrapping_add(done as u64), done);
+        done = len.min(from + (PAGE_BYTES - at % PAGE_BYTES) as usize);
+        (from < len).then_some((at, from..done))
+    })
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ContextMemory {
+    /// The addresses that tables may use.
+    pub(crate) bounds: Range<u64>,
+    /// In Tavor mode, what backs all of them.
+    pub(crate) on_card: Option<CardMemory>,
+    /// What to add to an ICM address to get its I/O address.
+    pub(crate) icm: RangeMap<u64>,
+    /// For each page, the number of live contexts that lie in it.
+    pins: BTreeMap<u64, u32>,
+}
+
+impl ContextMemory {
+    pub(crate) fn read<const N: usize>(
+        &self,
+        hw: &mut Hardware,
+        address: u64,
+    ) -> Result<[u8; N], Refusal> {
+        let mut bytes = [0; N];
+        if let Some(memory) = &self.on_card {
+            memory.read(address, &mut bytes);
+            return Ok(bytes);
+        }
+        for (at, piece) in by_page(address, N) {
+            hw.dma_read(self.io_address(at)?, &mut bytes[piece])?;
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) fn write(
+        &mut self,
+        hw: &mut Hardware,
+        address: u64,
+        bytes: &[u8],
+    ) -> Result<(), Refusal> {
+        if let Some(memory) = &mut self.on_card {
+            memory.write(address, bytes);
+            return Ok(());
+        }
+        for (at, piece) in by_page(address, bytes.len()) {
+            hw.dma_write(self.io_address(at)?, &bytes[piece])?;
+        }
+        Ok(())
+    }
+
+    fn io_address(&self, address: u64) -> Result<u64, Refusal> {
+        let (_, offset) = self.icm.meeting(&span(address, 1)).ok_or_else(|| unmapped(address))?;
+        Ok(address.wrapping_add(offset))
+    }
+
+    /// Checks that memory stands behind all of `range`.
+    pub(crate) fn check_backed(&self, range: &Range<u64>) -> Result<(), Refusal> {
+        let mut at = range.start;
+        while self.on_card.is_none() && at < range.end {
+            at = self.icm.meeting(&span(at, 1)).ok_or_else(|| unmapped(at))?.0.end;
+        }
+        Ok(())
+    }
+
+    /// Notes that firmware relies on `range`, which [`Self::check_backed`] has passed.
+    pub(crate) fn pin(&mut self, range: &Range<u64>) {
+        for page in self.pinnable_pages(range) {
+            let count = self.pins.entry(page).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+
+    pub(crate) fn unpin(&mut self, range: &Range<u64>) {
+        for page in self.pinnable_pages(range) {
+            match self.pins.get_mut(&page) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => drop(self.pins.remove(&page)),
+            }
+        }
+    }
+
+    pub(crate) fn unpin_all(&mut self) {
+        self.pins.clear();
+    }
+
+    /// The address of a page in `range` that firmware relies on.
+    pub(crate) fn first_pinned(&self, range: &Range<u64>) -> Option<u64> {
+        self.pins.range(self.pinnable_pages(range)).next().map(|(page, _)| page * PAGE_BYTES)
+    }
+
+    fn pinnable_pages(&self, range: &Range<u64>) -> Range<u64> {
+        if range.is_empty() || self.on_card.is_some() {
+            return 0..0;
+        }
+        range.start / PAGE_BYTES..range.end.div_ceil(PAGE_BYTES)
+    }
+}
+
+fn unmapped(address: u64) -> Refusal {
+    let why = format!("no host memory is mapped at ICM address {address:#x}");
+    Refusal::blaming(Status::ICM_ERROR, ViolationKind::IcmUnmapped, why)
+}

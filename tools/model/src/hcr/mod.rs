@@ -1,0 +1,107 @@
+//! What the mthca and mlx4 models share: the command register, context memory, keys and events.
+//!
+//! The behaviour is what Linux's `ib_mthca` and `mlx4_core` rely on. Contexts live only in the
+//! memory that the driver mapped for them, and are read from there on each use.
+
+mod adapter;
+mod command;
+mod events;
+mod hca;
+mod keys;
+mod lending;
+mod memory;
+mod ports;
+mod ranges;
+mod register;
+mod section;
+pub(crate) mod tables;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use hw_defs::hcr::Mailboxes;
+
+pub(crate) use self::adapter::Adapter;
+pub(crate) use self::command::{Command, DONE, Outcome, Refusal, require};
+pub(crate) use self::events::{Doorbell, Interrupt, Ownership, QueueContext, QueueStyle};
+pub(crate) use self::hca::{Hca, Manner, Phase, wrong_owner};
+pub(crate) use self::keys::{Buffer, KeyEntry};
+pub(crate) use self::memory::CardMemory;
+pub(crate) use self::ranges::span;
+pub use self::section::Section;
+pub(crate) use self::section::{Identity, Reply, encode, power_of_two};
+use self::tables::Table;
+use crate::hardware::Hardware;
+
+/// What a write to one of a family's own registers comes to.
+pub(crate) enum Write {
+    Done,
+    Doorbells(Vec<Doorbell>),
+    /// An event-mode command that bypasses the command register.
+    Command(Command),
+    NoRegister,
+}
+
+/// All that differs between mthca and mlx4.
+pub(crate) trait Family: Send {
+    /// Whether the command register has a toggle bit.
+    const HAS_TOGGLE: bool;
+
+    fn opcode_name(opcode: u16) -> impl Display + use<Self>;
+    fn mailboxes(opcode: u16) -> Mailboxes;
+    /// What the `fw-fatal` fault leaves in the catastrophic error buffer.
+    fn catastrophe(opcode: u16) -> Vec<u32>;
+
+    /// Firmware's state after a reset.
+    fn power_on(&self, identity: Identity) -> Hca;
+    fn before_software_reset(&mut self, _hw: &mut Hardware) {}
+    fn reset(&mut self);
+
+    /// The BAR and offset of the catastrophic error buffer.
+    fn error_buffer(&self, identity: &Identity) -> (u8, u64);
+    /// The BAR and offset of the register that drops INTx.
+    fn clear_interrupt_register(&self, identity: &Identity) -> (u8, u64);
+    fn read(&mut self, hca: &Hca, bar: u8, offset: u64) -> u32;
+    fn write(
+        &mut self,
+        hca: &mut Hca,
+        hw: &mut Hardware,
+        bar: u8,
+        offset: u64,
+        value: u32,
+    ) -> Write;
+
+    fn check_may_command(&self) -> Result<(), Refusal> {
+        Ok(())
+    }
+    /// Runs the family's own commands, and passes the rest to [`Hca::execute`].
+    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome;
+    /// Checks the input of INIT_HCA, and gives the tables that it places.
+    fn tables(&self, identity: &Identity, setup: &[u8]) -> Result<Vec<Table>, Refusal>;
+
+    /// Checks a new key, and gives the context memory that holds its translation entries.
+    fn check_key(
+        &self,
+        hca: &Hca,
+        hw: &mut Hardware,
+        index: u32,
+        entry: &KeyEntry,
+    ) -> Result<Range<u64>, Refusal>;
+    /// Whether a new key is for an event queue, so that no limit on the user's keys applies.
+    fn is_for_a_queue(&self, _hca: &Hca, _hw: &mut Hardware, _entry: &KeyEntry) -> bool {
+        false
+    }
+
+    fn queue_style(&self, hca: &Hca) -> QueueStyle;
+    fn check_queue(&self, hca: &Hca, number: u32, context: &QueueContext) -> Result<(), Refusal>;
+    /// A queue's memory, and the index of the key through which the card reaches it.
+    fn queue_buffer(
+        &self,
+        hca: &Hca,
+        hw: &mut Hardware,
+        context: &QueueContext,
+    ) -> Result<(Buffer, Option<u32>), Refusal>;
+    fn interrupt(&mut self, hca: &Hca, hw: &mut Hardware, interrupt: Interrupt);
+}

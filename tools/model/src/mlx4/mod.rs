@@ -1,0 +1,229 @@
+//! The firmware of a ConnectX to ConnectX-3 physical function, as Linux's `mlx4_core` meets it.
+
+mod contexts;
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use hw_defs::hcr::{self, Mailboxes, PAGE_BYTES};
+use hw_defs::infiniband::{QUERY_PORT_GUID, port_guid, port_guid_modifier, query_port};
+use hw_defs::mlx4::{self, Opcode, eq_doorbell, limits, mod_stat_cfg, query_func, query_fw};
+
+use crate::firmware::Firmware;
+use crate::hardware::Hardware;
+use crate::hcr::tables::Table;
+use crate::hcr::{
+    Adapter, Buffer, Command, DONE, Doorbell, Family, Hca, Identity, Interrupt, KeyEntry, Manner,
+    Outcome, Phase, QueueContext, QueueStyle, Refusal, Reply, Section, Write, encode, power_of_two,
+    require,
+};
+use crate::interrupts::IrqMode;
+use crate::{Card, ViolationKind};
+
+/// Linux maps contexts for 1024 event queues behind a last table that it sized for 128.
+const ICM_OVERHANG: u64 = 256 << 10;
+
+/// The share of the event queues that QUERY_FUNC gives this function.
+const FUNCTION_EQS: u64 = 128;
+
+/// The buffer of a ConnectX that failed in the field, from a report of January 2014.
+const CATASTROPHE: [u32; 10] =
+    [0x0018_05a5, 0, 0x2006_0384, 0, 0x0018_050c, 1, 0x2cd4, 0x84, 0xf8af, 0x4000];
+
+/// The firmware of an mlx4 card, or what is wrong with its card file.
+pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, String> {
+    if !section.query_ddr.is_empty() {
+        return Err("[mlx4.query_ddr] is for mthca cards; remove it".into());
+    }
+    let identity = Identity::new(card, section, "mlx4", [query_fw::LAYOUT, limits::LAYOUT])?;
+    let port = encode("mlx4.query_port", &section.query_port, &[query_port::LAYOUT])?;
+    let family = Mlx4 { port, owned: false, flash_locked: false, resetting_itself: false };
+    Ok(Box::new(Adapter::new(card, family, identity)))
+}
+
+struct Mlx4 {
+    /// The reply to QUERY_PORT.
+    port: Reply,
+    /// The ownership semaphore is taken.
+    owned: bool,
+    /// The semaphore that a reset needs is taken.
+    flash_locked: bool,
+    /// The coming reset is the driver's, across which Linux keeps its ownership.
+    resetting_itself: bool,
+}
+
+impl Family for Mlx4 {
+    const HAS_TOGGLE: bool = true;
+
+    fn opcode_name(opcode: u16) -> impl Display + use<> {
+        Opcode(opcode)
+    }
+
+    fn mailboxes(opcode: u16) -> Mailboxes {
+        Opcode(opcode).mailboxes()
+    }
+
+    fn catastrophe(_: u16) -> Vec<u32> {
+        CATASTROPHE.to_vec()
+    }
+
+    fn power_on(&self, identity: Identity) -> Hca {
+        Hca::new(identity, Manner { assumes_zeroed_memory: false, icm_overhang: ICM_OVERHANG })
+    }
+
+    fn before_software_reset(&mut self, hw: &mut Hardware) {
+        if !self.flash_locked {
+            let why = format_args!("reset without the semaphore that keeps flash updates out");
+            hw.violation(ViolationKind::RegisterAccess, why);
+        }
+        self.resetting_itself = true;
+    }
+
+    fn reset(&mut self) {
+        self.owned &= std::mem::take(&mut self.resetting_itself);
+        self.flash_locked = false;
+    }
+
+    fn error_buffer(&self, identity: &Identity) -> (u8, u64) {
+        let bar = mlx4::bar(identity.firmware(query_fw::ERROR_BUFFER_BAR));
+        (bar, identity.firmware(hcr::query_fw::ERROR_BUFFER))
+    }
+
+    fn clear_interrupt_register(&self, identity: &Identity) -> (u8, u64) {
+        let bar = mlx4::bar(identity.firmware(query_fw::CLEAR_INTERRUPT_BAR));
+        (bar, identity.firmware(hcr::query_fw::CLEAR_INTERRUPT))
+    }
+
+    /// Reading a semaphore takes it.
+    fn read(&mut self, _: &Hca, bar: u8, offset: u64) -> u32 {
+        self.semaphore(bar, offset).map_or(0, |taken| std::mem::replace(taken, true).into())
+    }
+
+    fn write(
+        &mut self,
+        hca: &mut Hca,
+        _: &mut Hardware,
+        bar: u8,
+        offset: u64,
+        value: u32,
+    ) -> Write {
+        if let Some(taken) = self.semaphore(bar, offset) {
+            *taken = value != 0;
+            return Write::Done;
+        }
+        let Some(queue) = doorbell_queue(hca, offset).filter(|_| bar == hcr::UAR_BAR) else {
+            return Write::NoRegister;
+        };
+        let consumer_index = Some(eq_doorbell::CONSUMER_INDEX.of_dword(value));
+        Write::Doorbells(vec![Doorbell {
+            queue,
+            consumer_index,
+            arm: eq_doorbell::ARM.of_dword(value) != 0,
+        }])
+    }
+
+    fn check_may_command(&self) -> Result<(), Refusal> {
+        if self.owned {
+            Ok(())
+        } else {
+            Err(Refusal::out_of_order("the ownership semaphore is not taken"))
+        }
+    }
+
+    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+        match Opcode(command.opcode) {
+            Opcode::MOD_STAT_CFG if command.op_modifier == QUERY_PORT_GUID => {
+                hca.expect_started()?;
+                describe_port_guid(hca, hw, command)
+            }
+            Opcode::MOD_STAT_CFG => {
+                hca.expect(Phase::Running)?;
+                let input = command.input::<{ mod_stat_cfg::BYTES }>(hw)?;
+                require!(!mod_stat_cfg::LOG_PAGE_BYTES.is_set(&input), "ICM pages have 4 KiB here");
+                DONE
+            }
+            Opcode::QUERY_PORT => {
+                hca.expect_started()?;
+                hca.check_port(command.in_modifier)?;
+                command.reply(hw, &self.port)
+            }
+            Opcode::QUERY_FUNC => describe_function(&hca.opened()?.identity, hw, command),
+            Opcode::INIT_PORT | Opcode::SET_PORT => hca.opened()?.check_port(command.in_modifier),
+            _ => hca.execute(self, hw, command),
+        }
+    }
+
+    fn tables(&self, identity: &Identity, setup: &[u8]) -> Result<Vec<Table>, Refusal> {
+        contexts::tables(identity, setup)
+    }
+
+    fn check_key(
+        &self,
+        hca: &Hca,
+        hw: &mut Hardware,
+        _: u32,
+        entry: &KeyEntry,
+    ) -> Result<Range<u64>, Refusal> {
+        contexts::check_key(hca, hw, entry)
+    }
+
+    fn queue_style(&self, hca: &Hca) -> QueueStyle {
+        contexts::queue_style(&hca.setup)
+    }
+
+    fn check_queue(&self, hca: &Hca, number: u32, context: &QueueContext) -> Result<(), Refusal> {
+        contexts::check_queue(hca, number, context)
+    }
+
+    fn queue_buffer(
+        &self,
+        hca: &Hca,
+        _: &mut Hardware,
+        context: &QueueContext,
+    ) -> Result<(Buffer, Option<u32>), Refusal> {
+        Ok((contexts::queue_buffer(hca, context)?, None))
+    }
+
+    fn interrupt(&mut self, _: &Hca, hw: &mut Hardware, interrupt: Interrupt) {
+        match hw.irq_mode() {
+            IrqMode::Intx => hw.set_intx(true),
+            IrqMode::Msi | IrqMode::Msix => hw.raise_vector(interrupt.target.into()),
+        }
+    }
+}
+
+impl Mlx4 {
+    fn semaphore(&mut self, bar: u8, offset: u64) -> Option<&mut bool> {
+        match (bar, offset) {
+            (hcr::REGISTER_BAR, mlx4::OWNER) => Some(&mut self.owned),
+            (hcr::REGISTER_BAR, mlx4::RESET_SEMAPHORE) => Some(&mut self.flash_locked),
+            _ => None,
+        }
+    }
+}
+
+/// The queue whose doorbell lies at `offset` of the UAR BAR, with the page size of INIT_HCA.
+fn doorbell_queue(hca: &Hca, offset: u64) -> Option<u32> {
+    let pages = power_of_two(hcr::init_hca::LOG_UAR_PAGE_BYTES.get(&hca.setup));
+    let page_bytes = pages.saturating_mul(PAGE_BYTES);
+    let in_page = (0..mlx4::EQS_PER_UAR)
+        .find(|&nth| mlx4::eq_doorbell_offset(nth as u32) == offset % page_bytes)?;
+    u32::try_from(offset / page_bytes * mlx4::EQS_PER_UAR + in_page).ok()
+}
+
+fn describe_function(identity: &Identity, hw: &mut Hardware, command: &Command) -> Outcome {
+    let mut reply = [0; query_func::BYTES];
+    query_func::RESERVED_EQS.set(&mut reply, contexts::first_free_queue(identity));
+    query_func::MAX_EQS.set(&mut reply, identity.count(limits::LOG_MAX_EQS).min(FUNCTION_EQS));
+    query_func::RESERVED_UARS.set(&mut reply, identity.limit(hcr::limits::RESERVED_UARS));
+    command.reply(hw, &reply)
+}
+
+fn describe_port_guid(hca: &Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+    let port = port_guid_modifier::PORT.of_dword(command.in_modifier);
+    hca.check_port(port)?;
+    let (mut reply, guid) = ([0; port_guid::BYTES], hca.guid(port as u8));
+    port_guid::HIGH.set(&mut reply, guid >> 32);
+    port_guid::LOW.set(&mut reply, guid);
+    command.reply(hw, &reply)
+}

@@ -1,0 +1,218 @@
+//! InfiniHost firmware, in Tavor mode and in MemFree mode, as Linux's `ib_mthca` meets it.
+
+mod contexts;
+mod queue_pairs;
+mod registers;
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use hw_defs::hcr::{self, Catastrophe, Mailboxes, Status, catastrophe};
+use hw_defs::mthca::{self, Chip, Opcode, query_ddr, query_fw};
+
+use self::queue_pairs::QueuePairs;
+use self::registers::Registers;
+use crate::Card;
+use crate::firmware::Firmware;
+use crate::hardware::Hardware;
+use crate::hcr::tables::Table;
+use crate::hcr::{
+    Adapter, Buffer, CardMemory, Command, DONE, Family, Hca, Identity, Interrupt, KeyEntry, Manner,
+    Outcome, Ownership, Phase, QueueContext, QueueStyle, Refusal, Reply, Section, Write, encode,
+};
+
+/// The firmware of an InfiniHost card, or what is wrong with its card file.
+pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, String> {
+    let device_id = card.pci.device_id;
+    let chip = Chip::from_device_id(device_id)
+        .ok_or_else(|| format!("[pci] device_id = {device_id:#x} is no InfiniHost; try 0x6274"))?;
+    if !section.query_port.is_empty() {
+        return Err("[mthca.query_port] is for mlx4 cards; remove it".into());
+    }
+    let mut identity =
+        Identity::new(card, section, "mthca", [query_fw::LAYOUT, mthca::limits::LAYOUT])?;
+    registers::list_command_doorbells(&mut identity.query_fw);
+    let ddr = encode("mthca.query_ddr", &section.query_ddr, &[query_ddr::LAYOUT])?;
+    let ddr = (!section.query_ddr.is_empty() || !chip.is_memfree()).then_some(ddr);
+    let family =
+        Mthca { chip, ddr, registers: Registers::default(), queue_pairs: QueuePairs::default() };
+    Ok(Box::new(Adapter::new(card, family, identity)))
+}
+
+struct Mthca {
+    chip: Chip,
+    /// The reply that describes the card's own memory, if it has any.
+    ddr: Option<Reply>,
+    registers: Registers,
+    queue_pairs: QueuePairs,
+}
+
+impl Mthca {
+    fn ddr_start(&self) -> u64 {
+        self.ddr.map_or(0, |reply| query_ddr::START.get(&reply))
+    }
+
+    fn describe_ddr(&self, hw: &mut Hardware, command: &Command) -> Outcome {
+        command.reply(hw, self.ddr.as_ref().ok_or(Status::LAM_NOT_PRE)?)
+    }
+
+    fn dispatch(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+        let memfree = self.chip.is_memfree();
+        match Opcode(command.opcode) {
+            Opcode::SYS_EN if !memfree => {
+                hca.expect(Phase::Stopped)?;
+                hca.phase = Phase::Running;
+                DONE
+            }
+            Opcode::SYS_DIS if !memfree => {
+                hca.expect(Phase::Running)?;
+                hca.phase = Phase::Stopped;
+                DONE
+            }
+            Opcode::QUERY_FW if !memfree => {
+                hca.expect_started()?;
+                hca.execute(self, hw, command)
+            }
+            Opcode::QUERY_DDR if !memfree => {
+                hca.expect_started()?;
+                self.describe_ddr(hw, command)
+            }
+            Opcode::ENABLE_LAM if memfree => {
+                hca.expect(Phase::Stopped)?;
+                self.describe_ddr(hw, command)
+            }
+            // Linux sends SYS_DIS where it means DISABLE_LAM.
+            Opcode::DISABLE_LAM | Opcode::SYS_DIS if memfree => {
+                hca.expect(Phase::Stopped)?;
+                self.ddr.and(Some(0)).ok_or(Status::LAM_NOT_PRE.into())
+            }
+            Opcode::CLOSE_HCA => {
+                self.queue_pairs = QueuePairs::default();
+                hca.execute(self, hw, command)
+            }
+            Opcode::WRITE_MTT => contexts::write_translations(hca.opened()?, hw, command),
+            Opcode::INIT_IB | Opcode::SET_IB => hca.opened()?.check_port(command.in_modifier),
+            opcode if QueuePairs::answers(opcode) => {
+                self.queue_pairs.execute(hca.opened()?, hw, command)
+            }
+            _ => hca.execute(self, hw, command),
+        }
+    }
+}
+
+/// Firmware gives its registers as addresses on its own side of the bus.
+fn register_offset(address: u64) -> u64 {
+    address % hcr::REGISTER_BAR_BYTES
+}
+
+impl Family for Mthca {
+    const HAS_TOGGLE: bool = false;
+
+    fn opcode_name(opcode: u16) -> impl Display + use<> {
+        Opcode(opcode)
+    }
+
+    fn mailboxes(opcode: u16) -> Mailboxes {
+        Opcode(opcode).mailboxes()
+    }
+
+    /// Only the type is documented. The opcode keeps the buffer from being all zero.
+    fn catastrophe(opcode: u16) -> Vec<u32> {
+        vec![catastrophe::TYPE.to_dword(Catastrophe::INTERNAL.0.into()) | u32::from(opcode)]
+    }
+
+    fn power_on(&self, identity: Identity) -> Hca {
+        let firmware_start = identity.firmware(query_fw::START);
+        let mut hca = Hca::new(identity, Manner { assumes_zeroed_memory: true, icm_overhang: 0 });
+        if !self.chip.is_memfree() {
+            hca.memory.bounds = self.ddr_start()..firmware_start;
+            hca.memory.on_card = Some(CardMemory::default());
+        }
+        hca
+    }
+
+    fn reset(&mut self) {
+        self.registers = Registers::default();
+        self.queue_pairs = QueuePairs::default();
+    }
+
+    fn error_buffer(&self, identity: &Identity) -> (u8, u64) {
+        (hcr::REGISTER_BAR, register_offset(identity.firmware(hcr::query_fw::ERROR_BUFFER)))
+    }
+
+    fn clear_interrupt_register(&self, identity: &Identity) -> (u8, u64) {
+        let reported = register_offset(identity.firmware(hcr::query_fw::CLEAR_INTERRUPT));
+        (hcr::REGISTER_BAR, if self.chip.is_memfree() { reported } else { mthca::CLEAR_INTERRUPT })
+    }
+
+    fn read(&mut self, hca: &Hca, bar: u8, offset: u64) -> u32 {
+        self.read_register(hca, bar, offset)
+    }
+
+    fn write(
+        &mut self,
+        hca: &mut Hca,
+        hw: &mut Hardware,
+        bar: u8,
+        offset: u64,
+        value: u32,
+    ) -> Write {
+        self.write_register(hca, hw, bar, offset, value)
+    }
+
+    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+        // The status for missing ICM came with mlx4.
+        self.dispatch(hca, hw, command).map_err(|refusal| match refusal.status {
+            Status::ICM_ERROR => refusal.with_status(Status::INTERNAL_ERR),
+            _ => refusal,
+        })
+    }
+
+    fn tables(&self, identity: &Identity, setup: &[u8]) -> Result<Vec<Table>, Refusal> {
+        contexts::tables(self.chip, identity, setup)
+    }
+
+    fn check_key(
+        &self,
+        hca: &Hca,
+        hw: &mut Hardware,
+        index: u32,
+        entry: &KeyEntry,
+    ) -> Result<Range<u64>, Refusal> {
+        contexts::check_key(hca, hw, index, entry)
+    }
+
+    fn is_for_a_queue(&self, hca: &Hca, hw: &mut Hardware, entry: &KeyEntry) -> bool {
+        contexts::covers_an_empty_queue(hca, hw, entry)
+    }
+
+    fn queue_style(&self, _: &Hca) -> QueueStyle {
+        let style = QueueStyle::new(Ownership::HandedBack);
+        if self.chip.is_memfree() {
+            return style;
+        }
+        QueueStyle {
+            armed: mthca::TAVOR_EQ_ARMED,
+            fired: mthca::TAVOR_EQ_FIRED,
+            wrapped_index: true,
+            ..style
+        }
+    }
+
+    fn check_queue(&self, hca: &Hca, _: u32, context: &QueueContext) -> Result<(), Refusal> {
+        contexts::check_queue(self.chip, &hca.identity, context)
+    }
+
+    fn queue_buffer(
+        &self,
+        hca: &Hca,
+        hw: &mut Hardware,
+        context: &QueueContext,
+    ) -> Result<(Buffer, Option<u32>), Refusal> {
+        contexts::queue_buffer(self.chip, hca, hw, context)
+    }
+
+    fn interrupt(&mut self, _: &Hca, hw: &mut Hardware, interrupt: Interrupt) {
+        self.registers.interrupt(hw, interrupt);
+    }
+}

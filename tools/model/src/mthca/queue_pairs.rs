@@ -1,0 +1,100 @@
+//! Completion queues and queue pairs, which Linux creates for management packets as it loads.
+//!
+//! They have their contexts and states, and carry no traffic.
+
+use std::collections::BTreeMap;
+
+use hw_defs::hcr::{NO_OUTPUT, Status};
+use hw_defs::infiniband::{CQ_CONTEXT_BYTES, RESET_FROM_ANY_STATE, qp_modifier, qp_parameters};
+use hw_defs::mthca::Opcode;
+
+use crate::hardware::Hardware;
+use crate::hcr::tables::{CQ, QP};
+use crate::hcr::{Command, DONE, Hca, Outcome, Refusal};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Reset,
+    Init,
+    ReadyToReceive,
+    ReadyToSend,
+    Error,
+}
+
+/// The state that a command needs, if any, and the one that it leaves.
+fn transition(opcode: Opcode) -> Option<(Option<State>, State)> {
+    Some(match opcode {
+        Opcode::RST2INIT_QPEE => (Some(State::Reset), State::Init),
+        Opcode::INIT2INIT_QPEE => (Some(State::Init), State::Init),
+        Opcode::INIT2RTR_QPEE => (Some(State::Init), State::ReadyToReceive),
+        Opcode::RTR2RTS_QPEE => (Some(State::ReadyToReceive), State::ReadyToSend),
+        Opcode::RTS2RTS_QPEE => (Some(State::ReadyToSend), State::ReadyToSend),
+        Opcode::ANY2ERR_QPEE => (None, State::Error),
+        Opcode::ERR2RST_QPEE => (Some(State::Error), State::Reset),
+        _ => return None,
+    })
+}
+
+/// The state of each queue pair that has left reset.
+#[derive(Debug, Default)]
+pub(super) struct QueuePairs(BTreeMap<u32, State>);
+
+impl QueuePairs {
+    pub(super) fn answers(opcode: Opcode) -> bool {
+        matches!(opcode, Opcode::SW2HW_CQ | Opcode::HW2SW_CQ) || transition(opcode).is_some()
+    }
+
+    pub(super) fn execute(
+        &mut self,
+        hca: &mut Hca,
+        hw: &mut Hardware,
+        command: &Command,
+    ) -> Outcome {
+        let opcode = Opcode(command.opcode);
+        if let Some((from, to)) = transition(opcode) {
+            return self.modify(hca, hw, command, from, to);
+        }
+        let queue = slot(hca, CQ, command.in_modifier)?;
+        if opcode == Opcode::SW2HW_CQ {
+            let context = command.input::<CQ_CONTEXT_BYTES>(hw)?;
+            return hca.take_context(hw, queue, &context, 0..0).and(DONE);
+        }
+        let context = hca.context::<CQ_CONTEXT_BYTES>(hw, queue)?;
+        if command.op_modifier != NO_OUTPUT {
+            command.reply(hw, &context)?;
+        }
+        hca.release_context(queue)
+    }
+
+    fn modify(
+        &mut self,
+        hca: &mut Hca,
+        hw: &mut Hardware,
+        command: &Command,
+        from: Option<State>,
+        to: State,
+    ) -> Outcome {
+        let pair = slot(hca, QP, qp_modifier::NUMBER.of_dword(command.in_modifier))?;
+        let state = self.0.get(&pair.1).copied().unwrap_or(State::Reset);
+        let forced = to == State::Reset && command.op_modifier & RESET_FROM_ANY_STATE != 0;
+        if !forced && from.is_some_and(|from| from != state) {
+            let why = format!("queue pair {:#x} is in state {state:?}", pair.1);
+            return Err(Refusal::out_of_order(why).with_status(Status::BAD_QP_STATE));
+        }
+        if to == State::Reset {
+            self.0.remove(&pair.1);
+            return hca.release_context(pair);
+        }
+        if to == State::Init && state == State::Reset {
+            let parameters = command.input::<{ qp_parameters::BYTES }>(hw)?;
+            hca.take_context(hw, pair, qp_parameters::CONTEXT.bytes(&parameters), 0..0)?;
+        }
+        self.0.insert(pair.1, to);
+        DONE
+    }
+}
+
+/// Linux varies the upper bits of these numbers; the lower ones are the index.
+fn slot(hca: &Hca, table: &'static str, number: u32) -> Result<(&'static str, u32), Refusal> {
+    Ok((table, (u64::from(number) % hca.tables.get(table)?.entries) as u32))
+}
