@@ -2,8 +2,12 @@
 
 mod error;
 mod facts;
+mod hcr;
+mod icm;
 mod keys;
+mod mlx4;
 mod mlx5;
+mod mthca;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -12,6 +16,7 @@ use hw_defs::adapters::{Family, Product};
 
 pub(crate) use error::DriverError;
 pub use facts::*;
+pub use icm::Profile;
 pub use keys::KeyKind;
 pub(crate) use keys::{KeyDone, KeyOutcome, KeyPlan, KeyRefusal, KeyShape, KeyWork};
 
@@ -25,6 +30,7 @@ pub(crate) type Result<T> = std::result::Result<T, DriverError>;
 pub(crate) struct Settings {
     /// Replaces Linux's deadlines for a command and for firmware's start.
     pub(crate) timeout: Option<Duration>,
+    pub(crate) profile: Profile,
 }
 
 impl Settings {
@@ -49,7 +55,8 @@ pub(crate) fn admit(product: &Product) -> Result<()> {
 pub(crate) fn steps(product: &Product) -> &'static [&'static str] {
     match product.family {
         Family::Mlx5 => mlx5::STEPS,
-        _ => &[],
+        Family::Mlx4 => mlx4::STEPS,
+        Family::Mthca => mthca::steps(product),
     }
 }
 
@@ -61,7 +68,8 @@ pub(crate) fn attach(
 ) -> Result<Box<dyn Adapter>> {
     match product.family {
         Family::Mlx5 => Ok(Box::new(mlx5::Mlx5::new(product, device, settings))),
-        family => Err(DriverError::Unsupported(format!("there is no {family} driver"))),
+        Family::Mlx4 => mlx4::attach(device, settings),
+        Family::Mthca => mthca::attach(product, device, settings),
     }
 }
 

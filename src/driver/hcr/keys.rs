@@ -1,0 +1,218 @@
+//! Making and destroying the user's keys, as many at once as the card takes.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use hw_defs::hcr::{PAGE_BYTES, mpt};
+use hw_defs::mthca::Opcode;
+
+use super::key_tables::{Draft, KeyFormat, KeyTables, List, Shortage};
+use super::slots::Ticket;
+use super::{Commands, Request};
+use crate::bus::DmaBuffer;
+use crate::driver::icm::Icm;
+use crate::driver::{
+    DriverError, KeyDone, KeyKind, KeyOutcome, KeyPlan, KeyRefusal, KeyShape, KeyWork, Result,
+};
+use crate::units;
+
+/// The protection domains that Linux uses. On mlx4 the bits above them name a function.
+const PROTECTION_DOMAINS: u64 = 1 << 15;
+
+#[derive(Clone, Copy)]
+enum Started {
+    Creation(u32),
+    Destruction(u32),
+}
+
+pub(super) struct Keys {
+    pub(super) tables: KeyTables,
+    /// The bytes that each key translates, if it has a list.
+    covers: Option<u64>,
+    /// The one page to which every list points.
+    page: Option<DmaBuffer>,
+    /// Each key's list, by its index.
+    lists: Vec<List>,
+    queued: VecDeque<KeyWork>,
+    started: Vec<(Ticket, Started)>,
+}
+
+impl Keys {
+    pub(super) fn new(format: KeyFormat) -> Self {
+        Self {
+            tables: KeyTables::new(format),
+            covers: None,
+            page: None,
+            lists: Vec::new(),
+            queued: VecDeque::new(),
+            started: Vec::new(),
+        }
+    }
+
+    pub(super) fn prepare(&mut self, commands: &Commands, shape: KeyShape) -> Result<KeyPlan> {
+        if shape.kind == KeyKind::Cache {
+            return Err(DriverError::Unsupported(
+                "only mlx5 has the kind of key that the kernel's key cache makes".to_owned(),
+            ));
+        }
+        self.covers = shape.bytes.filter(|&bytes| bytes != 0);
+        if self.covers.is_some() && self.page.is_none() {
+            self.page = Some(commands.device().lend(
+                "page behind the keys",
+                PAGE_BYTES as usize,
+                PAGE_BYTES,
+            )?);
+        }
+        let format = &self.tables.format;
+        Ok(KeyPlan {
+            advertised: format.mpt.entries - format.reserved_keys,
+            depth: commands.depth(),
+            index_of: format.rule.index_of(),
+        })
+    }
+
+    pub(super) fn submit(&mut self, work: KeyWork) {
+        self.queued.push_back(work);
+    }
+
+    pub(super) fn reap(
+        &mut self,
+        commands: &mut Commands,
+        icm: &mut Icm,
+        done: &mut Vec<KeyDone>,
+    ) -> Result<()> {
+        let advanced = self.advance(commands, icm, done);
+        let outcome = advanced.and(self.collect(commands, icm, done));
+        if outcome.is_err() {
+            // The card may yet act on these, so their entries stay reserved.
+            self.queued.clear();
+            self.started.clear();
+        }
+        outcome.and_then(|()| icm.return_idle(commands))
+    }
+
+    pub(super) fn verify(&self, commands: &mut Commands, key: u32) -> Result<String> {
+        let (index, format) = (self.tables.index_of(key), &self.tables.format);
+        let entry: [u8; mpt::BYTES] =
+            commands.query(Request { input_modifier: index, ..Opcode::QUERY_MPT.into() })?;
+        let compared = [
+            ("index", mpt::KEY.get(&entry) % format.mpt.entries, index.into()),
+            (
+                "protection domain",
+                mpt::PD.get(&entry) % PROTECTION_DOMAINS,
+                format.protection_domain.into(),
+            ),
+            ("length", mpt::LENGTH.get(&entry), self.covers.unwrap_or(u64::MAX)),
+            ("physical flag", mpt::PHYSICAL.get(&entry), self.covers.is_none().into()),
+        ];
+        if let Some((name, read, written)) =
+            compared.into_iter().find(|(_, read, written)| read != written)
+        {
+            let what = format!(
+                "key {key:#x} reads back with {name} {read:#x}, but was made with {written:#x}"
+            );
+            return Err(DriverError::BadReply {
+                command: Some(commands.command(Opcode::QUERY_MPT.0)),
+                what,
+            });
+        }
+        let reach = self.covers.map_or("untranslated".to_owned(), |bytes| {
+            format!("translating {}", units::size(bytes))
+        });
+        Ok(format!("key {key:#x}, entry {index} of {}, {reach}", format.mpt.name))
+    }
+
+    /// Starts all queued work, and waits until some work has ended.
+    fn advance(
+        &mut self,
+        commands: &mut Commands,
+        icm: &mut Icm,
+        done: &mut Vec<KeyDone>,
+    ) -> Result<()> {
+        let before = done.len();
+        while let Some(work) = self.queued.pop_front() {
+            let started = match work {
+                KeyWork::Destroy(key) => {
+                    (commands.start(&self.tables.destruction(key))?, Started::Destruction(key))
+                }
+                KeyWork::Create => match self.draft(commands, icm) {
+                    Ok(draft) => (commands.start(&draft.request())?, Started::Creation(draft.key)),
+                    Err(shortage) => {
+                        done.push(KeyDone {
+                            outcome: KeyOutcome::NotCreated(shortage.into_refusal()?),
+                            latency: Duration::ZERO,
+                        });
+                        continue;
+                    }
+                },
+            };
+            self.started.push(started);
+        }
+        self.collect(commands, icm, done)?;
+        if done.len() == before && !self.started.is_empty() {
+            commands.await_any()?;
+        }
+        Ok(())
+    }
+
+    fn draft(
+        &mut self,
+        commands: &mut Commands,
+        icm: &mut Icm,
+    ) -> std::result::Result<Draft, Shortage> {
+        let (Some(bytes), Some(page)) = (self.covers, &self.page) else {
+            return self.tables.draft(commands, icm, None);
+        };
+        let list =
+            self.tables.make_list(commands, icm, bytes.div_ceil(PAGE_BYTES), |_| page.iova())?;
+        let draft = self
+            .tables
+            .draft(commands, icm, Some((list, bytes)))
+            .inspect_err(|_| self.tables.free_list(icm, list))?;
+        let index = self.tables.index_of(draft.key) as usize;
+        if self.lists.len() <= index {
+            self.lists.resize(index + 1, List::default());
+        }
+        self.lists[index] = list;
+        Ok(draft)
+    }
+
+    fn collect(
+        &mut self,
+        commands: &mut Commands,
+        icm: &mut Icm,
+        done: &mut Vec<KeyDone>,
+    ) -> Result<()> {
+        let mut position = 0;
+        while let Some(&(ticket, work)) = self.started.get(position) {
+            let Some(reply) = commands.take(ticket, &mut [])? else {
+                position += 1;
+                continue;
+            };
+            self.started.remove(position);
+            let outcome = match (work, reply.failure) {
+                (Started::Creation(key), None) => KeyOutcome::Created(key),
+                (Started::Creation(key), Some(failure)) => {
+                    self.free(icm, key);
+                    KeyOutcome::NotCreated(KeyRefusal::Firmware(failure))
+                }
+                (Started::Destruction(key), None) => {
+                    self.free(icm, key);
+                    KeyOutcome::Destroyed
+                }
+                (Started::Destruction(_), Some(failure)) => KeyOutcome::NotDestroyed(failure),
+            };
+            done.push(KeyDone { outcome, latency: reply.latency });
+        }
+        Ok(())
+    }
+
+    fn free(&mut self, icm: &mut Icm, key: u32) {
+        let list = self.covers.and(self.lists.get(self.tables.index_of(key) as usize).copied());
+        if self.tables.free_key(icm, key)
+            && let Some(list) = list
+        {
+            self.tables.free_list(icm, list);
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! All that the mthca and mlx4 drivers share: the host command register (HCR), the event queue,
+//! keys, reset and teardown. Each family adds a [`Generation`].
+
+mod allocators;
+mod answer;
+mod card;
+mod commands;
+mod key_tables;
+mod keys;
+mod queue;
+mod register;
+mod reset;
+mod ring;
+mod slots;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use hw_defs::adapters::Family;
+use hw_defs::hcr::{self, MAILBOX_BYTES, query_fw};
+use hw_defs::mlx4;
+use hw_defs::mthca::Opcode;
+
+pub(super) use answer::Answer;
+pub(super) use card::{Card, Undo};
+pub(super) use commands::Commands;
+pub(super) use key_tables::{KeyFormat, KeyRule, MOST_KEYS, MOST_TRANSLATIONS};
+pub(super) use queue::NewQueue;
+pub(super) use register::Place;
+pub(super) use reset::{Reset, gone};
+pub(super) use ring::{Doorbell, InterruptLine};
+pub(super) use slots::{Output, Request};
+
+use self::slots::Ticket;
+use super::{
+    Acknowledged, Adapter, Completion, DriverError, Facts, KeyDone, KeyPlan, KeyShape, KeyWork,
+    Probe, RawCommand, RawReply, Result, Settings,
+};
+use crate::bus::Device;
+use crate::observation::{Command, Health, Limit, Progress, Route};
+
+/// What one family does in its own way.
+pub(super) trait Generation {
+    /// Runs one of the family's steps.
+    fn bring_up(&mut self, card: &mut Card, step: &'static str) -> Result<String>;
+    /// The event queues that the driver may use.
+    fn queue_numbers(&self) -> Range<u32>;
+    /// Fills in the family's part of an event queue's context.
+    fn describe_queue(
+        &self,
+        card: &Card,
+        queue: &NewQueue,
+        context: &mut [u8],
+    ) -> Result<Box<dyn Doorbell>>;
+}
+
+pub(super) fn attach(
+    family: Family,
+    generation: Box<dyn Generation>,
+    device: Rc<Device>,
+    settings: Settings,
+) -> Result<Box<dyn Adapter>> {
+    Ok(Box::new(Driver { card: Card::new(device, family, settings)?, generation, probe: None }))
+}
+
+pub(super) fn unknown_step(step: &str) -> DriverError {
+    DriverError::Unsupported(format!("this card has no step named {step}"))
+}
+
+fn not_open() -> DriverError {
+    DriverError::Unsupported("keys and event queues need a card that is brought up".to_owned())
+}
+
+struct Driver {
+    card: Card,
+    generation: Box<dyn Generation>,
+    probe: Option<(Ticket, Command)>,
+}
+
+impl Driver {
+    fn demand_queue(&self) -> Result<()> {
+        match self.card.commands.ring {
+            Some(_) => Ok(()),
+            None => Err(DriverError::Unsupported(
+                "a command can end by an event only once there is a queue".to_owned(),
+            )),
+        }
+    }
+
+    /// Blames the probe for a card that has vanished.
+    fn during_probe(&self, error: DriverError) -> DriverError {
+        match error {
+            DriverError::Unhealthy { health, during: None } => {
+                DriverError::Unhealthy { health, during: self.probe.map(|probe| probe.1) }
+            }
+            error => error,
+        }
+    }
+}
+
+impl Adapter for Driver {
+    fn bring_up(&mut self, step: &'static str) -> Result<String> {
+        self.generation.bring_up(&mut self.card, step)
+    }
+
+    fn tear_down(&mut self) -> Option<(&'static str, Result<String>)> {
+        self.abandon_probe();
+        self.card.tear_down()
+    }
+
+    /// Bring-up has asked for all that there is to show.
+    fn query_details(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn facts(&self) -> Facts {
+        self.card.facts()
+    }
+
+    /// These cards have no counter to watch.
+    fn health(&mut self, _watch: bool) -> Result<Health> {
+        self.card.commands.health()
+    }
+
+    fn polled_retry(&mut self) -> Result<bool> {
+        self.card.commands.polled_retry()
+    }
+
+    fn command_limit(&self) -> Limit {
+        self.card.commands.limit
+    }
+
+    fn route_events(&mut self, route: Route) -> Result<u32> {
+        self.unroute_events()?;
+        self.card.create_queue(&*self.generation, route)
+    }
+
+    fn unroute_events(&mut self) -> Result<()> {
+        self.abandon_probe();
+        self.card.remove_queue()
+    }
+
+    fn post_probe(&mut self, probe: Probe) -> Result<Command> {
+        self.demand_queue()?;
+        let request = match probe {
+            Probe::Nop => Request { input_modifier: hcr::NOP_AT_ONCE, ..Opcode::NOP.into() },
+            Probe::Query => {
+                Request { output: Output::Mailbox(query_fw::BYTES), ..Opcode::QUERY_FW.into() }
+            }
+        };
+        let command = self.card.commands.command(request.opcode);
+        self.probe = Some((self.card.commands.post(&request, true)?, command));
+        Ok(command)
+    }
+
+    fn probe_progress(&mut self) -> Result<Progress> {
+        let Some((ticket, _)) = self.probe else { return Ok(Progress::default()) };
+        self.card.commands.progress(ticket).map_err(|error| self.during_probe(error))
+    }
+
+    fn acknowledge(&mut self) -> Result<Acknowledged> {
+        let events = self.card.commands.service()?;
+        self.card.commands.flush().map_err(|error| self.during_probe(error))?;
+        let reply =
+            self.probe.map_or(Ok(None), |(ticket, _)| self.card.commands.take(ticket, &mut []))?;
+        let Some(reply) = reply else {
+            return Ok(Acknowledged { probe_done: false, other_events: events });
+        };
+        self.probe = None;
+        match reply.failure {
+            Some(failure) => Err(DriverError::Failed(failure)),
+            None => Ok(Acknowledged { probe_done: true, other_events: events.saturating_sub(1) }),
+        }
+    }
+
+    fn abandon_probe(&mut self) {
+        let Some((ticket, command)) = self.probe.take() else { return };
+        let commands = &mut self.card.commands;
+        if let Err(error) = commands.abandon().and_then(|()| commands.take(ticket, &mut [])) {
+            log::debug!("while giving up on {command}: {error:?}");
+        }
+    }
+
+    fn set_completion(&mut self, completion: Completion) -> Result<()> {
+        if completion == Completion::Poll {
+            return self.card.commands.settle();
+        }
+        self.demand_queue()?;
+        self.card.commands.completion = completion;
+        Ok(())
+    }
+
+    fn prepare_keys(&mut self, shape: KeyShape) -> Result<KeyPlan> {
+        self.card.keys.as_mut().ok_or_else(not_open)?.prepare(&self.card.commands, shape)
+    }
+
+    fn submit_key(&mut self, work: KeyWork) -> Result<()> {
+        self.card.keys.as_mut().ok_or_else(not_open)?.submit(work);
+        Ok(())
+    }
+
+    fn reap_keys(&mut self, done: &mut Vec<KeyDone>) -> Result<()> {
+        self.card.keys.as_mut().ok_or_else(not_open)?.reap(
+            &mut self.card.commands,
+            &mut self.card.icm,
+            done,
+        )
+    }
+
+    fn verify_key(&mut self, key: u32) -> Result<String> {
+        self.card.keys.as_ref().ok_or_else(not_open)?.verify(&mut self.card.commands, key)
+    }
+
+    fn raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply> {
+        let request = raw_request(self.card.family, command, output.len())?;
+        let reply = self.card.commands.exchange(&request, output)?;
+        Ok(RawReply {
+            failure: reply.failure,
+            immediate: (request.output == Output::Immediate).then_some(reply.immediate),
+        })
+    }
+}
+
+/// A command that is known to take a mailbox always gets one, or the card would use address zero.
+fn raw_request(family: Family, command: &RawCommand, output_bytes: usize) -> Result<Request<'_>> {
+    let &RawCommand { opcode, modifier, input_modifier, immediate, ref input } = command;
+    for (name, value, most) in [
+        ("opcode", opcode.into(), hcr::register::OPCODE.max()),
+        ("opcode modifier", modifier.into(), hcr::register::OP_MODIFIER.max()),
+        ("input length", input.len() as u64, MAILBOX_BYTES as u64),
+        ("output length", output_bytes as u64, MAILBOX_BYTES as u64),
+    ] {
+        if value > most {
+            return Err(DriverError::Unsupported(format!(
+                "the {name} is {value:#x}, and an {family} command takes at most {most:#x}"
+            )));
+        }
+    }
+    let known = if family == Family::Mlx4 {
+        mlx4::Opcode(opcode).mailboxes()
+    } else {
+        Opcode(opcode).mailboxes()
+    };
+    let wants_zeros = known.input.is_some() && input.is_empty() && immediate == 0;
+    let input = if wants_zeros { &[0; size_of::<u32>()][..] } else { input };
+    let output = if output_bytes != 0 || known.output.is_some() {
+        Output::Mailbox(output_bytes)
+    } else {
+        Output::Immediate
+    };
+    Ok(Request { opcode, modifier: modifier as u8, input_modifier, immediate, input, output })
+}

@@ -1,0 +1,155 @@
+//! The chip reset with which Linux starts, as far as it works through VFIO.
+//!
+//! The reset wipes config space. VFIO lets a driver put back all of it but the maximum payload
+//! size, Link Control, and anything in another function. Where that matters, the host's reset on
+//! opening the device has to do.
+
+use std::time::Duration;
+
+use hw_defs::hcr;
+use hw_defs::pci::{self, Capability, express};
+
+use crate::bus::Device;
+use crate::driver::{DriverError, Result};
+use crate::observation::Health;
+
+/// For this long after a reset the card must not be touched.
+const SILENCE: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// What sets one chip's reset apart.
+pub(crate) struct Reset {
+    /// The register that must read zero first, and how long Linux waits for that.
+    pub(crate) semaphore: Option<(u64, Duration)>,
+    /// How long Linux waits for the card to return.
+    pub(crate) patience: Duration,
+    /// The reset also wipes a bridge in front of the card.
+    pub(crate) has_bridge: bool,
+}
+
+impl Reset {
+    pub(crate) fn run(&self, device: &Device) -> Result<String> {
+        if device.is_gone()? {
+            return Err(gone());
+        }
+        let saved = SavedConfig::read(device)?;
+        match (self.beyond_restoring(&saved), device.can_reset()) {
+            (Some(lost), true) => {
+                return Ok(format!(
+                    "left to the host's reset, since the chip's own would wipe {lost}"
+                ));
+            }
+            (Some(lost), false) => {
+                return Err(DriverError::Unsupported(format!(
+                    "the host cannot reset this function, and the chip's own reset would wipe {lost}, which VFIO cannot restore"
+                )));
+            }
+            (None, _) => {}
+        }
+        let registers = device.bar(hcr::REGISTER_BAR)?;
+        if let Some((semaphore, patience)) = self.semaphore
+            && !poll(device, patience, || Ok(registers.read32(semaphore)? == 0))?
+        {
+            let held = "the flash semaphore stays taken, so a firmware update may be under way and a reset is unsafe";
+            return Err(if device.is_gone()? {
+                gone()
+            } else {
+                DriverError::Unsupported(held.to_owned())
+            });
+        }
+        registers.write32(hcr::RESET, hcr::RESET_VALUE)?;
+        device.pause(SILENCE);
+        let returned = poll(device, self.patience, || Ok(!device.is_gone()?));
+        // Whatever came of the wait: a reset by the host would preserve the wiped state.
+        let restored = saved.restore(device);
+        if !returned? {
+            return Err(gone());
+        }
+        restored?;
+        Ok("the chip reset itself, and its config space is restored".to_owned())
+    }
+
+    fn beyond_restoring(&self, saved: &SavedConfig) -> Option<String> {
+        let control = saved.express.map_or(0, |express| express.device_control);
+        match pci::extract(control.into(), express::DEVICE_CONTROL_PAYLOAD) {
+            _ if self.has_bridge => Some("the config space of the card's PCI-X bridge".to_owned()),
+            0 => None,
+            payload => Some(format!(
+                "the maximum payload size of {} bytes",
+                express::size_in_bytes(payload)
+            )),
+        }
+    }
+}
+
+pub(crate) fn gone() -> DriverError {
+    DriverError::Unhealthy { health: Health::Gone, during: None }
+}
+
+/// Whether `ready` came true in time, by the card's clock.
+fn poll(
+    device: &Device,
+    patience: Duration,
+    mut ready: impl FnMut() -> Result<bool>,
+) -> Result<bool> {
+    for _ in 0..=patience.as_millis() / POLL_INTERVAL.as_millis() {
+        if ready()? {
+            return Ok(true);
+        }
+        if device.cancel().is_requested() {
+            return Err(DriverError::Cancelled);
+        }
+        device.pause(POLL_INTERVAL);
+    }
+    Ok(false)
+}
+
+#[derive(Clone, Copy)]
+struct Express {
+    at: u16,
+    device_control: u16,
+    link_control: u16,
+}
+
+struct SavedConfig {
+    command: u16,
+    /// Offset and value, in the order in which they go back.
+    dwords: Vec<(u16, u32)>,
+    express: Option<Express>,
+}
+
+impl SavedConfig {
+    fn read(device: &Device) -> Result<Self> {
+        let header = (0..pci::HEADER_BYTES)
+            .step_by(size_of::<u32>())
+            .filter(|&offset| offset != pci::COMMAND);
+        let offsets = device.capability(Capability::PCIX)?.into_iter().chain(header);
+        let dwords =
+            offsets.map(|offset| Ok((offset, device.config32(offset)?))).collect::<Result<_>>()?;
+        let express = match device.capability(Capability::EXPRESS)? {
+            Some(at) => Some(Express {
+                at,
+                device_control: device.config16(at + express::DEVICE_CONTROL)?,
+                link_control: device.config16(at + express::LINK_CONTROL)?,
+            }),
+            None => None,
+        };
+        Ok(Self { command: device.config16(pci::COMMAND)?, dwords, express })
+    }
+
+    fn restore(&self, device: &Device) -> Result<()> {
+        if let Some(Express { at, device_control, link_control }) = self.express {
+            // VFIO passes the read request size on only when it changes.
+            let other_size =
+                device_control ^ pci::deposit(1, express::DEVICE_CONTROL_READ_REQUEST) as u16;
+            device.set_config16(at + express::DEVICE_CONTROL, other_size)?;
+            device.set_config16(at + express::DEVICE_CONTROL, device_control)?;
+            device.set_config16(at + express::LINK_CONTROL, link_control)?;
+        }
+        for &(offset, value) in &self.dwords {
+            device.set_config32(offset, value)?;
+        }
+        // This is the write at which VFIO puts the real BARs back.
+        Ok(device.set_config16(pci::COMMAND, self.command)?)
+    }
+}

@@ -1,0 +1,135 @@
+//! The entries of an event queue, and the registers that go with them.
+
+use hw_defs::adapters::Family;
+use hw_defs::hcr::{self, Event, eqe};
+
+use super::Place;
+use super::slots::Ticket;
+use crate::bus::{Device, DmaBuffer, barrier};
+use crate::driver::Result;
+
+/// Linux's 128 for commands and 128 to spare.
+pub(super) const ENTRIES: u32 = 256;
+pub(super) const BYTES: usize = ENTRIES as usize * eqe::BYTES;
+
+/// How one event queue is told of the driver's progress.
+pub(crate) trait Doorbell {
+    /// Drops the INTx line, if the queue raises that.
+    fn clear_interrupt(&self) -> Result<()>;
+    /// Reports how many entries were ever consumed, and asks for an interrupt at the next one.
+    fn arm(&self, consumed: u32, entries: u32) -> Result<()>;
+}
+
+/// The clear-interrupt register, and the card's pin in it.
+#[derive(Clone)]
+pub(crate) struct InterruptLine {
+    pub(crate) register: Place,
+    pub(crate) pin: u8,
+}
+
+impl InterruptLine {
+    pub(crate) fn clear(&self) -> Result<()> {
+        let (half, bit) = hcr::clear_interrupt(self.pin);
+        Ok(self.register.bar.write32(self.register.offset + half, bit)?)
+    }
+}
+
+/// The end of a command, as an event reports it.
+pub(super) struct Ending {
+    pub(super) ticket: Ticket,
+    pub(super) status: u8,
+    pub(super) immediate: u64,
+}
+
+pub(super) struct Ring {
+    pub(super) memory: DmaBuffer,
+    family: Family,
+    doorbell: Box<dyn Doorbell>,
+    consumed: u32,
+}
+
+impl Ring {
+    /// Memory for a ring, with every entry in the card's hands.
+    pub(super) fn lend(device: &Device) -> Result<DmaBuffer> {
+        let memory = device.lend("event queue", BYTES, hcr::PAGE_BYTES)?;
+        (0..ENTRIES).try_for_each(|index| hand_over(&memory, index))?;
+        Ok(memory)
+    }
+
+    pub(super) fn new(memory: DmaBuffer, family: Family, doorbell: Box<dyn Doorbell>) -> Self {
+        Self { memory, family, doorbell, consumed: 0 }
+    }
+
+    /// Whether this command's event waits in the ring.
+    pub(super) fn holds(&self, ticket: Ticket) -> Result<bool> {
+        for ahead in 0..ENTRIES {
+            match self.entry(self.consumed.wrapping_add(ahead))? {
+                Some(entry) if ending(&entry).is_some_and(|ending| ending.ticket == ticket) => {
+                    return Ok(true);
+                }
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(false)
+    }
+
+    /// Does the work of an interrupt handler, and counts the events.
+    pub(super) fn service(&mut self, mut ended: impl FnMut(Ending) -> Result<()>) -> Result<u32> {
+        self.doorbell.clear_interrupt()?;
+        let mut events = 0;
+        // The card must hear of progress before the spare entries run out.
+        while events < ENTRIES / 2
+            && let Some(entry) = self.entry(self.consumed)?
+        {
+            match ending(&entry) {
+                Some(ending) => ended(ending)?,
+                None => {
+                    log::debug!("event {} was not asked for", Event(eqe::TYPE.get(&entry) as u8))
+                }
+            }
+            if self.family == Family::Mthca {
+                hand_over(&self.memory, self.consumed)?;
+            }
+            self.consumed = self.consumed.wrapping_add(1);
+            events += 1;
+        }
+        self.arm()?;
+        Ok(events)
+    }
+
+    pub(super) fn arm(&self) -> Result<()> {
+        barrier::to_device();
+        self.doorbell.arm(self.consumed, ENTRIES)
+    }
+
+    /// The entry at this count, if the card has written it.
+    fn entry(&self, index: u32) -> Result<Option<[u8; eqe::BYTES]>> {
+        let owner =
+            eqe::OWNER.of_dword(self.memory.load32(offset(index) + eqe::OWNER.dword_offset())?);
+        let ours = if self.family == Family::Mthca { 0 } else { index / ENTRIES % 2 };
+        if owner != ours {
+            return Ok(None);
+        }
+        barrier::from_device();
+        let mut entry = [0; eqe::BYTES];
+        self.memory.read(offset(index), &mut entry)?;
+        Ok(Some(entry))
+    }
+}
+
+fn offset(index: u32) -> usize {
+    (index % ENTRIES) as usize * eqe::BYTES
+}
+
+fn hand_over(memory: &DmaBuffer, index: u32) -> Result<()> {
+    Ok(memory.store32(offset(index) + eqe::OWNER.dword_offset(), eqe::OWNER.to_dword(1))?)
+}
+
+fn ending(entry: &[u8]) -> Option<Ending> {
+    (eqe::TYPE.get(entry) == u64::from(Event::CMD.0)).then(|| Ending {
+        ticket: Ticket(eqe::COMMAND_TOKEN.get(entry) as u16),
+        status: eqe::COMMAND_STATUS.get(entry) as u8,
+        immediate: eqe::COMMAND_OUT_PARAM.get(entry),
+    })
+}
