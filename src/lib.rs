@@ -20,8 +20,9 @@ mod trace;
 mod units;
 
 pub use address::{BadAddress, PciAddress};
+pub use driver::Profile;
 pub use finding::{Finding, Severity};
-pub use harness::{Options, Target, UsageError, check, info};
+pub use harness::{Options, Target, UsageError, check, icm, info};
 pub use report::Report;
 pub use time::Cancel;
 

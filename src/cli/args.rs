@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::driver::Profile;
 use crate::harness::{Options, Target};
 use crate::time::Cancel;
 use crate::units;
@@ -28,6 +29,9 @@ pub(super) struct RunArgs {
     /// Most bytes to lend to the card [default: half of what is available, within the memlock limit]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     memory: Option<u64>,
+    /// Table sizes on mthca and mlx4: a table's name (see `icm`), mcg-entry-size or host-memory
+    #[arg(long, value_name = "NAME=VALUE,…")]
+    profile: Option<Profile>,
     /// Bind the device to vfio-pci first, and always release it afterwards
     #[arg(long)]
     bind: bool,
@@ -46,6 +50,7 @@ impl RunArgs {
             timeout: self.timeout,
             irq_timeout: self.irq_timeout,
             memory: self.memory,
+            profile: self.profile.clone().unwrap_or_default(),
             faults: self.faults.clone(),
             bind: self.bind,
             shared_card: self.shared_card,

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod icm;
 mod info;
 mod model;
 mod output;
@@ -45,6 +46,8 @@ enum Command {
     Check(check::Args),
     /// Show firmware, capabilities and health
     Info(info::Args),
+    /// Show the context tables and the host memory behind them; on mlx5, the firmware pages
+    Icm(icm::Args),
     /// List the simulated cards and their faults, or serve one over vfio-user
     Model(model::Args),
 }
@@ -55,6 +58,7 @@ pub fn main() -> ExitCode {
     start_logging(&output);
     let outcome = match &command {
         Command::Check(args) => check::run(args, &output),
+        Command::Icm(args) => icm::run(args, &output),
         Command::Info(args) => info::run(args, &output),
         Command::Model(args) => model::run(args, &output),
     };

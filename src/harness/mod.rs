@@ -2,10 +2,12 @@
 
 mod budget;
 mod check;
+mod icm;
 mod model_site;
 pub(crate) mod session;
 pub(crate) mod site;
 mod target;
 
 pub use check::{check, info};
+pub use icm::icm;
 pub use target::{Options, Target, UsageError};

@@ -66,6 +66,7 @@ pub(crate) fn run(
         DeviceInfo { address: target.to_string(), simulated, ..DeviceInfo::default() };
     let outcome = match site.product() {
         Ok(product) => {
+            options.profile.suits(product.family).map_err(UsageError)?;
             experiment.validate(product)?;
             identity.family = Some(product.family.to_string());
             identity.name = Some(product.name.to_owned());
@@ -153,7 +154,7 @@ impl Session<'_> {
             let device = Rc::new(Device::new(bus, budget, options.cancel.clone(), Rc::default())?);
             self.identity.reset = Some(device.can_reset());
             self.identity.link = link(&device)?;
-            let settings = Settings { timeout: options.timeout };
+            let settings = Settings { timeout: options.timeout, profile: options.profile.clone() };
             let adapter = driver::attach(self.product, Rc::clone(&device), settings)?;
             Ok(Bench::new(adapter, device, self.product))
         };

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::address::PciAddress;
+use crate::driver::Profile;
 use crate::time::Cancel;
 
 /// A device, as the command line names it: a PCI address, `model:CARD` or `model:FILE.toml`.
@@ -57,6 +58,8 @@ pub struct Options {
     pub irq_timeout: Option<Duration>,
     /// The most bytes to lend to the card, in place of a share of the available memory.
     pub memory: Option<u64>,
+    /// The sizes of the context tables of an mthca or mlx4 card, where they are not Linux's.
+    pub profile: Profile,
     /// Faults for a model, as `--fault` takes them.
     pub faults: Vec<String>,
     /// Bind the function to vfio-pci first, and release it afterwards.
