@@ -96,6 +96,7 @@ fn a_wrong_card_or_fault_is_wrong_usage() {
         ("model:typo.toml", "the nearest valid key is `device_id`"),
         ("model:other.toml", "8086:1015 is not a Mellanox mlx5 adapter"),
         ("model:sinai --fault fw-stall", "mthca cards such as sinai cannot have it"),
+        ("model:tavor --fault dma-stray", "tavor keeps its firmware area in its own memory"),
         ("model:cx4lx --fault cmd-hang=RUN_FW", "mlx5 has no command `RUN_FW`"),
     ] {
         let mut check = command(&format!("check {arguments}"));

@@ -84,12 +84,12 @@ pub const FAULTS: &[FaultKind] = &[
     },
     FaultKind {
         name: "cmd-hang",
-        arguments: "=OPCODE[:go-clears]",
+        arguments: "=OPCODE[:go-stays]",
         families: ALL,
-        effect: "never completes it; other mlx5 slots work, and a go bit stays set unless go-clears",
+        effect: "never completes it; go-stays also leaves the go bit set (mthca, mlx4)",
         add: |faults, args| {
             let command = args.command()?;
-            let go_clears = args.optional(Arguments::go_clears)?.is_some();
+            let go_clears = args.optional(Arguments::go_stays)?.is_none();
             push(&mut faults.commands, command.with(Effect::Command(Fate::Hang { go_clears })))
         },
     },
@@ -157,7 +157,10 @@ pub const FAULTS: &[FaultKind] = &[
         arguments: "",
         families: ALL,
         effect: "at INIT_HCA, writes 64 bytes past its firmware area or boot pages",
-        add: |faults, _| set(&mut faults.dma_stray, true),
+        add: |faults, args| {
+            args.need_firmware_area()?;
+            set(&mut faults.dma_stray, true)
+        },
     },
     FaultKind {
         name: "page-hoard",

@@ -59,7 +59,7 @@ pub(crate) enum Fate {
     Run,
     /// Execute it, this much later.
     Late(Duration),
-    /// Never complete it. On a card with a go bit, that stays set unless `go_clears`.
+    /// Never complete it. `go_clears` is for the go bit of a command that completes by event.
     Hang { go_clears: bool },
     /// Refuse it.
     Fail { status: u8, syndrome: u32 },

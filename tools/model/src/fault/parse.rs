@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use hw_defs::adapters::Family;
+use hw_defs::mthca::Chip;
 
 use super::{CommandRule, Effect, FAULTS, Faults};
 use crate::number::{nearest, parse_duration, parse_number};
@@ -49,9 +50,10 @@ impl Faults {
             ));
         }
         let mut arguments = Arguments { card, rest };
-        (kind.add)(self, &mut arguments)
-            .and_then(|()| arguments.finish())
-            .map_err(|reason| format!("{reason}; write it as {}", kind.syntax()))
+        let with_syntax = |reason| format!("{reason}; write it as {}", kind.syntax());
+        let added = (kind.add)(self, &mut arguments);
+        if kind.arguments.is_empty() { added } else { added.map_err(with_syntax) }?;
+        arguments.finish().map_err(with_syntax)
     }
 }
 
@@ -111,13 +113,23 @@ impl<'a> Arguments<'a> {
             .ok_or_else(|| "DURATION must read like 200ms or 2s, and be at most 24h".into())
     }
 
-    pub(super) fn go_clears(&mut self) -> Result<(), String> {
-        if !self.next("go-clears")?.eq_ignore_ascii_case("go-clears") {
-            Err("only go-clears may follow the opcode".into())
+    pub(super) fn go_stays(&mut self) -> Result<(), String> {
+        if !self.next("go-stays")?.eq_ignore_ascii_case("go-stays") {
+            Err("only go-stays may follow the opcode".into())
         } else if self.card.family == Family::Mlx5 {
             Err("mlx5 cards have no go bit".into())
         } else {
             Ok(())
+        }
+    }
+
+    pub(super) fn need_firmware_area(&self) -> Result<(), String> {
+        match Chip::from_device_id(self.card.pci.device_id) {
+            Some(chip) if !chip.is_memfree() => Err(format!(
+                "{} keeps its firmware area in its own memory; choose another card",
+                self.card.name
+            )),
+            _ => Ok(()),
         }
     }
 

@@ -25,10 +25,10 @@ fn an_opcode_is_a_name_in_any_case_or_a_number() {
 fn a_rule_for_the_nth_use_strikes_once_and_outranks_one_for_every_use() {
     let (late, fail) =
         (Fate::Late(Duration::from_millis(1500)), Fate::Fail { status: 8, syndrome: 0x5a });
-    let faults = ["cmd-late=nop:1.5s", "cmd-fail=nop@2:8:0x5a", "cmd-hang=query_fw@1:go-clears"];
+    let faults = ["cmd-late=nop:1.5s", "cmd-fail=nop@2:8:0x5a", "cmd-hang=query_fw@1:go-stays"];
     assert_eq!(
         fates(&faults, [NOP, QUERY_FW, NOP, NOP, QUERY_FW]),
-        [late, Fate::Hang { go_clears: true }, fail, late, Fate::Run]
+        [late, Fate::Hang { go_clears: false }, fail, late, Fate::Run]
     );
 }
 
