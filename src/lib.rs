@@ -11,18 +11,23 @@ mod diagnosis;
 mod driver;
 mod finding;
 mod harness;
+mod latency;
 mod link;
 mod meminfo;
 mod observation;
+mod progress;
 mod report;
 mod time;
 mod trace;
 mod units;
 
 pub use address::{BadAddress, PciAddress};
-pub use driver::Profile;
+pub use checks::irq::IrqPlan;
+pub use checks::mkey::{ChurnPlan, FillPlan, KeyOptions};
+pub use driver::{Completion, KeyKind, Profile};
 pub use finding::{Finding, Severity};
-pub use harness::{Options, Target, UsageError, check, icm, info};
+pub use harness::{Options, Target, UsageError, check, churn, fill, icm, info, irq};
+pub use observation::IrqMode;
 pub use report::Report;
 pub use time::Cancel;
 
@@ -31,8 +36,11 @@ pub use cli::main as run_command_line;
 
 /// The parts of a [`Report`].
 pub mod results {
+    pub use crate::checks::irq::{IrqResult, IrqRow, IrqStatus};
+    pub use crate::checks::mkey::{KeyResult, KeySample, StoppedBy};
     pub use crate::checks::{Step, StepStatus};
     pub use crate::driver::{Capability, IcmChunk, IcmMap, IcmTable, PageLedger};
+    pub use crate::latency::Latency;
     pub use crate::link::Link;
     pub use crate::report::{DeviceInfo, RunInfo, Verdict};
 }

@@ -17,6 +17,14 @@ pub(crate) fn parse_number(text: &str) -> Result<u64, String> {
     .map_err(|_| format!("{text:?} is not a whole number, such as 4096 or 0x1000"))
 }
 
+/// Reads a number above zero.
+pub(crate) fn parse_count(text: &str) -> Result<u64, String> {
+    match parse_number(text)? {
+        0 => Err("it must be at least 1".to_owned()),
+        count => Ok(count),
+    }
+}
+
 /// Reads `4096`, `4K`, `1MiB` or `0x1000`. Every unit is a power of 1024.
 pub(crate) fn parse_size(text: &str) -> Result<u64, String> {
     let with_unit = || {
@@ -46,6 +54,27 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
         Some(_) => Err(format!("{text:?} must be longer than zero and at most a year")),
         None => Err(format!("{text:?} is not a duration with a unit, such as 200ms or 2s")),
     }
+}
+
+/// Reads a list of vectors or CPUs, such as `0,4-7`, and gives each once, ascending.
+pub(crate) fn parse_list(text: &str) -> Result<Vec<u32>, String> {
+    // Linux has at most 8192 CPUs, and MSI-X 2048 vectors.
+    const HIGHEST: u64 = 8191;
+    let mut members = std::collections::BTreeSet::new();
+    for part in text.split(',') {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        match (parse_number(first), parse_number(last)) {
+            (Ok(first), Ok(last)) if first <= last && last <= HIGHEST => {
+                members.extend(first as u32..=last as u32)
+            }
+            _ => {
+                return Err(format!(
+                    "{text:?} is not a list of numbers up to {HIGHEST}, such as 0,4-7"
+                ));
+            }
+        }
+    }
+    Ok(members.into_iter().collect())
 }
 
 /// `bytes` in the largest unit that it fills, such as `1.5 MiB`.
@@ -119,6 +148,14 @@ mod tests {
         assert_eq!(parse_duration("1.5S"), Ok(Duration::from_millis(1500)));
         for text in ["2", "0s", "-1s", "99999999h", "soon"] {
             assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn lists_read_as_the_kernel_writes_them() {
+        assert_eq!(parse_list("4-6,0,5\n"), Ok(vec![0, 4, 5, 6]));
+        for text in ["", "3-1", "1,,2", "0-99999999999"] {
+            assert!(parse_list(text).is_err(), "{text}");
         }
     }
 

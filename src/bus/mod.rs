@@ -5,6 +5,7 @@
 pub(crate) mod barrier;
 mod device;
 mod dma;
+mod host_irq;
 mod interrupts;
 mod iova;
 pub(crate) mod model;
@@ -20,6 +21,7 @@ use vm_memory::MmapRegion;
 
 pub(crate) use device::Device;
 pub(crate) use dma::DmaBuffer;
+pub(crate) use host_irq::HostIrq;
 pub(crate) use wait::Waited;
 
 use crate::observation::{IrqMode, Route};

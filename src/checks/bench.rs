@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::bus::Device;
 use crate::driver::{self, Adapter, DriverError};
 use crate::observation::{Health, Observation, Observed, Stall};
+use crate::progress::Progress;
 use crate::units;
 
 /// How a step ended.
@@ -60,6 +61,7 @@ pub(crate) struct Bench {
     pub(crate) adapter: Box<dyn Adapter>,
     pub(crate) device: Rc<Device>,
     pub(crate) product: &'static Product,
+    pub(crate) progress: Progress,
     pub(crate) steps: Vec<Step>,
     pub(crate) observed: Vec<Observed>,
     /// A driver call has failed, so later failures merely follow from that one.
@@ -73,11 +75,13 @@ impl Bench {
         adapter: Box<dyn Adapter>,
         device: Rc<Device>,
         product: &'static Product,
+        progress: Progress,
     ) -> Self {
         Self {
             adapter,
             device,
             product,
+            progress,
             steps: Vec::new(),
             observed: Vec::new(),
             broken: false,
@@ -126,6 +130,33 @@ impl Bench {
     pub(crate) fn observe_problem(&mut self, what: Observation) {
         self.step_failed = true;
         self.observe(what);
+    }
+
+    /// Records a problem that a step has shown only in hindsight, and marks that step as failed.
+    pub(crate) fn observe_in_step(&mut self, name: &str, what: Observation) {
+        if let Some(step) = self.steps.iter_mut().rfind(|step| step.name == name) {
+            step.status = StepStatus::Failed;
+        }
+        self.observe(what);
+    }
+
+    pub(crate) fn has_run(&self, name: &str) -> bool {
+        self.steps.iter().any(|step| step.name == name)
+    }
+
+    /// Lists those of the `planned` steps that have not run as skipped.
+    pub(crate) fn skip_the_rest(&mut self, planned: &[&str]) {
+        for name in planned {
+            if !self.has_run(name) {
+                let status = StepStatus::Skipped;
+                self.steps.push(Step {
+                    name: (*name).to_owned(),
+                    status,
+                    duration_us: 0,
+                    detail: String::new(),
+                });
+            }
+        }
     }
 
     /// Records a driver's failure.

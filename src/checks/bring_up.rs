@@ -11,10 +11,10 @@ use crate::units;
 pub(crate) fn bring_up(bench: &mut Bench, until: Option<&str>) -> Result<(), Stopped> {
     bench.device.enable().map_err(|error| bench.fail(error.into()))?;
     for &step in driver::steps(bench.product) {
-        bench.step(step, |bench| bench.adapter.bring_up(step))?;
-        if until == Some(step) {
+        if until.is_some_and(|last| bench.has_run(last)) {
             break;
         }
+        bench.step(step, |bench| bench.adapter.bring_up(step))?;
     }
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 mod bench;
 pub(crate) mod bring_up;
+pub(crate) mod irq;
+pub(crate) mod mkey;
 
 pub(crate) use bench::{Bench, Stopped};
 pub use bench::{Step, StepStatus};

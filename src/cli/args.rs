@@ -55,6 +55,7 @@ impl RunArgs {
             bind: self.bind,
             shared_card: self.shared_card,
             cancel: cancel_on_signals(),
+            ..Options::default()
         }
     }
 }

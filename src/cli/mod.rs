@@ -4,8 +4,11 @@ mod args;
 mod check;
 mod icm;
 mod info;
+mod irq;
+mod mkey;
 mod model;
 mod output;
+mod progress;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -46,6 +49,10 @@ enum Command {
     Check(check::Args),
     /// Show firmware, capabilities and health
     Info(info::Args),
+    /// Raise every interrupt from firmware, and see where it arrives
+    Irq(irq::Args),
+    /// Find the limits of memory keys, and leaks
+    Mkey(mkey::Args),
     /// Show the context tables and the host memory behind them; on mlx5, the firmware pages
     Icm(icm::Args),
     /// List the simulated cards and their faults, or serve one over vfio-user
@@ -60,6 +67,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args, &output),
         Command::Icm(args) => icm::run(args, &output),
         Command::Info(args) => info::run(args, &output),
+        Command::Irq(args) => irq::run(args, &output),
+        Command::Mkey(args) => mkey::run(args, &output),
         Command::Model(args) => model::run(args, &output),
     };
     outcome.unwrap_or_else(|UsageError(message)| {

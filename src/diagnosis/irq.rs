@@ -36,13 +36,12 @@ pub(super) fn problem(problem: &IrqProblem, context: &Context<'_>) -> Finding {
 fn not_delivered(lost: &Undelivered, context: &Context<'_>) -> Finding {
     let works = match lost.working.as_slice() {
         [] => String::new(),
-        working => format!("; it does on {}", routes(working)),
+        working => format!("; delivery works on {}", routes(working)),
     };
+    let what =
+        if lost.intermittent { "some interrupts do not arrive" } else { "no interrupt arrives" };
     let mut finding = catalogue::IRQ_NOT_DELIVERED
-        .finding(format!(
-            "The card wrote its event, but no interrupt arrives on {}{works}",
-            routes(&lost.routes)
-        ))
+        .finding(format!("The card wrote its event, but {what} on {}{works}", routes(&lost.routes)))
         .evidence(format!(
             "{} completed and its event is in the queue: firmware and DMA work.",
             lost.command

@@ -4,6 +4,7 @@ pub(crate) mod catalogue;
 mod decode;
 mod irq;
 mod memory;
+mod mkey;
 mod stall;
 
 use std::collections::HashMap;
@@ -83,6 +84,7 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         Observation::ErrorCqe { cqe, cycle } => decode::error_cqe(cqe, *cycle, context),
         Observation::CommandTimedOut(stall) => stall::timed_out(stall, context),
         Observation::BadReply { command, what } => stall::bad_reply(*command, what, context),
+        Observation::Key(event) => mkey::event(event, context),
         Observation::Irq(problem) => irq::problem(problem, context),
         Observation::MailboxUntouched(command) => memory::mailbox_untouched(*command, context),
         Observation::StrayWrite(write) => memory::stray_write(write, context),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::observation::CommandFailure;
+use crate::observation::{CommandFailure, KeyRefusal};
 
 /// What sort of key to make.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -50,17 +50,4 @@ pub(crate) enum KeyOutcome {
     NotCreated(KeyRefusal),
     Destroyed,
     NotDestroyed(CommandFailure),
-}
-
-/// Which limit kept a key from being made.
-#[derive(Clone, Debug)]
-pub(crate) enum KeyRefusal {
-    /// Firmware refused, although it had all the memory that it asked for.
-    Firmware(CommandFailure),
-    /// The budget had no more to lend. On mlx5 firmware is told so, and then refuses.
-    Budget(Option<CommandFailure>),
-    /// The host had no more to lend, for this reason.
-    HostMemory(String, Option<CommandFailure>),
-    /// This table of the profile, with so many entries, is full.
-    TableFull(&'static str, u64),
 }

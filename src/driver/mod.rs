@@ -18,7 +18,7 @@ pub(crate) use error::DriverError;
 pub use facts::*;
 pub use icm::Profile;
 pub use keys::KeyKind;
-pub(crate) use keys::{KeyDone, KeyOutcome, KeyPlan, KeyRefusal, KeyShape, KeyWork};
+pub(crate) use keys::{KeyDone, KeyOutcome, KeyPlan, KeyShape, KeyWork};
 
 use crate::bus::Device;
 use crate::observation::{Command, Health, Limit, Progress, Route};

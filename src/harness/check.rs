@@ -4,7 +4,7 @@ use hw_defs::adapters::Product;
 
 use super::session::{self, Experiment};
 use super::{Options, Target, UsageError};
-use crate::checks::{Bench, Stopped, bring_up};
+use crate::checks::{Bench, Stopped, bring_up, irq, mkey};
 use crate::driver;
 use crate::report::Report;
 
@@ -34,8 +34,8 @@ impl Experiment for Check<'_> {
     }
 
     fn validate(&mut self, product: &Product) -> Result<(), UsageError> {
-        self.until =
-            self.until.map(|name| session::find_step(name, driver::steps(product))).transpose()?;
+        let known = [&["open"], driver::steps(product), self.steps()].concat();
+        self.until = self.until.map(|name| session::find_step(name, &known)).transpose()?;
         Ok(())
     }
 
@@ -43,8 +43,38 @@ impl Experiment for Check<'_> {
         self.until
     }
 
-    fn run(&mut self, bench: &mut Bench, _: &Options, _: &mut Report) -> Result<(), Stopped> {
-        bench.step("health", bring_up::health)
+    fn steps(&self) -> &'static [&'static str] {
+        &["irq", "mkey", "health"]
+    }
+
+    fn run(
+        &mut self,
+        bench: &mut Bench,
+        options: &Options,
+        report: &mut Report,
+    ) -> Result<(), Stopped> {
+        for &step in self.steps() {
+            if let Some(last) = self.until.filter(|&last| bench.has_run(last)) {
+                report.verdict.summary = format!("passed up to step {last}");
+                report
+                    .verdict
+                    .caveats
+                    .push("Not exercised: the steps that are marked as skipped.".to_owned());
+                return Ok(());
+            }
+            bench.step(step, |bench| match step {
+                "irq" => irq::quick_test(
+                    bench,
+                    options.irq_timeout,
+                    report.irq.insert(Default::default()),
+                ),
+                "mkey" => mkey::single(bench, report.mkey.insert(Default::default())),
+                _ => bring_up::health(bench),
+            })?;
+        }
+        let untested = "Not exercised: the other vectors (hcadiag irq), key limits (hcadiag mkey), ports and traffic.";
+        report.verdict.caveats.push(untested.to_owned());
+        Ok(())
     }
 }
 
@@ -53,6 +83,10 @@ struct Info;
 impl Experiment for Info {
     fn command(&self) -> &'static str {
         "info"
+    }
+
+    fn steps(&self) -> &'static [&'static str] {
+        &["details", "health"]
     }
 
     fn run(&mut self, bench: &mut Bench, _: &Options, report: &mut Report) -> Result<(), Stopped> {

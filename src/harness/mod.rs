@@ -3,6 +3,8 @@
 mod budget;
 mod check;
 mod icm;
+mod irq;
+mod mkey;
 mod model_site;
 pub(crate) mod session;
 pub(crate) mod site;
@@ -10,4 +12,6 @@ mod target;
 
 pub use check::{check, info};
 pub use icm::icm;
+pub use irq::irq;
+pub use mkey::{churn, fill};
 pub use target::{Options, Target, UsageError};

@@ -36,6 +36,11 @@ pub(crate) trait Experiment {
         None
     }
 
+    /// Its own steps, where they are always the same. Those that do not run are listed as skipped.
+    fn steps(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Runs its steps on the bench, and puts what it measured into the report, also when it fails.
     fn run(
         &mut self,
@@ -130,6 +135,7 @@ impl Session<'_> {
         if outcome.is_err() {
             self.report.verdict.summary.clear();
         }
+        bench.skip_the_rest(&[driver::steps(self.product), experiment.steps()].concat());
         self.take_facts(bench.adapter.facts());
         bring_up::tear_down(&mut bench);
         self.report.pages = bench.adapter.facts().pages;
@@ -156,7 +162,7 @@ impl Session<'_> {
             self.identity.link = link(&device)?;
             let settings = Settings { timeout: options.timeout, profile: options.profile.clone() };
             let adapter = driver::attach(self.product, Rc::clone(&device), settings)?;
-            Ok(Bench::new(adapter, device, self.product))
+            Ok(Bench::new(adapter, device, self.product, options.progress.clone()))
         };
         Ok((attach().map_err(refuse)?, surroundings))
     }

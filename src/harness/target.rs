@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::address::PciAddress;
 use crate::driver::Profile;
+use crate::progress::Progress;
 use crate::time::Cancel;
 
 /// A device, as the command line names it: a PCI address, `model:CARD` or `model:FILE.toml`.
@@ -68,4 +69,5 @@ pub struct Options {
     pub shared_card: bool,
     /// Stops the run from another thread or a signal handler.
     pub cancel: Cancel,
+    pub(crate) progress: Progress,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use hw_defs::adapters::Family;
-use hw_defs::{mlx4, mlx5, mthca};
+use hw_defs::{hcr, mlx4, mlx5, mthca};
 
 /// A firmware command, by opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,6 +71,20 @@ pub(crate) struct CommandFailure {
     pub(crate) syndrome: Option<u32>,
     /// On mlx5: not zero if the command never reached firmware; `status` then means nothing.
     pub(crate) delivery_status: u8,
+}
+
+impl CommandFailure {
+    /// Whether firmware says that it has run out of something.
+    pub(crate) fn is_exhaustion(&self) -> bool {
+        self.delivery_status == 0
+            && match self.command.family {
+                Family::Mlx5 => matches!(
+                    mlx5::Status(self.status),
+                    mlx5::Status::LIM_ERR | mlx5::Status::NO_RES_ERR
+                ),
+                Family::Mthca | Family::Mlx4 => hcr::Status(self.status) == hcr::Status::EXCEED_LIM,
+            }
+    }
 }
 
 /// The deadline under which something was awaited, beside the one that Linux would give it.

@@ -75,4 +75,6 @@ pub(crate) struct Undelivered {
     pub(crate) confirmed_by: Option<Command>,
     /// The interrupts that did arrive in the same run.
     pub(crate) working: Vec<Route>,
+    /// Some did arrive on the same routes.
+    pub(crate) intermittent: bool,
 }

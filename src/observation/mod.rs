@@ -4,9 +4,12 @@
 
 mod card;
 mod irq;
+mod mkey;
 
 pub(crate) use card::*;
+pub use irq::IrqMode;
 pub(crate) use irq::*;
+pub(crate) use mkey::*;
 
 /// One thing that was seen.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +47,7 @@ pub(crate) enum Observation {
         cycle: Option<u64>,
     },
     Irq(IrqProblem),
+    Key(KeyEvent),
     /// The memory that may be lent to the card ran out.
     OverBudget {
         wanted: u64,

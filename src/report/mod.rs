@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::checks::Step;
+use crate::checks::irq::IrqResult;
+use crate::checks::mkey::KeyResult;
 use crate::driver::{Capability, IcmMap, PageLedger};
 use crate::finding::{Finding, Severity};
 
@@ -39,6 +41,12 @@ pub struct Report {
     /// The pages that mlx5 firmware borrowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages: Option<PageLedger>,
+    /// The interrupts that were tested.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub irq: Option<IrqResult>,
+    /// The memory keys that were made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mkey: Option<KeyResult>,
 }
 
 /// Where and when a command ran.

@@ -2,9 +2,11 @@
 
 mod card;
 mod log;
+mod mkey;
 
 pub(crate) use card::*;
 pub(crate) use log::*;
+pub(crate) use mkey::*;
 
 use crate::finding::{Finding, Severity};
 
@@ -65,6 +67,7 @@ pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
     [
         CARD_ENTRIES, //
         LOG_ENTRIES,
+        MKEY_ENTRIES,
     ]
     .into_iter()
     .flatten()

@@ -10,7 +10,8 @@ use super::allocators::{Buddy, Indexes};
 use super::{Commands, Request};
 use crate::bus::BusError;
 use crate::driver::icm::{Icm, Table};
-use crate::driver::{DriverError, KeyRefusal, Result};
+use crate::driver::{DriverError, Result};
+use crate::observation::KeyRefusal;
 
 /// A key's index has this many bits, and the byte above them tells its uses apart.
 const INDEX_BITS: u32 = 24;

@@ -12,8 +12,9 @@ use super::{Commands, Request};
 use crate::bus::DmaBuffer;
 use crate::driver::icm::Icm;
 use crate::driver::{
-    DriverError, KeyDone, KeyKind, KeyOutcome, KeyPlan, KeyRefusal, KeyShape, KeyWork, Result,
+    DriverError, KeyDone, KeyKind, KeyOutcome, KeyPlan, KeyShape, KeyWork, Result,
 };
+use crate::observation::KeyRefusal;
 use crate::units;
 
 /// The protection domains that Linux uses. On mlx4 the bits above them name a function.

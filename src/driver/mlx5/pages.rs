@@ -11,8 +11,9 @@ use super::events::Event;
 use super::page_pool::PagePool;
 use super::queue::{CommandQueue, PAGE_SLOT_MAILBOXES, command, message};
 use crate::bus::{BusError, Device};
-use crate::driver::{DriverError, KeyRefusal, PageLedger, Result};
+use crate::driver::{DriverError, PageLedger, Result};
 use crate::observation::CommandFailure;
+use crate::observation::KeyRefusal;
 
 const ADDRESS_BYTES: usize = size_of::<u64>();
 /// As many as fit the mailboxes that the page slot always has.

@@ -2,6 +2,8 @@
 
 pub(crate) mod icm;
 pub(crate) mod info;
+pub(crate) mod irq;
+pub(crate) mod mkey;
 mod page;
 
 use std::time::Duration;

@@ -1,0 +1,191 @@
+//! Memory keys: one, as many as fit, or a few over and over.
+
+mod churn;
+mod fill;
+mod pipeline;
+mod results;
+
+use std::time::Instant;
+
+pub use churn::ChurnPlan;
+pub(crate) use churn::churn;
+pub use fill::FillPlan;
+pub(crate) use fill::fill;
+pub use results::{KeyResult, KeySample, StoppedBy};
+
+use super::{Bench, Stopped, irq};
+use crate::driver::{Completion, DriverError, KeyKind, KeyShape, Result};
+use crate::observation::{KeyEvent, KeyRefusal, Observation};
+use crate::units;
+use pipeline::Keys;
+
+/// Two pages, so that the key of `check` has a translation list.
+const SINGLE_KEY_BYTES: u64 = 8192;
+
+/// What keys to make, and how.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct KeyOptions {
+    /// The sort of key.
+    pub kind: KeyKind,
+    /// The bytes that each key's translation list covers. Without it a plain key has no list.
+    pub size: Option<u64>,
+    /// The most commands in flight. By default, all that the card takes.
+    pub depth: Option<usize>,
+    /// How the driver learns that a command has ended.
+    pub completion: Completion,
+}
+
+/// A step that makes a key, reads it back and frees it.
+pub(crate) fn single(bench: &mut Bench, result: &mut KeyResult) -> Result<String> {
+    let plan = bench
+        .adapter
+        .prepare_keys(KeyShape { kind: KeyKind::Plain, bytes: Some(SINGLE_KEY_BYTES) })?;
+    let mut keys = Keys::new(plan, Some(1));
+    let made = keys.fill(bench, "mkey", 1);
+    keys.measure(bench, result);
+    made?;
+    let Some(key) = keys.oldest() else {
+        return match keys.refusal.take() {
+            Some(KeyRefusal::Firmware(failure)) => Err(DriverError::Failed(failure)),
+            Some(refusal) => report_limit(bench, &keys, refusal, false),
+            None => Err(DriverError::Cancelled),
+        };
+    };
+    let described = bench.adapter.verify_key(key);
+    // After a refused query the key can still be freed; a card that hangs is left to teardown.
+    let freed = match described {
+        Ok(_) | Err(DriverError::Failed(_) | DriverError::BadReply { .. }) => keys.free(bench),
+        Err(_) => Ok(()),
+    };
+    result.destroyed = keys.destroyed;
+    let described = described?;
+    freed.map(|()| format!("made, read back and freed: {described}"))
+}
+
+fn prepare(bench: &mut Bench, options: &KeyOptions) -> std::result::Result<Keys, Stopped> {
+    if options.completion == Completion::Irq {
+        bench.step("events", irq::complete_by_interrupt)?;
+    }
+    let mut keys = None;
+    bench.step("prepare", |bench| {
+        let plan =
+            bench.adapter.prepare_keys(KeyShape { kind: options.kind, bytes: options.size })?;
+        let keys = keys.insert(Keys::new(plan, options.depth));
+        Ok(format!(
+            "{} advertised, {} in flight",
+            units::counted(plan.advertised, "key"),
+            units::counted(keys.depth as u64, "command")
+        ))
+    })?;
+    keys.ok_or(Stopped)
+}
+
+/// A step that runs after a signal too.
+fn free(bench: &mut Bench, name: &str, keys: &mut Keys) -> std::result::Result<(), Stopped> {
+    let (started, live) = (Instant::now(), keys.live());
+    let outcome = keys.free(bench).map(|()| {
+        format!(
+            "{} freed; {} still lent",
+            units::counted(live, "key"),
+            units::size(bench.device.lent_bytes())
+        )
+    });
+    bench.record(name, started, outcome)
+}
+
+/// With every key freed, makes as many as were live before, and frees them again. Gives the refusal
+/// that kept them from fitting, if one did.
+fn refill(
+    bench: &mut Bench,
+    keys: &mut Keys,
+    result: &mut KeyResult,
+) -> std::result::Result<Option<KeyRefusal>, Stopped> {
+    let (reached, depth) = (result.peak_live, keys.depth);
+    bench.step("refill", |bench| {
+        keys.fill(bench, "refill", reached)?;
+        // Commands in flight may crowd each other out, so the last word is had one at a time.
+        if keys.refusal.take().is_some() {
+            keys.depth = 1;
+            keys.fill(bench, "refill", reached)?;
+            keys.depth = depth;
+        }
+        Ok(format!("{} of {} fit again", keys.live(), units::counted(reached, "key")))
+    })?;
+    if !bench.device.cancel().is_requested() {
+        result.refilled = Some(keys.live());
+    }
+    let refusal = keys.refusal.take().filter(|_| result.refilled.is_some());
+    free(bench, "free-again", keys).map(|()| refusal)
+}
+
+fn report_leak(bench: &mut Bench, refusal: KeyRefusal, result: &KeyResult) {
+    let (reached, refilled) = (result.peak_live, result.refilled.unwrap_or(0));
+    let (created, destroyed) = (result.created, result.destroyed);
+    bench.observe_in_step(
+        "refill",
+        Observation::Key(KeyEvent::Leak { refusal, reached, refilled, created, destroyed }),
+    );
+}
+
+/// Records a refusal, and names it in a few words. One that is about no limit is a failed command.
+fn report_limit(
+    bench: &mut Bench,
+    keys: &Keys,
+    refusal: KeyRefusal,
+    sought: bool,
+) -> Result<String> {
+    let words = match &refusal {
+        KeyRefusal::Firmware(failure) if !failure.is_exhaustion() => {
+            bench.observe_problem(Observation::CommandFailed(*failure));
+            return Ok("firmware refused a key".to_owned());
+        }
+        KeyRefusal::Firmware(_) => "firmware refused a key".to_owned(),
+        KeyRefusal::Budget(_) => "the memory budget is spent".to_owned(),
+        KeyRefusal::HostMemory(..) => "the host refused memory".to_owned(),
+        KeyRefusal::TableFull(table, _) => format!("table {table} is full"),
+    };
+    let (lent, budget) = (bench.device.lent_bytes(), bench.device.budget());
+    let limit = KeyEvent::Limit {
+        refusal,
+        live: keys.live(),
+        advertised: keys.advertised(),
+        lent,
+        budget,
+        sought,
+    };
+    if sought {
+        bench.observe(Observation::Key(limit))
+    } else {
+        bench.observe_problem(Observation::Key(limit))
+    }
+    Ok(words)
+}
+
+impl Keys {
+    /// Writes down the counts, the curve and what stopped the making of keys. Later keys are not
+    /// measured.
+    fn measure(&mut self, bench: &Bench, result: &mut KeyResult) {
+        (result.created, result.destroyed, result.peak_live) =
+            (self.created, self.destroyed, self.peak_live);
+        (result.advertised, result.depth) = (self.advertised(), self.depth);
+        if let Some(curve) = self.curve.take() {
+            (result.samples, result.latency) =
+                curve.finish(self.created, bench.device.lent_bytes());
+        }
+        let (stopped_by, failure) = match &self.refusal {
+            Some(KeyRefusal::Firmware(failure)) => (StoppedBy::Firmware, Some(*failure)),
+            Some(KeyRefusal::Budget(failure) | KeyRefusal::HostMemory(_, failure)) => {
+                (StoppedBy::Memory, *failure)
+            }
+            Some(KeyRefusal::TableFull(..)) => (StoppedBy::Table, None),
+            None if bench.device.cancel().is_requested() => (StoppedBy::Signal, None),
+            // Work that is still outstanding means that the card failed.
+            None if self.confused || !self.is_idle() => return,
+            None => (StoppedBy::Max, None),
+        };
+        result.stopped_by = Some(stopped_by);
+        (result.status, result.syndrome) =
+            (failure.map(|f| f.status), failure.and_then(|f| f.syndrome));
+    }
+}

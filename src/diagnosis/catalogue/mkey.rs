@@ -1,0 +1,18 @@
+//! Findings about memory keys.
+
+super::catalogue! { MKEY_ENTRIES:
+    MKEY_BELOW_EXPECTED = "mkey.below-expected", Error, InOrder,
+        "Fewer keys fit than `--expect-at-least` asks for.";
+    MKEY_BUDGET = "mkey.budget", Note, InOrder,
+        "Keys stopped at hcadiag's own `--memory`, not at a limit of the card. An error where the limit was not the question.";
+    MKEY_DUPLICATE = "mkey.duplicate", Error, InOrder,
+        "Firmware handed out a key whose table slot belongs to a live key.";
+    MKEY_HOST_MEMORY = "mkey.host-memory", Note, InOrder,
+        "Keys stopped because the host refused memory for them. An error where the limit was not the question.";
+    MKEY_LEAK = "mkey.leak", Error, InOrder,
+        "With every key freed, fewer fit than had fitted before.";
+    MKEY_MEMORY_GROWTH = "mkey.memory-growth", Warning, InOrder,
+        "The card borrowed ever more memory while the number of live keys stayed the same.";
+    MKEY_TABLE_FULL = "mkey.table-full", Note, InOrder,
+        "Keys stopped at a full table of the profile. An error where the limit was not the question.";
+}

@@ -1,0 +1,62 @@
+//! `irq`.
+
+use hw_defs::adapters::Product;
+
+use super::session::{self, Experiment};
+use super::{Options, Target, UsageError};
+use crate::checks::irq::{self, IrqPlan, IrqStatus};
+use crate::checks::{Bench, Stopped};
+use crate::observation::IrqMode;
+use crate::report::Report;
+
+/// Raises each interrupt from firmware, and checks that it arrives where it should.
+pub fn irq(target: &Target, options: &Options, plan: &IrqPlan) -> Result<Report, UsageError> {
+    session::run(target, options, &mut Irq(plan))
+}
+
+struct Irq<'a>(&'a IrqPlan);
+
+impl Experiment for Irq<'_> {
+    fn command(&self) -> &'static str {
+        "irq"
+    }
+
+    fn validate(&mut self, _: &Product) -> Result<(), UsageError> {
+        let IrqPlan { modes, vectors, .. } = self.0;
+        if !modes.is_empty()
+            && !modes.contains(&IrqMode::Msix)
+            && vectors.iter().any(|&vector| vector > 0)
+        {
+            return Err(UsageError(
+                "only MSI-X has vectors above 0; leave out --vectors, or add --mode msix"
+                    .to_owned(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn steps(&self) -> &'static [&'static str] {
+        &["irq"]
+    }
+
+    fn run(
+        &mut self,
+        bench: &mut Bench,
+        options: &Options,
+        report: &mut Report,
+    ) -> Result<(), Stopped> {
+        let result = report.irq.insert(Default::default());
+        bench.step("irq", |bench| irq::test(bench, self.0, options.irq_timeout, result))?;
+        let untested =
+            result.vectors.iter().filter(|row| row.status == IrqStatus::Untested).count();
+        if untested > 0 {
+            report.verdict.summary =
+                format!("no failure, but {untested} of {} rows are untested", result.vectors.len());
+        }
+        let steering = if self.0.cpus.is_empty() { "other CPUs (--cpus), " } else { "" };
+        report.verdict.caveats.push(format!(
+            "Not exercised: {steering}interrupts under load, and those of ports and traffic."
+        ));
+        Ok(())
+    }
+}
