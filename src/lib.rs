@@ -22,11 +22,12 @@ mod trace;
 mod units;
 
 pub use address::{BadAddress, PciAddress};
+pub use checks::fastreg::FastregPlan;
 pub use checks::irq::IrqPlan;
 pub use checks::mkey::{ChurnPlan, FillPlan, KeyOptions};
-pub use driver::{Completion, KeyKind, Profile};
+pub use driver::{Completion, Fence, KeyKind, Profile};
 pub use finding::{Finding, Severity};
-pub use harness::{Options, Target, UsageError, check, churn, fill, icm, info, irq};
+pub use harness::{Options, Target, UsageError, check, churn, fastreg, fill, icm, info, irq};
 pub use observation::IrqMode;
 pub use report::Report;
 pub use time::Cancel;
@@ -36,6 +37,7 @@ pub use cli::main as run_command_line;
 
 /// The parts of a [`Report`].
 pub mod results {
+    pub use crate::checks::fastreg::FastregResult;
     pub use crate::checks::irq::{IrqResult, IrqRow, IrqStatus};
     pub use crate::checks::mkey::{KeyResult, KeySample, StoppedBy};
     pub use crate::checks::{Step, StepStatus};

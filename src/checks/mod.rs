@@ -2,6 +2,7 @@
 
 mod bench;
 pub(crate) mod bring_up;
+pub(crate) mod fastreg;
 pub(crate) mod irq;
 pub(crate) mod mkey;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::args::DeviceArgs;
-use super::{Outcome, Output, progress};
+use super::{Outcome, Output, fastreg, progress};
 use crate::checks::mkey::{ChurnPlan, FillPlan, KeyOptions};
 use crate::driver::{Completion, KeyKind};
 use crate::report::text;
@@ -25,6 +25,8 @@ enum Experiment {
     Fill(FillArgs),
     /// Free and make keys over and over, looking for a leak
     Churn(ChurnArgs),
+    /// Register and invalidate a key by work request, over and over (mlx5)
+    Fastreg(fastreg::Args),
 }
 
 #[derive(Debug, clap::Args)]
@@ -90,6 +92,7 @@ impl KeyArgs {
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
     let report = match &args.experiment {
+        Experiment::Fastreg(args) => return fastreg::run(args, output),
         Experiment::Fill(FillArgs { max, expect_at_least, keys, device }) => {
             let plan =
                 FillPlan { keys: keys.options(), max: *max, expect_at_least: *expect_at_least };

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod fastreg;
 mod icm;
 mod info;
 mod irq;

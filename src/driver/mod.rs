@@ -2,6 +2,7 @@
 
 mod error;
 mod facts;
+mod fastreg;
 mod hcr;
 mod icm;
 mod keys;
@@ -16,6 +17,10 @@ use hw_defs::adapters::{Family, Product};
 
 pub(crate) use error::DriverError;
 pub use facts::*;
+pub use fastreg::Fence;
+pub(crate) use fastreg::{
+    FastRegistration, FastregSetup, Payload, Work, WorkFailure, WorkFailureCause,
+};
 pub use icm::Profile;
 pub use keys::KeyKind;
 pub(crate) use keys::{KeyDone, KeyOutcome, KeyPlan, KeyShape, KeyWork};
@@ -151,6 +156,11 @@ pub(crate) trait Adapter {
 
     /// Runs any command and fills `output` with its reply. A refusal is a reply, not an error.
     fn raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply>;
+
+    /// Registration by work request, where the driver has it.
+    fn fast_registration(&mut self) -> Option<&mut dyn FastRegistration> {
+        None
+    }
 }
 
 /// A command whose only purpose is its completion.

@@ -2,6 +2,7 @@
 
 mod budget;
 mod check;
+mod fastreg;
 mod icm;
 mod irq;
 mod mkey;
@@ -11,6 +12,7 @@ pub(crate) mod site;
 mod target;
 
 pub use check::{check, info};
+pub use fastreg::fastreg;
 pub use icm::icm;
 pub use irq::irq;
 pub use mkey::{churn, fill};

@@ -3,10 +3,12 @@
 //! A live card, a pasted log and the host all report in these terms, so one rule serves them all.
 
 mod card;
+mod fastreg;
 mod irq;
 mod mkey;
 
 pub(crate) use card::*;
+pub(crate) use fastreg::*;
 pub use irq::IrqMode;
 pub(crate) use irq::*;
 pub(crate) use mkey::*;
@@ -46,6 +48,7 @@ pub(crate) enum Observation {
         cqe: [u8; 64],
         cycle: Option<u64>,
     },
+    Fastreg(Box<FastregProblem>),
     Irq(IrqProblem),
     Key(KeyEvent),
     /// The memory that may be lent to the card ran out.

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::checks::Step;
+use crate::checks::fastreg::FastregResult;
 use crate::checks::irq::IrqResult;
 use crate::checks::mkey::KeyResult;
 use crate::driver::{Capability, IcmMap, PageLedger};
@@ -47,6 +48,9 @@ pub struct Report {
     /// The memory keys that were made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mkey: Option<KeyResult>,
+    /// The registrations that were made by work request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fastreg: Option<FastregResult>,
 }
 
 /// Where and when a command ran.

@@ -10,6 +10,8 @@ pub const WQE_SEGMENT_BYTES: usize = 16;
 pub const WQE_INDEX: Field = wqe_ctrl_seg::OPMOD_IDX_OPCODE.at(Field::new(8, 16));
 /// The [`WqeOpcode`].
 pub const WQE_OPCODE: Field = wqe_ctrl_seg::OPMOD_IDX_OPCODE.at(Field::new(24, 8));
+/// The start of a request, which is what a send doorbell carries.
+pub const WQE_DOORBELL: Field = Field::new(0, 64);
 /// The queue pair.
 pub const WQE_QPN: Field = wqe_ctrl_seg::QPN_DS.at(Field::new(0, 24));
 /// The request's size.

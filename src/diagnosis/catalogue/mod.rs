@@ -1,10 +1,12 @@
 //! Every finding code, defined once.
 
 mod card;
+mod fastreg;
 mod log;
 mod mkey;
 
 pub(crate) use card::*;
+pub(crate) use fastreg::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
 
@@ -66,6 +68,7 @@ use catalogue;
 pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
     [
         CARD_ENTRIES, //
+        FASTREG_ENTRIES,
         LOG_ENTRIES,
         MKEY_ENTRIES,
     ]

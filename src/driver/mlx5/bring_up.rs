@@ -12,7 +12,7 @@ use super::events::{EventRing, Uar};
 use super::firmware::Firmware;
 use super::init_segment::InitSegment;
 use super::queue::{CommandQueue, command, message};
-use super::teardown::Resource;
+use super::teardown::{Object, Resource};
 use super::{COMMAND_TIMEOUT, Mlx5, PRE_INIT_TIMEOUT, START_TIMEOUT, registers};
 use crate::driver::{DriverError, Result};
 use crate::units;
@@ -194,7 +194,7 @@ impl Mlx5 {
         let firmware = self.firmware.get()?;
         let output = firmware.run(&message::<{ alloc_uar_in::BYTES }>(Opcode::ALLOC_UAR, &[]))?;
         let index = alloc_uar_out::UAR.get(&output) as u32;
-        self.resources.push(Resource::Uar(index));
+        self.resources.push(Resource::Object(Object::Uar, index));
         let small_uars = self.capabilities.get()?.has(cmd_hca_cap::UAR_4K);
         self.uar.value = Some(Uar::locate(
             firmware.segment.bar(),
@@ -225,7 +225,7 @@ impl Mlx5 {
         let output =
             self.firmware.get()?.run(&message::<{ alloc_pd_in::BYTES }>(Opcode::ALLOC_PD, &[]))?;
         let number = alloc_pd_out::PD.get(&output) as u32;
-        self.resources.push(Resource::ProtectionDomain(number));
+        self.resources.push(Resource::Object(Object::ProtectionDomain, number));
         self.protection_domain.value = Some(number);
         Ok(format!("PD {number}"))
     }

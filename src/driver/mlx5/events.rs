@@ -46,6 +46,12 @@ impl Uar {
         Ok(Self { index, bar: bar.clone(), offset })
     }
 
+    /// `request` is the start of the last work request posted.
+    pub(super) fn ring_send_doorbell(&self, request: u64) -> Result<()> {
+        barrier::to_device();
+        Ok(self.bar.write64(self.offset + defs::UAR_SEND_DOORBELL as u64, request)?)
+    }
+
     fn write32(&self, register: usize, value: u32) -> Result<()> {
         barrier::to_device();
         Ok(self.bar.write32(self.offset + register as u64, value)?)

@@ -18,7 +18,7 @@ use crate::driver::{
 };
 use crate::units;
 
-pub(super) const CONTEXT: Field = create_mkey_in::MEMORY_KEY_MKEY_ENTRY;
+const CONTEXT: Field = create_mkey_in::MEMORY_KEY_MKEY_ENTRY;
 const VARIANT_POSITION: usize = CONTEXT.at(mkc::MKEY_7_0).range().start;
 const PAGE: u64 = PAGE_BYTES as u64;
 const PAGES_PER_OCTWORD: u64 = (OCTWORD_BYTES / mtt::BYTES) as u64;
@@ -31,6 +31,10 @@ const REVIEW_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) const fn key_index(key: u32) -> u32 {
     key >> KEY_VARIANT_BITS
+}
+
+pub(super) fn with_variant(key: u32, variant: u8) -> u32 {
+    key_index(key) << KEY_VARIANT_BITS | u32::from(variant)
 }
 
 pub(super) fn key_of(output: &Inline, variant: u8) -> u32 {
@@ -271,7 +275,7 @@ impl Keys {
                 command: Some(command(Opcode::QUERY_MKEY)),
                 what: format!("key {key:#x} {what}"),
             }),
-            None => Ok(format!("key {key:#x} in PD {} read back as made", mkc::PD.get(&asked))),
+            None => Ok(format!("key {key:#x} in PD {}", mkc::PD.get(&asked))),
         }
     }
 }

@@ -6,6 +6,7 @@
 mod bring_up;
 mod capabilities;
 mod events;
+mod fastreg;
 mod firmware;
 mod init_segment;
 mod keys;
@@ -14,9 +15,11 @@ mod page_pool;
 mod pages;
 mod probe;
 mod queue;
+mod queue_pair;
 mod raw;
 mod registers;
 mod teardown;
+mod work_requests;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -28,14 +31,15 @@ pub(super) use bring_up::STEPS;
 
 use self::capabilities::Capabilities;
 use self::events::Uar;
+use self::fastreg::Registrar;
 use self::firmware::Firmware;
 use self::init_segment::InitSegment;
 use self::keys::Keys;
 use self::probe::Prober;
 use self::teardown::Resource;
 use super::{
-    Acknowledged, Adapter, Completion, DriverError, Facts, KeyDone, KeyPlan, KeyShape, KeyWork,
-    Probe, RawCommand, RawReply, Result, Settings,
+    Acknowledged, Adapter, Completion, DriverError, Facts, FastRegistration, KeyDone, KeyPlan,
+    KeyShape, KeyWork, Probe, RawCommand, RawReply, Result, Settings,
 };
 use crate::bus::Device;
 use crate::observation::{Command, Health, Limit, Progress, Route};
@@ -55,6 +59,7 @@ pub(super) struct Mlx5 {
     uar: Part<Uar>,
     protection_domain: Part<u32>,
     keys: Part<Keys>,
+    registrar: Part<Registrar>,
     prober: Prober,
     /// What teardown has to undo, last first.
     resources: Vec<Resource>,
@@ -95,6 +100,7 @@ impl Mlx5 {
             uar: Part::after(bring_up::ALLOC_UAR),
             protection_domain: Part::after(bring_up::ALLOC_PD),
             keys: Part::after("that shapes the keys"),
+            registrar: Part::after("that makes the queue pair"),
             prober: Prober::default(),
             resources: Vec::new(),
             page_return_timeout: PAGE_RETURN_TIMEOUT,
@@ -209,5 +215,9 @@ impl Adapter for Mlx5 {
 
     fn raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply> {
         self.run_raw(command, output)
+    }
+
+    fn fast_registration(&mut self) -> Option<&mut dyn FastRegistration> {
+        Some(self)
     }
 }

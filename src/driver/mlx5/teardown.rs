@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use hw_defs::mlx5::{
-    self as defs, Opcode, dealloc_pd_in, dealloc_uar_in, disable_hca_in, teardown_hca_in,
+    self as defs, Opcode, dealloc_pd_in, dealloc_uar_in, destroy_cq_in, destroy_eq_in,
+    destroy_mkey_in, destroy_qp_in, disable_hca_in, teardown_hca_in,
 };
 
 use super::Mlx5;
@@ -22,9 +23,37 @@ pub(super) enum Resource {
     Enabled,
     Pages,
     Initialized,
-    Uar(u32),
     PageEvents,
-    ProtectionDomain(u32),
+    Object(Object, u32),
+}
+
+/// Something that one command destroys, given its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Object {
+    Uar,
+    ProtectionDomain,
+    Key,
+    EventQueue,
+    CompletionQueue,
+    QueuePair,
+}
+
+impl Object {
+    fn destroy(self, firmware: &mut Firmware, number: u32) -> (&'static str, Result<String>) {
+        let (step, noun, opcode, field) = match self {
+            Self::Uar => ("dealloc-uar", "UAR", Opcode::DEALLOC_UAR, dealloc_uar_in::UAR),
+            Self::ProtectionDomain => ("dealloc-pd", "PD", Opcode::DEALLOC_PD, dealloc_pd_in::PD),
+            Self::Key => {
+                ("destroy-mkey", "index", Opcode::DESTROY_MKEY, destroy_mkey_in::MKEY_INDEX)
+            }
+            Self::EventQueue => {
+                ("destroy-cq-eq", "EQ", Opcode::DESTROY_EQ, destroy_eq_in::EQ_NUMBER)
+            }
+            Self::CompletionQueue => ("destroy-cq", "CQ", Opcode::DESTROY_CQ, destroy_cq_in::CQN),
+            Self::QueuePair => ("destroy-qp", "QP", Opcode::DESTROY_QP, destroy_qp_in::QPN),
+        };
+        (step, firmware.destroy(opcode, field, number).map(|()| format!("{noun} {number}")))
+    }
 }
 
 impl Resource {
@@ -58,21 +87,14 @@ impl Mlx5 {
         let firmware = self.firmware.value.as_mut()?;
         Some(match resource {
             // Firmware would refuse. TEARDOWN_HCA frees the keys and their domain together.
-            Resource::ProtectionDomain(_)
+            Resource::Object(Object::ProtectionDomain, _)
                 if self.keys.value.as_ref().is_some_and(|keys| keys.live() > 0) =>
             {
                 return None;
             }
-            Resource::ProtectionDomain(number) => {
-                let outcome = firmware.destroy(Opcode::DEALLOC_PD, dealloc_pd_in::PD, number);
-                ("dealloc-pd", outcome.map(|()| format!("PD {number}")))
-            }
+            Resource::Object(object, number) => object.destroy(firmware, number),
             Resource::PageEvents => {
                 ("destroy-eq", stop_listening_for_page_requests(firmware).transpose()?)
-            }
-            Resource::Uar(index) => {
-                let outcome = firmware.destroy(Opcode::DEALLOC_UAR, dealloc_uar_in::UAR, index);
-                ("dealloc-uar", outcome.map(|()| format!("UAR {index}")))
             }
             Resource::Initialized => {
                 let profile = (teardown_hca_in::PROFILE, defs::TEARDOWN_GRACEFUL);

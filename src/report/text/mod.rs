@@ -1,5 +1,6 @@
 //! A report as text: the device, the steps, what was measured, the findings and the verdict.
 
+pub(crate) mod fastreg;
 pub(crate) mod icm;
 pub(crate) mod info;
 pub(crate) mod irq;

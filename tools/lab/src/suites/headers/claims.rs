@@ -35,6 +35,7 @@ pub(super) const NOT_IN_HEADERS: &[&str] = &[
     "VERSION_MAJOR",
     "VERSION_MINOR",
     "VERSION_SUBMINOR",
+    "WQE_DOORBELL",
 ];
 
 pub(super) fn all() -> Result<Vec<Claim>> {

@@ -1,0 +1,92 @@
+//! Registration of a key by work request, as storage drivers do for every I/O.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Result;
+use crate::observation::Limit;
+
+/// The bytes that one write carries.
+pub(crate) type Payload = [u8; 64];
+
+/// What a registration waits for before it changes the key.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Fence {
+    /// Nothing, and on a card that asks for a fence the next request does not wait for it either.
+    None,
+    /// The small fence, which Linux also puts on the request after a registration.
+    Small,
+    /// Strong ordering behind all earlier requests.
+    Strong,
+}
+
+impl std::fmt::Display for Fence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::None => "none",
+            Self::Small => "small",
+            Self::Strong => "strong",
+        })
+    }
+}
+
+/// The queue pair and key that [`FastRegistration::open`] made.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FastregSetup {
+    pub(crate) queue_pair: u32,
+    /// The fence that the card asks for, which Linux uses.
+    pub(crate) advised_fence: Fence,
+    /// Whether the queue pair is connected to itself, so that [`Work::Write`] works.
+    pub(crate) loopback: bool,
+}
+
+/// A work request on the one key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Work {
+    /// Gives the free key another variant, and other pages than it last had.
+    Register(Fence),
+    /// Writes through the key, across a boundary of its pages.
+    Write(Payload),
+    /// Makes the key free again.
+    Invalidate,
+}
+
+/// Why a chain of work requests did not complete. The queue pair takes no more.
+#[derive(Clone, Debug)]
+pub(crate) struct WorkFailure {
+    /// The place in the chain of the first request that did not succeed.
+    pub(crate) position: usize,
+    pub(crate) cause: WorkFailureCause,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum WorkFailureCause {
+    ErrorCqe([u8; 64]),
+    NoCompletion(Limit),
+}
+
+/// A send queue for work requests on a key. [`super::Adapter::tear_down`] removes it.
+pub(crate) trait FastRegistration {
+    /// Makes a free key, a completion queue, and a queue pair that is ready to send.
+    fn open(&mut self) -> Result<FastregSetup>;
+
+    /// Posts a few requests with one doorbell, and waits until all have completed or one has not.
+    /// A chain holds at most one write.
+    fn run_chain(&mut self, chain: &[Work]) -> Result<Option<WorkFailure>>;
+
+    /// What is in memory where the last registration says that a write must land.
+    fn landed(&mut self) -> Result<Payload>;
+}

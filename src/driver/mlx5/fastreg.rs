@@ -1,0 +1,184 @@
+//! One key that work requests register, write through and invalidate.
+
+use hw_defs::mlx5::{self as defs, CqeOpcode, FenceMode, PAGE_BYTES, cmd_hca_cap, cqe64};
+
+use super::Mlx5;
+use super::firmware::Firmware;
+use super::keys::{direct_key, free_key, key_index, key_of, with_variant};
+use super::queue_pair::QueuePair;
+use super::teardown::{Object, Resource};
+use super::work_requests::{LIST_PAGES, Place, WorkRequest};
+use crate::bus::{DmaBuffer, Waited};
+use crate::driver::{
+    DriverError, FastRegistration, FastregSetup, Fence, Payload, Result, Work, WorkFailure,
+    WorkFailureCause,
+};
+use crate::observation::Health;
+
+/// The key moves over this many pages, so a write through an old list lands in the wrong one.
+const TARGET_PAGES: usize = 7;
+/// The source of the writes lies behind the targets.
+const SOURCE: usize = TARGET_PAGES * PAGE_BYTES;
+/// The part of a write that lands in each of the key's two pages.
+const HALF: usize = size_of::<Payload>() / 2;
+/// The key's own address for its first byte. Any multiple of the page size would do.
+const START_ADDRESS: u64 = 0x1000_0000;
+
+pub(super) struct Registrar {
+    queue_pair: QueuePair,
+    data: DmaBuffer,
+    key: u32,
+    source_key: u32,
+    /// The first of the key's pages.
+    page: usize,
+    advised_fence: Fence,
+    /// Linux puts the small fence on whatever follows a registration. Here it is left out only
+    /// when all fences are taken off a card that asks for one.
+    next_fence: FenceMode,
+    /// The index of each request of the chain in flight.
+    in_flight: Vec<u16>,
+}
+
+impl FastRegistration for Mlx5 {
+    fn open(&mut self) -> Result<FastregSetup> {
+        let advised_fence = match self.capabilities.get()?.get(cmd_hca_cap::UMR_FENCE) {
+            defs::UMR_FENCE_NONE => Fence::None,
+            defs::UMR_FENCE_SMALL => Fence::Small,
+            _ => Fence::Strong,
+        };
+        let data =
+            self.device.lend("data of the writes", SOURCE + PAGE_BYTES, PAGE_BYTES as u64)?;
+        let protection_domain = *self.protection_domain.get()?;
+        let key = self.create_key(&free_key(protection_domain, LIST_PAGES as u64))?;
+        let source_key = self.create_key(&direct_key(protection_domain))?;
+        let queue_pair = self.create_queue_pair()?;
+        let setup = FastregSetup {
+            queue_pair: queue_pair.number,
+            advised_fence,
+            loopback: queue_pair.loopback,
+        };
+        self.registrar.value = Some(Registrar {
+            queue_pair,
+            data,
+            key,
+            source_key,
+            page: 0,
+            advised_fence,
+            next_fence: FenceMode::NONE,
+            in_flight: Vec::new(),
+        });
+        Ok(setup)
+    }
+
+    fn run_chain(&mut self, chain: &[Work]) -> Result<Option<WorkFailure>> {
+        let (registrar, firmware) = (self.registrar.get()?, self.firmware.get()?);
+        registrar.in_flight.clear();
+        chain.iter().try_for_each(|work| registrar.post(work))?;
+        registrar.queue_pair.ring()?;
+        for position in 0..chain.len() {
+            if let Some(cause) = registrar.await_completion(firmware, position)? {
+                return Ok(Some(WorkFailure { position, cause }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn landed(&mut self) -> Result<Payload> {
+        let registrar = self.registrar.get()?;
+        let [first, second] = registrar.pages();
+        let mut bytes = [0; size_of::<Payload>()];
+        registrar.data.read(first + PAGE_BYTES - HALF, &mut bytes[..HALF])?;
+        registrar.data.read(second, &mut bytes[HALF..])?;
+        Ok(bytes)
+    }
+}
+
+impl Mlx5 {
+    fn create_key(&mut self, input: &[u8]) -> Result<u32> {
+        let key = key_of(&self.firmware.get()?.run(input)?, 0);
+        self.resources.push(Resource::Object(Object::Key, key_index(key)));
+        Ok(key)
+    }
+}
+
+impl Registrar {
+    /// Where the key's pages are in the data. They are never neighbours, so the list is needed.
+    fn pages(&self) -> [usize; 2] {
+        [self.page, (self.page + 2) % TARGET_PAGES].map(|page| page * PAGE_BYTES)
+    }
+
+    fn post(&mut self, work: &Work) -> Result<()> {
+        let mut fence = std::mem::replace(&mut self.next_fence, FenceMode::NONE);
+        let request = match *work {
+            Work::Register(wanted) => {
+                fence = fence_mode(wanted);
+                if wanted != Fence::None || self.advised_fence == Fence::None {
+                    self.next_fence = FenceMode::INITIATOR_SMALL;
+                }
+                self.key = with_variant(self.key, (self.key as u8).wrapping_add(1));
+                self.page = (self.page + 1) % TARGET_PAGES;
+                let pages = self.pages().map(|offset| self.data.iova() + offset as u64);
+                WorkRequest::register(Place { key: self.key, address: START_ADDRESS }, pages)
+            }
+            Work::Write(payload) => {
+                self.data.write(SOURCE, &payload)?;
+                let source =
+                    Place { key: self.source_key, address: self.data.iova() + SOURCE as u64 };
+                let target =
+                    Place { key: self.key, address: START_ADDRESS + (PAGE_BYTES - HALF) as u64 };
+                WorkRequest::write(source, target, payload.len())
+            }
+            Work::Invalidate => WorkRequest::invalidate(self.key),
+        };
+        self.in_flight.push(self.queue_pair.post(request, fence)?);
+        Ok(())
+    }
+
+    /// Waits for the next completion, and says why if it is no success.
+    fn await_completion(
+        &mut self,
+        firmware: &mut Firmware,
+        position: usize,
+    ) -> Result<Option<WorkFailureCause>> {
+        let (device, limit) = (firmware.device.clone(), firmware.limit());
+        let mut wait = device.wait(limit.used);
+        let cqe = loop {
+            firmware.consume_events(false)?;
+            firmware.serve_pages()?;
+            if let Some(cqe) = self.queue_pair.poll()? {
+                break cqe;
+            }
+            match wait.pause() {
+                Waited::Again => {}
+                Waited::CheckHealth => firmware.expect_alive(None)?,
+                Waited::Cancelled => return Err(DriverError::Cancelled),
+                Waited::Expired => {
+                    firmware.note_missed_deadline();
+                    return match firmware.health(true)? {
+                        Health::Good => Ok(Some(WorkFailureCause::NoCompletion(limit))),
+                        health => Err(DriverError::Unhealthy { health, during: None }),
+                    };
+                }
+            }
+        };
+        let (index, expected) = (cqe64::WQE_COUNTER.get(&cqe) as u16, self.in_flight[position]);
+        match CqeOpcode(defs::CQE_OPCODE.get(&cqe) as u8) {
+            CqeOpcode::REQ if index == expected => Ok(None),
+            CqeOpcode::REQ_ERR | CqeOpcode::RESP_ERR => Ok(Some(WorkFailureCause::ErrorCqe(cqe))),
+            opcode => Err(DriverError::BadReply {
+                command: None,
+                what: format!(
+                    "a completion of the kind {opcode} came for work request {index}, when {expected} was due"
+                ),
+            }),
+        }
+    }
+}
+
+fn fence_mode(fence: Fence) -> FenceMode {
+    match fence {
+        Fence::None => FenceMode::NONE,
+        Fence::Small => FenceMode::INITIATOR_SMALL,
+        Fence::Strong => FenceMode::STRONG_ORDERING,
+    }
+}

@@ -1,0 +1,241 @@
+//! A queue pair that only sends, with its completion queue.
+
+use hw_defs::Field;
+use hw_defs::mlx5::{
+    self as defs, CapabilityType, CqeOpcode, FenceMode, Opcode, PAGE_BYTES, WQE_BLOCK_BYTES, ads,
+    cmd_hca_cap, cqc, cqe64, create_cq_in, create_cq_out, create_qp_in, create_qp_out,
+    nic_vport_context, qpc, query_nic_vport_context_in, query_nic_vport_context_out, roce_cap,
+    rst2init_qp_in,
+};
+
+use super::Mlx5;
+use super::bring_up::CONTROL_VECTOR;
+use super::capabilities::query_group;
+use super::events::{EventRing, Uar, append_pages};
+use super::firmware::Firmware;
+use super::queue::{message, set_fields};
+use super::teardown::{Object, Resource};
+use super::work_requests::WorkRequest;
+use crate::bus::{DmaBuffer, barrier};
+use crate::driver::Result;
+
+/// One page each: the send queue, the completion queue, and their doorbell records.
+const SEND_QUEUE: usize = 0;
+const COMPLETION_QUEUE: usize = PAGE_BYTES;
+const SEND_RECORD: usize = 2 * PAGE_BYTES;
+/// In another cache line, where Linux puts each record.
+const COMPLETION_RECORD: usize = SEND_RECORD + 128;
+const MEMORY_BYTES: usize = 3 * PAGE_BYTES;
+
+const SEND_BLOCKS: usize = PAGE_BYTES / WQE_BLOCK_BYTES;
+const COMPLETIONS: u32 = (PAGE_BYTES / cqe64::BYTES) as u32;
+
+const PATH: Field = qpc::PRIMARY_ADDRESS_PATH;
+const FIRST_PORT: u64 = 1;
+/// The path MTU in InfiniBand's code.
+const MTU_1024: u64 = 3;
+const MTU_4096: u64 = 5;
+const MOST_RETRIES: u64 = 7;
+/// 4.096 µs times two to this power: 67 ms.
+const LOG_ACK_TIMEOUT: u64 = 14;
+
+pub(super) type Cqe = [u8; cqe64::BYTES];
+
+pub(super) struct QueuePair {
+    pub(super) number: u32,
+    /// A reliable connection to itself; otherwise it has no peer and only registers.
+    pub(super) loopback: bool,
+    memory: DmaBuffer,
+    uar: Uar,
+    posted_blocks: u16,
+    /// The start of the last request posted, which is what the doorbell carries.
+    last_posted: u64,
+    consumed: u32,
+}
+
+impl QueuePair {
+    /// Writes a request into the send queue, and gives the index that its completion will bear.
+    /// The caller keeps less than a queue's worth outstanding.
+    pub(super) fn post(&mut self, mut request: WorkRequest, fence: FenceMode) -> Result<u16> {
+        let index = self.posted_blocks;
+        let blocks = request.address(self.number, index, fence);
+        self.last_posted = defs::WQE_DOORBELL.get(blocks);
+        for block in blocks.chunks(WQE_BLOCK_BYTES) {
+            let place = usize::from(self.posted_blocks) % SEND_BLOCKS * WQE_BLOCK_BYTES;
+            self.memory.write(SEND_QUEUE + place, block)?;
+            self.posted_blocks = self.posted_blocks.wrapping_add(1);
+        }
+        Ok(index)
+    }
+
+    pub(super) fn ring(&self) -> Result<()> {
+        barrier::to_device();
+        self.record(SEND_RECORD, defs::QP_RECORD_SEND, self.posted_blocks.into())?;
+        self.uar.ring_send_doorbell(self.last_posted)
+    }
+
+    /// Consumes the next completion, if the card has written it.
+    pub(super) fn poll(&mut self) -> Result<Option<Cqe>> {
+        let place = COMPLETION_QUEUE + (self.consumed % COMPLETIONS) as usize * cqe64::BYTES;
+        let word = self.memory.load32(place + defs::CQE_OWNER.dword_offset())?;
+        if defs::CQE_OPCODE.of_dword(word) == u32::from(CqeOpcode::INVALID.0)
+            || defs::CQE_OWNER.of_dword(word) != self.consumed / COMPLETIONS % 2
+        {
+            return Ok(None);
+        }
+        barrier::from_device();
+        let mut cqe = [0; cqe64::BYTES];
+        self.memory.read(place, &mut cqe)?;
+        self.consumed = self.consumed.wrapping_add(1);
+        self.record(COMPLETION_RECORD, defs::CQ_RECORD_CONSUMER, self.consumed)?;
+        Ok(Some(cqe))
+    }
+
+    fn record(&self, record: usize, counter: Field, value: u32) -> Result<()> {
+        Ok(self.memory.store32(record + counter.dword_offset(), counter.to_dword(value))?)
+    }
+}
+
+/// What the card allows a queue pair.
+struct Transport {
+    loopback: bool,
+    has_timestamp_formats: bool,
+}
+
+impl Mlx5 {
+    /// Makes a queue pair that is ready to send, connected to itself where the card allows.
+    pub(super) fn create_queue_pair(&mut self) -> Result<QueuePair> {
+        let Transport { loopback, has_timestamp_formats } = self.query_transport()?;
+        let memory =
+            self.device.lend("send and completion queues", MEMORY_BYTES, PAGE_BYTES as u64)?;
+        let completion_queue = self.create_completion_queue(&memory)?.into();
+        let (firmware, uar) = (self.firmware.get()?, self.uar.get()?.clone());
+        let common = [
+            (qpc::ST, if loopback { defs::QP_SERVICE_RC } else { defs::QP_SERVICE_UMR }),
+            (qpc::PM_STATE, defs::QP_PM_MIGRATED),
+            (qpc::PD, (*self.protection_domain.get()?).into()),
+            (qpc::CQN_SND, completion_queue),
+            (qpc::CQN_RCV, completion_queue),
+            (qpc::DBR_ADDR, memory.iova() + SEND_RECORD as u64),
+        ];
+        let at_creation = [
+            (qpc::UAR_PAGE, uar.index.into()),
+            (qpc::LOG_SQ_SIZE, SEND_BLOCKS.ilog2().into()),
+            (qpc::RQ_TYPE, defs::QP_NO_RECEIVE_QUEUE),
+            (qpc::FRE, 1),
+            (qpc::RLKY, 1),
+            (qpc::TS_FORMAT, if has_timestamp_formats { defs::TIMESTAMP_DEFAULT } else { 0 }),
+        ];
+        let mut input = message::<{ create_qp_in::BYTES }>(Opcode::CREATE_QP, &[]).to_vec();
+        set_fields(create_qp_in::QPC.bytes_mut(&mut input), &[common, at_creation].concat());
+        append_pages(&mut input, memory.iova() + SEND_QUEUE as u64, PAGE_BYTES);
+        let number = create_qp_out::QPN.get(&firmware.run(&input)?) as u32;
+        self.resources.push(Resource::Object(Object::QueuePair, number));
+
+        make_ready(firmware, number, &common, loopback)?;
+        Ok(QueuePair {
+            number,
+            loopback,
+            memory,
+            uar,
+            posted_blocks: 0,
+            last_posted: 0,
+            consumed: 0,
+        })
+    }
+
+    /// Decides on loopback as the core's software steering does (`dr_send_allow_fl`).
+    fn query_transport(&mut self) -> Result<Transport> {
+        let (firmware, general) = (self.firmware.get()?, self.capabilities.get()?);
+        let without_roce = general.has(cmd_hca_cap::FL_RC_QP_WHEN_ROCE_DISABLED);
+        if !general.has(cmd_hca_cap::ROCE) {
+            return Ok(Transport {
+                loopback: without_roce,
+                has_timestamp_formats: general.has(cmd_hca_cap::SQ_TS_FORMAT),
+            });
+        }
+        let roce = query_group(firmware, CapabilityType::ROCE, true)?;
+        let query =
+            message::<{ query_nic_vport_context_in::BYTES }>(Opcode::QUERY_NIC_VPORT_CONTEXT, &[]);
+        let port = firmware.query::<{ query_nic_vport_context_out::BYTES }>(&query)?;
+        let loopback = if query_nic_vport_context_out::NIC_VPORT_CONTEXT
+            .at(nic_vport_context::ROCE_EN)
+            .is_set(&port)
+        {
+            roce_cap::FL_RC_QP_WHEN_ROCE_ENABLED.is_set(&roce)
+        } else {
+            without_roce || roce_cap::FL_RC_QP_WHEN_ROCE_DISABLED.is_set(&roce)
+        };
+        Ok(Transport { loopback, has_timestamp_formats: roce_cap::QP_TS_FORMAT.is_set(&roce) })
+    }
+
+    /// The queue is polled and never armed, yet firmware wants an event queue behind it.
+    fn create_completion_queue(&mut self, memory: &DmaBuffer) -> Result<u32> {
+        const CONTEXT: Field = create_cq_in::CQ_CONTEXT;
+        let (firmware, uar) = (self.firmware.get()?, self.uar.get()?);
+        let ring = EventRing::new(&self.device, "completion event queue")?;
+        let events = firmware.create_event_queue(ring, uar, CONTROL_VECTOR, None)?.number;
+        self.resources.push(Resource::Object(Object::EventQueue, events.into()));
+
+        let mut unwritten = [0; cqe64::BYTES];
+        set_fields(
+            &mut unwritten,
+            &[(defs::CQE_OPCODE, CqeOpcode::INVALID.0.into()), (defs::CQE_OWNER, 1)],
+        );
+        memory.write(COMPLETION_QUEUE, &unwritten.repeat(COMPLETIONS as usize))?;
+        let mut input = message::<{ create_cq_in::BYTES }>(
+            Opcode::CREATE_CQ,
+            &[
+                (CONTEXT.at(cqc::LOG_CQ_SIZE), COMPLETIONS.ilog2().into()),
+                (CONTEXT.at(cqc::UAR_PAGE), uar.index.into()),
+                (CONTEXT.at(cqc::C_EQN_OR_APU_ELEMENT), events.into()),
+                (CONTEXT.at(cqc::DBR_ADDR), memory.iova() + COMPLETION_RECORD as u64),
+            ],
+        )
+        .to_vec();
+        append_pages(&mut input, memory.iova() + COMPLETION_QUEUE as u64, PAGE_BYTES);
+        let number = create_cq_out::CQN.get(&firmware.run(&input)?) as u32;
+        self.resources.push(Resource::Object(Object::CompletionQueue, number));
+        Ok(number)
+    }
+}
+
+/// Steps from reset to ready-to-send: with `loopback` as `dr_send.c` does, else as `umr.c` does.
+fn make_ready(
+    firmware: &mut Firmware,
+    number: u32,
+    common: &[(Field, u64)],
+    loopback: bool,
+) -> Result<()> {
+    let port = (PATH.at(ads::VHCA_PORT_NUM), FIRST_PORT);
+    let one_page = (qpc::LOG_MSG_MAX, defs::PAGE_SHIFT.into());
+    let steps: [&[(Field, u64)]; 3] = if loopback {
+        [
+            &[port, (qpc::RRE, 1), (qpc::RWE, 1)],
+            &[
+                port,
+                (PATH.at(ads::FL), 1),
+                (qpc::REMOTE_QPN, number.into()),
+                (qpc::MTU, MTU_1024),
+                one_page,
+                (qpc::MIN_RNR_NAK, 1),
+            ],
+            &[
+                (qpc::RETRY_COUNT, MOST_RETRIES),
+                (qpc::RNR_RETRY, MOST_RETRIES),
+                (PATH.at(ads::ACK_TIMEOUT), LOG_ACK_TIMEOUT),
+            ],
+        ]
+    } else {
+        [&[port], &[(qpc::MTU, MTU_4096), one_page], &[]]
+    };
+    let opcodes = [Opcode::RST2INIT_QP, Opcode::INIT2RTR_QP, Opcode::RTR2RTS_QP];
+    for (opcode, fields) in opcodes.into_iter().zip(steps) {
+        // The three commands have one layout.
+        let mut input =
+            message::<{ rst2init_qp_in::BYTES }>(opcode, &[(rst2init_qp_in::QPN, number.into())]);
+        set_fields(rst2init_qp_in::QPC.bytes_mut(&mut input), &[common, fields].concat());
+        firmware.run(&input)?;
+    }
+    Ok(())
+}
