@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use hw_defs::mlx5::{PAGE_BYTES, Status, manage_pages_in, manage_pages_out};
 
-use super::refusal::{Outcome, Stop, refuse, trailing, violate};
+use super::refusal::{Outcome, Stop, refuse, trailing};
 use crate::ViolationKind;
 use crate::hardware::{DmaLost, Hardware};
 
@@ -62,22 +62,27 @@ impl Pages {
         self.lent.range(first..).next().is_some_and(|&page| page < iovas.end)
     }
 
-    /// Takes all the pages of a MANAGE_PAGES, or none.
+    /// Takes all the pages of a MANAGE_PAGES, or none. Linux avoids address zero, but rdma-core
+    /// gives it first.
     pub fn receive(&mut self, hw: &mut Hardware, input: &[u8]) -> Outcome {
         let count = manage_pages_in::INPUT_NUM_ENTRIES.get(input);
         let gift = addresses(trailing(input, manage_pages_in::BYTES, count * ADDRESS_BYTES)?);
         let mut fresh = BTreeSet::new();
-        for page in gift {
-            let fault = if page == 0 || !page.is_multiple_of(PAGE) {
-                "a page's address is zero or not aligned"
+        for (index, page) in gift.enumerate() {
+            let fault = if !page.is_multiple_of(PAGE) {
+                "is not aligned"
             } else if !hw.is_mapped(page, PAGE) {
-                "a page is not mapped"
+                "is not mapped"
             } else if self.lent.contains(&page) || !fresh.insert(page) {
-                "a page is given twice"
+                "is given twice"
             } else {
                 continue;
             };
-            return Err(violate(ViolationKind::BadPage, Status::BAD_PARAM_ERR, fault));
+            hw.violation(
+                ViolationKind::BadPage,
+                format_args!("MANAGE_PAGES: page {index} of {count}, {page:#x}, {fault}"),
+            );
+            return Err(refuse(Status::BAD_PARAM_ERR, "a page is bad"));
         }
         if self.lent.is_empty() {
             self.end_of_first_gift = fresh.last().and_then(|page| page.checked_add(PAGE));
