@@ -2,6 +2,7 @@
 
 mod guests;
 mod headers;
+mod mlx5_core;
 mod rdma_core;
 
 use std::time::Instant;
@@ -14,6 +15,7 @@ const SUITES: &[(&str, &[Test])] = &[
     // A row per suite, in the order in which they run.
     ("headers", headers::TESTS),
     ("guests", guests::TESTS),
+    ("mlx5_core", mlx5_core::TESTS),
     ("rdma_core", rdma_core::TESTS),
 ];
 
