@@ -1,5 +1,10 @@
 //! The `hcadiag` binary, run as its users run it.
 
+mod faults;
+mod garble;
+mod mkey;
 mod model;
+mod stopping;
 mod support;
+mod sweep;
 mod usage;

@@ -48,3 +48,19 @@ pub fn command(arguments: &str) -> Command {
 pub fn hcadiag(arguments: &str) -> Run {
     command(arguments).output().unwrap().into()
 }
+
+pub fn all_cards() -> Vec<&'static str> {
+    [&MLX5_CARDS[..], &OLDER_CARDS].concat()
+}
+
+/// Maps on a few threads, since most runs of a faulty card only wait for a deadline.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], run: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    const THREADS: usize = 9;
+    std::thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(THREADS));
+        let threads: Vec<_> = shares
+            .map(|share| scope.spawn(|| share.iter().map(&run).collect::<Vec<_>>()))
+            .collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
+}

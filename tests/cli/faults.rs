@@ -1,0 +1,168 @@
+//! Each fault of a model gives its finding first, on every card that it applies to.
+
+use crate::support::{MLX5_CARDS, OLDER_CARDS, Run, all_cards, hcadiag, in_parallel};
+
+/// Short enough to be quick, and long enough for a busy machine.
+const DEADLINES: &str = "--timeout 300ms --irq-timeout 200ms";
+
+fn leads_with(code: &str, subcommand: &str, cards: &[&str], faults: &str) -> Vec<Run> {
+    in_parallel(cards, |card| {
+        let arguments = format!("{subcommand} model:{card} --json {DEADLINES} --fault {faults}");
+        let run = hcadiag(&arguments);
+        assert_eq!(
+            run.codes().first().map(String::as_str),
+            Some(code),
+            "{arguments}\n{}",
+            run.stdout
+        );
+        assert!(
+            !run.codes().contains(&"model.violation".to_owned()),
+            "{arguments}\n{}",
+            run.stdout
+        );
+        assert_eq!(run.status, 1, "{arguments}");
+        run
+    })
+}
+
+fn says(runs: &[Run], words: &str) {
+    for run in runs {
+        let first = run.json()["findings"][0].to_string();
+        assert!(first.contains(words), "no {words:?} in {first}");
+    }
+}
+
+#[test]
+fn healthy_cards_give_no_finding() {
+    for subcommand in ["check", "info", "irq --count 3 --require-all"] {
+        in_parallel(&all_cards(), |card| {
+            let run = hcadiag(&format!("{subcommand} model:{card} --json"));
+            assert_eq!(
+                (run.status, run.codes()),
+                (0, vec![]),
+                "{subcommand} {card}\n{}",
+                run.stdout
+            );
+            assert_eq!(run.json()["device"]["simulated"], true);
+        });
+    }
+}
+
+#[test]
+fn a_dropped_interrupt_is_not_delivered() {
+    leads_with("irq.not-delivered", "check", &all_cards(), "irq-drop");
+    let runs =
+        leads_with("irq.not-delivered", "irq --vectors 0-3 --count 2", &all_cards(), "irq-drop=2");
+    says(&runs, "on MSI-X vector 2; delivery works on MSI-X vectors 0-1, 3");
+}
+
+#[test]
+fn on_mlx5_a_query_confirms_the_loss() {
+    says(
+        &leads_with("irq.not-delivered", "check", &MLX5_CARDS, "msix-drop"),
+        "lost its interrupt too",
+    );
+}
+
+#[test]
+fn when_only_msix_is_lost_the_working_mode_is_named() {
+    for run in leads_with("irq.not-delivered", "check", &OLDER_CARDS, "msix-drop") {
+        let summary = run.json()["findings"][0]["summary"].as_str().unwrap().to_owned();
+        assert!(summary.split_once("works on").unwrap().1.contains("INTx"), "{summary}");
+    }
+}
+
+#[test]
+fn a_swapped_vector_is_named() {
+    let runs =
+        leads_with("irq.wrong-vector", "irq --vectors 0-3 --count 2", &all_cards(), "irq-swap=1:3");
+    says(&runs, "MSI-X vector 1 arrived on vector 3");
+}
+
+#[test]
+fn a_storm_is_a_storm() {
+    leads_with("irq.storm", "check", &all_cards(), "irq-storm");
+    leads_with("irq.storm", "irq --count 2", &["cx4lx", "sinai"], "irq-storm");
+}
+
+#[test]
+fn a_missing_event_is_blamed_only_after_a_polled_retry() {
+    says(
+        &leads_with("eq.no-entry", "check", &all_cards(), "eqe-drop"),
+        "A polled command was answered",
+    );
+}
+
+#[test]
+fn a_hung_command_is_no_interrupt_problem() {
+    for fault in ["cmd-hang=NOP", "cmd-hang=nop@2", "cmd-late=NOP:2s"] {
+        for run in leads_with("cmd.timeout", "check", &all_cards(), fault) {
+            assert_eq!(run.codes(), ["cmd.timeout"], "{fault}");
+        }
+    }
+    leads_with("cmd.timeout", "check", &OLDER_CARDS, "cmd-hang=NOP:go-stays");
+}
+
+#[test]
+fn a_late_command_fails_only_past_the_deadline() {
+    says(
+        &leads_with("cmd.timeout", "check", &all_cards(), "cmd-late=INIT_HCA:600ms"),
+        "shorter than Linux's",
+    );
+    in_parallel(&all_cards(), |card| {
+        let run = hcadiag(&format!(
+            "check model:{card} --fault cmd-late=INIT_HCA:100ms --fault cmd-late=NOP@1:100ms"
+        ));
+        assert_eq!(run.status, 0, "{}", run.stdout);
+    });
+}
+
+#[test]
+fn a_refusal_is_decoded() {
+    let runs = leads_with("cmd.failed", "check", &MLX5_CARDS, "cmd-fail=CREATE_EQ:0x3:0x8fef");
+    ["CREATE_EQ", "bad parameter", "0x8fef"].iter().for_each(|words| says(&runs, words));
+    says(
+        &leads_with("cmd.failed", "check", &MLX5_CARDS, "cmd-fail=CREATE_MKEY:8:0x59c8a4"),
+        "0x59c8a4",
+    );
+    says(&leads_with("cmd.failed", "check", &OLDER_CARDS, "cmd-fail=SW2HW_MPT:3"), "BAD_PARAM");
+}
+
+#[test]
+fn dead_firmware_is_told_from_a_dead_bus() {
+    leads_with("fw.stuck-initializing", "check", &MLX5_CARDS, "init-stuck");
+    leads_with("fw.stalled", "check", &MLX5_CARDS, "fw-stall");
+    for opcode in ["INIT_HCA", "NOP"] {
+        says(&leads_with("fw.fatal", "check", &all_cards(), &format!("fw-fatal={opcode}")), opcode);
+        says(
+            &leads_with("pci.device-gone", "check", &all_cards(), &format!("gone={opcode}")),
+            opcode,
+        );
+    }
+}
+
+#[test]
+fn dead_dma_is_the_first_suspect() {
+    leads_with("dma.unreachable", "check", &OLDER_CARDS, "dma-dead");
+    for run in leads_with("cmd.no-response", "check", &MLX5_CARDS, "dma-dead") {
+        assert!(run.json()["findings"][0]["suspects"][0].as_str().unwrap().starts_with("DMA"));
+    }
+}
+
+#[test]
+fn a_stray_write_is_caught_by_its_guard() {
+    // In Tavor mode firmware lives on the card, so it has no area in host memory to overrun.
+    let cards: Vec<&str> = all_cards().into_iter().filter(|&card| card != "tavor").collect();
+    says(&leads_with("dma.stray-write", "check", &cards, "dma-stray"), "64 bytes past the end");
+}
+
+#[test]
+fn the_stray_write_leads_the_timeout_that_follows_it() {
+    let runs = leads_with("dma.stray-write", "check", &["sinai"], "dma-stray --fault cmd-hang=NOP");
+    assert_eq!(runs[0].codes(), ["dma.stray-write", "cmd.timeout"]);
+}
+
+#[test]
+fn hoarded_pages_are_reported() {
+    leads_with("pages.not-returned", "check", &MLX5_CARDS, "page-hoard");
+}

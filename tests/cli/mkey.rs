@@ -1,0 +1,138 @@
+//! `mkey fill` and `mkey churn`.
+
+use serde_json::json;
+
+use crate::support::{MLX5_CARDS, OLDER_CARDS, Run, all_cards, hcadiag, in_parallel};
+
+fn mkey(arguments: &str, status: i32, codes: &[&str]) -> Run {
+    let run = hcadiag(&format!("mkey {arguments} --json"));
+    assert_eq!(run.codes(), codes, "{arguments}\n{}", run.stdout);
+    assert_eq!(run.status, status, "{arguments}");
+    run
+}
+
+#[test]
+fn every_card_fills_and_churns_both_ways() {
+    for completion in ["poll", "irq"] {
+        in_parallel(&all_cards(), |card| {
+            let keys =
+                mkey(&format!("fill model:{card} --max 3000 --completion {completion}"), 0, &[])
+                    .json()["mkey"]
+                    .clone();
+            let counts =
+                ["created", "destroyed", "peak_live", "refilled"].map(|name| keys[name].as_u64());
+            assert_eq!((counts, &keys["stopped_by"]), ([Some(3000); 4], &json!("max")), "{card}");
+
+            let run = mkey(
+                &format!("churn model:{card} --cycles 2000 --live 10 --completion {completion}"),
+                0,
+                &[],
+            )
+            .json();
+            let counts = ["cycles", "created", "destroyed", "peak_live"]
+                .map(|name| run["mkey"][name].as_u64().unwrap());
+            assert_eq!(counts, [2000, 2010, 2010, 10], "{card}");
+            assert_eq!(run["verdict"]["summary"], "no leak in 2000 cycles of plain keys");
+        });
+    }
+}
+
+#[test]
+fn firmwares_limit_is_a_result() {
+    in_parallel(&all_cards(), |card| {
+        let report =
+            mkey(&format!("fill model:{card} --fault mkey-limit=1500"), 0, &["mkey.limit"]).json();
+        let keys = &report["mkey"];
+        assert_eq!(
+            (&keys["created"], &keys["stopped_by"], &keys["status"]),
+            (&json!(1500), &json!("firmware"), &json!(8))
+        );
+        assert_eq!(keys["syndrome"].as_u64(), MLX5_CARDS.contains(card).then_some(0x59c8a4));
+        assert_eq!(report["findings"][0]["severity"], "note");
+    });
+    mkey("fill model:cx4 --fault mkey-limit=99 --expect-at-least 99", 0, &["mkey.limit"]);
+    mkey(
+        "fill model:cx4 --fault mkey-limit=99 --expect-at-least 100",
+        1,
+        &["mkey.below-expected", "mkey.limit"],
+    );
+}
+
+#[test]
+fn capacity_that_does_not_return_is_a_leak() {
+    in_parallel(&MLX5_CARDS, |card| {
+        let run = mkey(
+            &format!("fill model:{card} --fault mkey-limit=1000 --fault mkey-leak=10"),
+            1,
+            &["mkey.leak", "mkey.limit"],
+        );
+        assert_eq!(run.json()["mkey"]["refilled"], 900);
+    });
+    in_parallel(&OLDER_CARDS, |card| {
+        mkey(
+            &format!("churn model:{card} --live 8 --fault mkey-limit=500 --fault mkey-leak=3"),
+            1,
+            &["mkey.leak"],
+        );
+    });
+}
+
+#[test]
+fn the_leak_after_165000_registrations_is_found() {
+    let churn = "churn model:cx4lx --cycles 1100000 --live 64 --fault mkey-limit=165000";
+    let run = mkey(&format!("{churn} --fault mkey-leak=1"), 1, &["mkey.leak"]);
+    assert_eq!(run.json()["mkey"]["created"], 165_000);
+    assert_eq!(mkey(churn, 0, &[]).json()["mkey"]["cycles"], 1_100_000);
+}
+
+#[test]
+fn a_refusal_in_churn_is_no_leak_without_lost_capacity() {
+    mkey("churn model:cx4lx --cycles 500 --live 64 --fault mkey-limit=63", 1, &["mkey.limit"]);
+    mkey(
+        "churn model:cx4lx --cycles 500 --live 64 --fault cmd-fail=CREATE_MKEY@200:8",
+        1,
+        &["cmd.failed"],
+    );
+    mkey("churn model:cx4lx --cycles 500 --live 64 --fault mkey-limit=64", 0, &[]);
+}
+
+#[test]
+fn memory_stops_a_connectx_and_not_a_tavor() {
+    assert_eq!(
+        mkey("fill model:cx1 --memory 32MiB", 0, &["mkey.budget"]).json()["mkey"]["stopped_by"],
+        "memory"
+    );
+    let keys =
+        mkey("fill model:tavor --memory 32MiB", 0, &["mkey.table-full"]).json()["mkey"].clone();
+    // `max_mr` of a real MT25208.
+    assert_eq!((&keys["created"], &keys["stopped_by"]), (&json!(131_056), &json!("table")));
+}
+
+#[test]
+fn a_denied_page_is_our_budget_and_not_firmwares_limit() {
+    let report = mkey("fill model:cx4lx --memory 8MiB --kind cache", 0, &["mkey.budget"]).json();
+    assert!(report["pages"]["denied"].as_u64().unwrap() > 0);
+    assert_eq!(report["pages"]["given"], report["pages"]["returned"]);
+}
+
+#[test]
+fn keys_cover_a_gibibyte() {
+    in_parallel(&["cx4lx", "sinai", "tavor", "cx3"], |card| {
+        assert_eq!(
+            mkey(&format!("fill model:{card} --size 1GiB --max 2"), 0, &[]).json()["mkey"]["created"],
+            2
+        );
+    });
+}
+
+#[test]
+fn what_cannot_work_is_wrong_usage() {
+    for arguments in [
+        "fill model:cx3 --kind cache",
+        "fill model:cx4 --size 0",
+        "fill model:cx4 --max 1 --expect-at-least 2",
+        "churn model:cx4 --live 0",
+    ] {
+        assert_eq!(hcadiag(&format!("mkey {arguments}")).status, 2, "{arguments}");
+    }
+}

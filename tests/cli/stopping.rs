@@ -1,0 +1,114 @@
+//! A run that is stopped early still tears down and reports.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{Run, all_cards, command, hcadiag, in_parallel};
+
+/// Sends the signal once the log has shown `cue` so many times.
+fn signalled(arguments: &str, cue: &str, times: usize, signal: Signal) -> Run {
+    let mut child = command(&format!("{arguments} --json -v"))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(
+        log.by_ref().filter(|line| line.contains(cue)).take(times).count(),
+        times,
+        "{arguments}"
+    );
+    kill_process(Pid::from_child(&child), signal).unwrap();
+    let rest = std::thread::spawn(move || log.count());
+    let run = Run::from(child.wait_with_output().unwrap());
+    rest.join().unwrap();
+    assert_eq!(run.status, 128 + signal.as_raw(), "{arguments}\n{}", run.stdout);
+    assert_eq!(run.codes(), [""; 0], "{arguments}\n{}", run.stdout);
+    let steps = run.json()["steps"].as_array().unwrap().clone();
+    assert_eq!(
+        (&steps.last().unwrap()["name"], &steps.last().unwrap()["status"]),
+        (&"release".into(), &"passed".into())
+    );
+    run
+}
+
+#[test]
+fn a_signal_frees_the_keys() {
+    in_parallel(&["cx4lx", "sinai", "cx3"], |card| {
+        for (experiment, signal) in [("fill", Signal::INT), ("churn --duration 1h", Signal::TERM)] {
+            let keys =
+                signalled(&format!("mkey {experiment} model:{card}"), "modifier", 500, signal)
+                    .json()["mkey"]
+                    .clone();
+            assert!(keys["created"].as_u64().unwrap() > 0);
+            assert_eq!(
+                (&keys["stopped_by"], &keys["destroyed"]),
+                (&"signal".into(), &keys["created"])
+            );
+        }
+    });
+}
+
+#[test]
+fn a_signal_after_any_command_tears_down() {
+    let cases: Vec<_> = ["cx4lx", "sinai", "cx3"]
+        .into_iter()
+        .flat_map(|card| (1..20).map(move |nth| (card, nth)))
+        .collect();
+    in_parallel(&cases, |(card, nth)| {
+        signalled(&format!("irq model:{card} --count 1000000000"), "modifier", *nth, Signal::INT);
+    });
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_hung_card() {
+    in_parallel(&["cx4lx", "cx3"], |card| {
+        signalled(
+            &format!("check model:{card} --timeout 1h --fault cmd-hang=NOP"),
+            "INIT_HCA modifier",
+            1,
+            Signal::TERM,
+        );
+    });
+}
+
+#[test]
+fn a_closed_pipe_is_no_panic() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = command("check model:cx4lx -v")
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer)
+        .status()
+        .unwrap();
+    assert_eq!(status.code(), Some(0));
+}
+
+#[test]
+fn until_stops_after_any_step_and_tears_down() {
+    in_parallel(&all_cards(), |card| {
+        let steps = |run: &Run, status: &str| -> Vec<String> {
+            let steps = run.json()["steps"].as_array().unwrap().clone();
+            steps
+                .iter()
+                .filter(|step| step["status"] == status)
+                .map(|step| step["name"].as_str().unwrap().to_owned())
+                .collect()
+        };
+        let all = steps(&hcadiag(&format!("check model:{card} --json")), "passed");
+        let planned = &all[..=all.iter().position(|step| step == "health").unwrap()];
+        for (index, last) in planned.iter().enumerate() {
+            let run =
+                hcadiag(&format!("check model:{card} --json --until {}", last.to_uppercase()));
+            assert_eq!((run.status, run.codes()), (0, vec![]), "{card} {last}\n{}", run.stdout);
+            assert_eq!(steps(&run, "skipped"), planned[index + 1..], "{card} {last}");
+        }
+    });
+    assert!(
+        hcadiag("check model:cx4 --until map-icm")
+            .stderr
+            .contains("its steps are open, init-segment")
+    );
+}
