@@ -222,6 +222,10 @@ pub mod express {
     pub const DEVICE_CONTROL_2: u16 = 0x28;
     /// [`DEVICE_CONTROL_2`]: a port forwards alternative routing ids.
     pub const DEVICE_CONTROL_2_ARI: u32 = 0x0020;
+    /// Link capabilities 2, 32 bits.
+    pub const LINK_CAPABILITIES_2: u16 = 0x2c;
+    /// [`LINK_CAPABILITIES_2`]: a bit for each supported speed, from 2.5 GT/s up.
+    pub const LINK_SPEEDS: u32 = 0x00fe;
 
     /// The bytes that a payload or read request code stands for.
     pub const fn size_in_bytes(code: u32) -> u32 {

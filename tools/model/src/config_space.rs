@@ -218,6 +218,10 @@ impl ConfigSpace {
         self.set(at + express::LINK_CAPABILITIES, &link.to_le_bytes());
         self.define16(at + express::LINK_CONTROL, 0, u8::MAX.into());
         self.define16(at + express::LINK_STATUS, link, 0);
+        if card.capabilities.express_version() >= 2 {
+            let speeds = deposit((1 << card.link.generation) - 1, express::LINK_SPEEDS);
+            self.define16(at + express::LINK_CAPABILITIES_2, speeds, 0);
+        }
     }
 
     fn define16(&mut self, at: u16, value: u32, writable: u32) {

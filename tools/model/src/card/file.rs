@@ -70,7 +70,9 @@ impl Card {
 
     /// Reads the text of a card file. Errors name `origin`.
     pub fn from_toml(text: &str, origin: &str) -> Result<Self, CardError> {
-        let text = text.trim_start_matches('\u{feff}');
+        // Text copied from a web page or a mail has no-break spaces.
+        let text = text.trim_start_matches('\u{feff}').replace('\u{a0}', " ");
+        let text = &text.replace("\r\n", "\n").replace('\r', "\n");
         parse(text).map_err(|Mistake { at, reason }| {
             let before = text.get(..at).unwrap_or(text);
             let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
@@ -143,7 +145,9 @@ fn check_version(document: &DeTable<'_>) -> Result<(), Mistake> {
         Some(newer) if newer > FORMAT_VERSION => format!(
             "this file has format version {newer} and this hcadiag reads {FORMAT_VERSION}; use a newer hcadiag"
         ),
-        _ => format!("a card file must begin with `version = {FORMAT_VERSION}`"),
+        _ => {
+            format!("a card file must begin with `version = {FORMAT_VERSION}`, the number unquoted")
+        }
     };
     Err(Mistake { at: locate(document, "version"), reason })
 }

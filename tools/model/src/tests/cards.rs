@@ -73,6 +73,7 @@ fn a_file_as_people_save_it_is_the_same_card() {
         let variants = [
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.into_bytes(),
+            text.replace('\n', "\r").replace(" =", "\u{a0}=").into_bytes(),
             [b"# 200 \xb5s\n", text.as_bytes()].concat(),
             text.lines().map(shout).collect::<Vec<_>>().join("\n").into_bytes(),
             card.to_toml().unwrap().into_bytes(),

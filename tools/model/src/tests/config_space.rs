@@ -17,6 +17,7 @@ fn the_header_and_capabilities_are_where_the_card_file_puts_them() {
     assert_eq!(found, [Some(0x40), Some(0x60), Some(0x9c), None]);
     assert_eq!([0x9c, 0xa0, 0xa4].map(|at| host.config(at)), [0x007f_b011, 0x7c000, 0x7d000]);
     assert_eq!(host.config(0x70) >> 16, 0x83, "8 GT/s, 8 lanes");
+    assert_eq!(host.config(0x8c), 0x0e, "2.5, 5 and 8 GT/s");
     assert_eq!([0x100, 0x150].map(|at| host.config(at)), [0x1500_0000, 0x0001_000e]);
 }
 
