@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 const GRACE: Duration = Duration::from_secs(1);
 /// The most that a command gets on a card that has already missed a deadline.
 pub(crate) const AFTER_TIMEOUT: Duration = Duration::from_secs(2);
+/// In a [`Cancel`], no signal's number.
+const HELD: usize = usize::MAX;
 
 /// Asks a run to stop, tear down and report. Clones share one request.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +38,16 @@ impl Cancel {
     }
 
     pub(crate) fn is_requested(&self) -> bool {
-        self.signal().is_some()
+        self.0.load(Ordering::Relaxed) != 0
+    }
+
+    /// Stops the run for a reason that is no signal, until [`Cancel::lift_hold`].
+    pub(crate) fn hold(&self) {
+        let _signal_stands = self.0.compare_exchange(0, HELD, Ordering::Relaxed, Ordering::Relaxed);
+    }
+
+    pub(crate) fn lift_hold(&self) {
+        let _signal_stands = self.0.compare_exchange(HELD, 0, Ordering::Relaxed, Ordering::Relaxed);
     }
 }
 

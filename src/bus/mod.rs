@@ -9,6 +9,7 @@ mod host_irq;
 mod interrupts;
 mod iova;
 pub(crate) mod model;
+pub(crate) mod vfio;
 mod wait;
 
 use std::io;
@@ -49,7 +50,7 @@ pub(crate) trait Bus {
     /// What `/proc/interrupts` calls this interrupt while it is enabled, if the host has it there.
     fn host_irq_name(&self, route: Route) -> Option<String>;
 
-    /// Whether the host can reset the function, as opening it will have tried to.
+    /// Whether the host reset the function when it was opened, and so can again.
     fn can_reset(&self) -> bool;
     /// Resets the function as the host does, and restores config space.
     fn reset(&self) -> Result<(), BusError>;

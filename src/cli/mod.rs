@@ -90,6 +90,8 @@ fn start_logging(output: &Output) {
     let started = std::time::Instant::now();
     env_logger::Builder::new()
         .filter_level(level)
+        // It complains of what a function need not have; the bus reports each real failure.
+        .filter_module("vfio_ioctls", log::LevelFilter::Off)
         .format(move |out, record| {
             let seconds = started.elapsed().as_secs_f64();
             writeln!(

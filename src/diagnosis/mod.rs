@@ -3,6 +3,7 @@
 pub(crate) mod catalogue;
 mod decode;
 mod fastreg;
+mod host;
 mod irq;
 mod memory;
 mod mkey;
@@ -87,6 +88,7 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         Observation::BadReply { command, what } => stall::bad_reply(*command, what, context),
         Observation::Key(event) => mkey::event(event, context),
         Observation::Fastreg(problem) => fastreg::problem(problem, context),
+        Observation::Host(fact) => host::judge(fact, context),
         Observation::Irq(problem) => irq::problem(problem, context),
         Observation::MailboxUntouched(command) => memory::mailbox_untouched(*command, context),
         Observation::StrayWrite(write) => memory::stray_write(write, context),

@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use crate::bus::vfio::PAST_PIN_LIMIT;
+use crate::host;
+use crate::observation::{Observation, Observed};
+
 /// Where the host says nothing: enough to bring up any card.
 const FALLBACK: u64 = 1 << 30;
 /// Guard pages are pinned too, but lent to nobody.
@@ -10,8 +14,28 @@ const GUARD_SHARE: u64 = 8;
 /// Half of the memory that is available, and less than may be pinned.
 pub(super) fn default_budget(pin_limit: Option<u64>) -> u64 {
     let available = [meminfo_available(), cgroup_headroom()].into_iter().flatten().min();
-    let pinnable = pin_limit.map_or(u64::MAX, |limit| limit - limit / GUARD_SHARE);
-    available.map_or(FALLBACK, |bytes| bytes / 2).min(pinnable)
+    available.map_or(FALLBACK, |bytes| bytes / 2).min(pin_limit.map_or(u64::MAX, pinnable))
+}
+
+/// Names the memlock limit where it is why memory ran out: the kernel enforced it, or it set the
+/// default budget.
+pub(super) fn blame_pin_limit(seen: &mut Observed, limit: u64, is_default_budget: bool) {
+    let needed = match &seen.what {
+        Observation::OverBudget { wanted, lent, budget }
+            if is_default_budget && *budget == pinnable(limit) =>
+        {
+            lent.saturating_add(*wanted)
+        }
+        Observation::MemoryRefused { wanted, lent, reason } if reason == PAST_PIN_LIMIT => {
+            lent.saturating_add(*wanted)
+        }
+        _ => return,
+    };
+    seen.what = Observed::from(host::memlock(limit, Some(needed))).what;
+}
+
+fn pinnable(limit: u64) -> u64 {
+    limit - limit / GUARD_SHARE
 }
 
 fn meminfo_available() -> Option<u64> {

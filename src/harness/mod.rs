@@ -7,6 +7,7 @@ mod icm;
 mod irq;
 mod mkey;
 mod model_site;
+mod pci_site;
 pub(crate) mod session;
 pub(crate) mod site;
 mod target;

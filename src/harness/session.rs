@@ -13,7 +13,7 @@ use crate::checks::{Bench, Step, StepStatus, Stopped, bring_up};
 use crate::diagnosis::{self, Source};
 use crate::driver::{self, DriverError, Facts, Settings};
 use crate::link::Link;
-use crate::observation::{Observation, Observed};
+use crate::observation::{HostFact, Observation, Observed, Sharing};
 use crate::report::{DeviceInfo, Ending, Report};
 use crate::units;
 
@@ -75,8 +75,8 @@ pub(crate) fn run(
             experiment.validate(product)?;
             identity.family = Some(product.family.to_string());
             identity.name = Some(product.name.to_owned());
-            let session =
-                Session { product, options, report: &mut report, identity: &mut identity };
+            let (report, identity) = (&mut report, &mut identity);
+            let session = Session { product, options, report, identity, pin_limit: None };
             session.run(&mut *site, experiment)
         }
         Err(refusal) => Err(refusal),
@@ -89,6 +89,8 @@ pub(crate) fn run(
         Err(Refusal(observed)) => (observed, true),
     };
     observed.extend(site.close());
+    let requested = Observation::Host(HostFact::Sharing(Sharing::Requested));
+    let unable = unable || observed.iter().any(|seen| seen.what == requested);
     for seen in &mut observed {
         seen.device.get_or_insert_with(|| identity.address.clone());
     }
@@ -110,6 +112,7 @@ struct Session<'a> {
     options: &'a Options,
     report: &'a mut Report,
     identity: &'a mut DeviceInfo,
+    pin_limit: Option<u64>,
 }
 
 impl Session<'_> {
@@ -126,7 +129,7 @@ impl Session<'_> {
             self.report.steps.push(Step::ended("open", StepStatus::Failed, started, String::new()));
         })?;
         let reset =
-            if bench.device.can_reset() { "reset by the host" } else { "the host cannot reset it" };
+            if bench.device.can_reset() { "reset by the host" } else { "not reset by the host" };
         let detail = format!("{reset}; may be lent up to {}", units::size(bench.device.budget()));
         bench.steps.push(Step::ended("open", StepStatus::Passed, started, detail));
 
@@ -140,6 +143,11 @@ impl Session<'_> {
         bring_up::tear_down(&mut bench);
         self.report.pages = bench.adapter.facts().pages;
         self.report.steps = bench.steps;
+        if let Some(limit) = self.pin_limit {
+            for seen in &mut bench.observed {
+                budget::blame_pin_limit(seen, limit, self.options.memory.is_none());
+            }
+        }
         Ok(bench.observed.into_iter().chain(surroundings).collect())
     }
 
@@ -154,8 +162,8 @@ impl Session<'_> {
         let options = self.options;
         driver::admit(self.product).map_err(refuse)?;
         let (bus, surroundings) = site.open(options, impact)?;
-        let budget =
-            options.memory.unwrap_or_else(|| budget::default_budget(bus.dma_limits().pin_limit));
+        self.pin_limit = bus.dma_limits().pin_limit;
+        let budget = options.memory.unwrap_or_else(|| budget::default_budget(self.pin_limit));
         let attach = || {
             let device = Rc::new(Device::new(bus, budget, options.cancel.clone(), Rc::default())?);
             self.identity.reset = Some(device.can_reset());
@@ -191,6 +199,7 @@ fn is_the_hosts_doing(failure: &Observation) -> bool {
     matches!(
         failure,
         Observation::MemoryRefused { .. }
+            | Observation::Host(HostFact::Access(_))
             | Observation::AccessFailed(_)
             | Observation::Unsupported(_)
     )
@@ -200,6 +209,6 @@ fn caveat(device: &DeviceInfo) -> Option<String> {
     Some(match (device.simulated, device.reset?) {
         (true, _) => "This ran on a model. It says nothing about any physical card.",
         (false, true) => "Opening the device reset it: this is its state after that reset, not before.",
-        (false, false) => "The host has no reset for this function, so firmware may have kept earlier state unless a reset step shows above.",
+        (false, false) => "The host did not reset this function at opening, so firmware may have kept earlier state unless a reset step shows above.",
     }.to_owned())
 }

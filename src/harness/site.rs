@@ -2,10 +2,12 @@
 
 use hw_defs::adapters::Product;
 
+use super::pci_site::PciSite;
 use super::{Options, Target, UsageError};
 use crate::bus::Bus;
 use crate::finding::Finding;
-use crate::observation::{Observation, Observed};
+use crate::host::Host;
+use crate::observation::Observed;
 
 /// How much a run may disturb other functions of the same card.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +51,7 @@ pub(crate) fn locate(target: &Target, options: &Options) -> Result<Box<dyn Site>
         Target::Model(_) if options.bind => {
             Err(UsageError(format!("--bind is for PCI addresses, and {target} is a model")))
         }
-        Target::Pci(_address) => Err(UsageError("no VFIO backend".to_owned())),
+        Target::Pci(address) => Ok(Box::new(PciSite::new(Host::this(), *address))),
         Target::Model(card) => {
             Ok(Box::new(super::model_site::ModelSite::new(card, &options.faults)?))
         }

@@ -4,11 +4,13 @@
 
 mod card;
 mod fastreg;
+mod host;
 mod irq;
 mod mkey;
 
 pub(crate) use card::*;
 pub(crate) use fastreg::*;
+pub(crate) use host::*;
 pub use irq::IrqMode;
 pub(crate) use irq::*;
 pub(crate) use mkey::*;
@@ -50,6 +52,7 @@ pub(crate) enum Observation {
     },
     Fastreg(Box<FastregProblem>),
     Irq(IrqProblem),
+    Host(HostFact),
     Key(KeyEvent),
     /// The memory that may be lent to the card ran out.
     OverBudget {

@@ -2,11 +2,13 @@
 
 mod card;
 mod fastreg;
+mod host;
 mod log;
 mod mkey;
 
 pub(crate) use card::*;
 pub(crate) use fastreg::*;
+pub(crate) use host::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
 
@@ -67,6 +69,7 @@ use catalogue;
 /// The whole catalogue.
 pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
     [
+        HOST_ENTRIES,
         CARD_ENTRIES, //
         FASTREG_ENTRIES,
         LOG_ENTRIES,

@@ -1,0 +1,158 @@
+//! Why a function cannot be opened, and the cure.
+
+use hw_defs::adapters::VENDOR_MELLANOX;
+
+use super::with_uses;
+use crate::diagnosis::catalogue;
+use crate::finding::{Finding, Severity};
+use crate::observation::{Access, Peer};
+use crate::units::size;
+
+/// The kernel's default. Firmware of a physical function asks for more than this just to start.
+const HOPELESS_PIN_LIMIT: u64 = 8 << 20;
+
+pub(super) fn judge(fact: &Access, device: &str) -> Finding {
+    match fact {
+        Access::Absent => catalogue::HOST_NO_DEVICE
+            .finding(format!("This host has no PCI function {device}"))
+            .next("`hcadiag list` shows the adapters that it has.")
+            .next("If the card was removed or has just been powered, as root: `echo 1 > /sys/bus/pci/rescan`"),
+        Access::NotAdapter { vendor_id, device_id } => not_adapter(*vendor_id, *device_id, device),
+        Access::NoIommu { table, noiommu_mode } => no_iommu(*table, *noiommu_mode),
+        Access::NoInterruptRemapping { tolerated } => no_remapping(*tolerated),
+        Access::NoVfioPci { installed: Some(false) } => catalogue::HOST_NO_VFIO
+            .finding("This kernel has no vfio-pci")
+            .evidence("It is not loaded, and the kernel's list of modules lacks it.")
+            .next("Install this kernel's full set of modules, or boot one with CONFIG_VFIO_PCI and CONFIG_VFIO_IOMMU_TYPE1."),
+        Access::NoVfioPci { .. } => catalogue::HOST_NO_VFIO
+            .finding("vfio-pci is not loaded")
+            .severity(Severity::Note)
+            .next("As root: `modprobe vfio-pci` (`hcadiag bind` does it too)"),
+        Access::WrongDriver(function) => wrong_driver(function, device),
+        Access::GroupBlocked { group, member } => group_blocked(*group, member),
+        Access::NoNode(node) => catalogue::HOST_NO_VFIO
+            .finding(format!("{node} does not exist, although the function is on vfio-pci"))
+            .suspect("This is a container without that node.")
+            .suspect("The kernel was built without CONFIG_VFIO_GROUP or CONFIG_VFIO_CONTAINER.")
+            .next(format!("Run on the host, or start the container with `--device {node}`.")),
+        Access::NoPermission { node, uid } => catalogue::HOST_PERMISSION
+            .finding(format!("User {uid} may not open {node}"))
+            .next(match node.ends_with("/vfio") {
+                // The container node gives access to nothing by itself, and is meant for everyone.
+                true => format!("As root: `chmod 666 {node}`"),
+                false => format!("As root: `chown {uid} {node}`"),
+            })
+            .next("Or run hcadiag as root."),
+        Access::Memlock { limit, needed, uid, shell } => memlock(*limit, *needed, *uid, *shell),
+        Access::OpenFailed(reason) => catalogue::HOST_OPEN_FAILED
+            .finding(format!("{device} could not be opened: {reason}"))
+            .next(format!("The kernel's reason is in its log: `dmesg | grep -e vfio -e {device}`")),
+    }
+}
+
+fn not_adapter(vendor_id: u16, device_id: u16, device: &str) -> Finding {
+    let what = match vendor_id {
+        VENDOR_MELLANOX => "a Mellanox function, but no adapter that hcadiag knows",
+        _ => "not a Mellanox adapter",
+    };
+    let mut finding = catalogue::HOST_NOT_ADAPTER
+        .finding(format!("{device} is {what}"))
+        .evidence(format!("Its PCI id is {vendor_id:04x}:{device_id:04x}. It was not touched."));
+    if vendor_id == VENDOR_MELLANOX {
+        finding = finding
+            .suspect("It is a bridge, a switch or a management function.")
+            .suspect("It is an adapter in flash recovery mode, with no firmware running.");
+    }
+    finding.next("`hcadiag list` shows the adapters of this host.")
+}
+
+fn no_iommu(table: Option<&str>, noiommu_mode: bool) -> Finding {
+    let mut finding = catalogue::HOST_NO_IOMMU
+        .finding("No IOMMU confines the card's DMA, and hcadiag does not run without one");
+    if noiommu_mode {
+        finding = finding.evidence("VFIO is in its no-IOMMU mode, which protects nothing.");
+    }
+    let Some(table) = table else {
+        return finding
+            .evidence("The kernel has no IOMMU group for it, and firmware announces no IOMMU through ACPI.")
+            .next("Turn on VT-d, AMD-Vi or the SMMU in the firmware setup; give a virtual machine a virtual IOMMU.")
+            .next("On Intel, also boot with `intel_iommu=on`.");
+    };
+    finding
+        .evidence(format!("Firmware announces one (ACPI table {table}), but the kernel does not use it for this card."))
+        .next(match table {
+            "DMAR" => "Boot with `intel_iommu=on`, and without `iommu=off`.",
+            "IVRS" => "Boot without `amd_iommu=off` and `iommu=off`.",
+            _ => "Boot a kernel with this IOMMU's driver, such as CONFIG_ARM_SMMU_V3.",
+        })
+}
+
+fn no_remapping(tolerated: bool) -> Finding {
+    let finding = catalogue::HOST_NO_REMAPPING
+        .finding(match tolerated {
+            true => "Interrupt remapping is off, and VFIO is set to tolerate that",
+            false => "Interrupt remapping is off, so VFIO refuses the device",
+        })
+        .evidence("Without it a card can raise any of the host's interrupts.")
+        .next("Turn it on in the firmware setup, and boot with `intremap=on` and without `intremap=off`.");
+    if tolerated {
+        return finding.severity(Severity::Warning);
+    }
+    finding.next("Or accept that risk until the next boot. As root: `modprobe vfio_iommu_type1 && echo 1 > /sys/module/vfio_iommu_type1/parameters/allow_unsafe_interrupts`")
+}
+
+fn wrong_driver(function: &Peer, device: &str) -> Finding {
+    let finding = catalogue::HOST_WRONG_DRIVER.finding(match &function.driver {
+        Some(driver) => format!("{device} is bound to {driver}, not to vfio-pci"),
+        None => format!("{device} has no driver, and needs vfio-pci"),
+    });
+    // `bind` makes its own checks, so this cure cannot detach a function that is in use.
+    let when = if function.uses.is_empty() { "As root" } else { "Once nothing uses it, as root" };
+    with_uses(finding, device, &function.uses)
+        .next(format!("{when}: `hcadiag bind {device}`"))
+        .next("Or add `--bind` to a command, which gives the device back afterwards.")
+}
+
+fn group_blocked(group: u32, member: &Peer) -> Finding {
+    let (address, driver) = (member.address, member.driver.as_deref().unwrap_or("a driver"));
+    let finding = catalogue::HOST_GROUP_BLOCKED
+        .finding(format!("IOMMU group {group} also holds {address}, which is bound to {driver}"))
+        .evidence("The IOMMU cannot keep the members of a group apart, so VFIO takes all of them or none.");
+    let finding = if member.uses.is_empty() {
+        finding.next(format!(
+            "No use of {address} shows. If you can spare it, as root: `echo {address} > /sys/bus/pci/devices/{address}/driver/unbind`"
+        ))
+    } else {
+        with_uses(finding, &address.to_string(), &member.uses)
+    };
+    finding.next(
+        "Move the card to a slot with a group of its own, or turn on ACS in the firmware setup.",
+    )
+}
+
+fn memlock(limit: u64, needed: Option<u64>, uid: u32, shell: Option<i32>) -> Finding {
+    let limited = format!("The memlock limit of {}", size(limit));
+    let mut finding = match needed {
+        Some(needed) => catalogue::HOST_MEMLOCK
+            .finding(format!("{limited} is too low for this card"))
+            .evidence(format!("It needed at least {}, and guard pages on top.", size(needed))),
+        None if limit <= HOPELESS_PIN_LIMIT => {
+            catalogue::HOST_MEMLOCK.finding(format!("{limited} is too low for most cards"))
+        }
+        None => catalogue::HOST_MEMLOCK
+            .finding(format!("{limited} may be too low for large tables or many keys"))
+            .severity(Severity::Warning),
+    };
+    finding = finding
+        .evidence("All memory lent to a card is pinned, and this process lacks CAP_IPC_LOCK.");
+    if let Some(shell) = shell {
+        finding = finding
+            .next(format!("For this shell, as root: `prlimit --pid {shell} --memlock=unlimited`"));
+    }
+    finding
+        .next(format!("For later logins, as root: `echo '{uid}:{uid} - memlock unlimited' > /etc/security/limits.d/hcadiag.conf`"))
+        .next(match uid {
+            0 => "Start a container with `--ulimit memlock=-1`.",
+            _ => "Or run hcadiag as root, whom the limit does not bind.",
+        })
+}

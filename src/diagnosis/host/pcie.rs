@@ -1,0 +1,101 @@
+//! The function's place on the bus.
+
+use super::listed;
+use crate::address::PciAddress;
+use crate::diagnosis::catalogue;
+use crate::finding::{Finding, Severity};
+use crate::link::Link;
+use crate::observation::Pcie;
+use crate::units::counted;
+
+const RESEAT: &str = "Reseat the card and any riser, or try another slot.";
+
+pub(super) fn judge(fact: &Pcie, device: &str) -> Finding {
+    match fact {
+        Pcie::Unresponsive => catalogue::HOST_UNRESPONSIVE
+            .finding(format!("{device} does not answer: its config space reads all ones"))
+            .suspect("Its link is down, or it has lost power or overheated.")
+            .next("`dmesg | hcadiag explain` may show when it went.")
+            .next("Power the host off and on; a warm reboot may not restart the card."),
+        Pcie::BarUnassigned(bar) => catalogue::HOST_BAR_UNASSIGNED
+            .finding(format!("BAR {bar} of {device} has no address"))
+            .evidence("Firmware and the kernel found no room for it in the bridge's window.")
+            .next("Boot with `pci=realloc`, and turn on decoding above 4 GiB in the firmware setup."),
+        Pcie::PowerState(state) => catalogue::HOST_POWER_STATE
+            .finding(format!("{device} is in power state {state}"))
+            .evidence("Opening it has to wake it, and a card that fails to wake reads all ones.")
+            .next(format!("As root: `echo on > /sys/bus/pci/devices/{device}/power/control`"))
+            .next("If it stays so, boot with `pcie_port_pm=off vfio_pci.disable_idle_d3=1`."),
+        Pcie::NoReset => catalogue::HOST_NO_RESET
+            .finding(format!("The host has no reset for {device}"))
+            .evidence("Firmware may keep state from an earlier driver. InfiniHost and ConnectX-3 or earlier have a reset of their own.")
+            .next(format!("If its resets were turned off, as root: `echo default > /sys/bus/pci/devices/{device}/reset_method`")),
+        Pcie::ResetFailed(methods) => catalogue::HOST_RESET_FAILED
+            .finding("The host's reset failed when the device was opened")
+            .evidence(format!("The kernel has these methods for it: {}.", methods.join(", ")))
+            .evidence("Firmware may have kept earlier state.")
+            .next(format!("`dmesg | grep {device}` shows whether it came back in time; if not, power the host off and on.")),
+        Pcie::LinkDegraded { link, port } => link_degraded(link, port.as_ref()),
+        Pcie::PayloadMismatch { bytes, bridge, bridge_bytes } => catalogue::HOST_PAYLOAD_MISMATCH
+            .finding(format!("The maximum payload is {bytes} bytes at the card and {bridge_bytes} at bridge {bridge}"))
+            .evidence("The side with the smaller size rejects the other's larger packets as malformed, which breaks DMA.")
+            .next("Boot with `pci=pcie_bus_safe`."),
+        Pcie::BoundaryMismatch { function, root_port } => catalogue::HOST_BOUNDARY_MISMATCH
+            .finding(format!("The read completion boundary is 128 bytes at the card and 64 at root port {root_port}"))
+            .evidence("The card may reject the answers to its DMA reads as malformed.")
+            .next(format!("As root: `setpci -s {function} CAP_EXP+10.w=0:8`")),
+        Pcie::NoAri { bridge, has_virtual_functions } => catalogue::HOST_NO_ARI
+            .finding(format!("Port {bridge} does not forward alternative routing ids"))
+            .severity(if *has_virtual_functions { Severity::Warning } else { Severity::Note })
+            .evidence("Only the first eight functions of a bus can be reached, so most virtual functions cannot.")
+            .next("Turn on ARI and SR-IOV in the firmware setup, and boot without `pci=noari`."),
+        Pcie::SharedIntx { irq, others } => catalogue::HOST_SHARED_INTX
+            .finding(format!("Its INTx line, IRQ {irq}, is shared with {}", listed(others, ", ")))
+            .evidence("A card that cannot mask INTx, such as any mlx4, needs a line of its own under VFIO. MSI-X is not affected.")
+            .next(format!("Test with `hcadiag irq {device} --mode msix`, or try another slot for INTx.")),
+        Pcie::AerCounts { reporter, counts, uncorrectable } => {
+            aer_counts(*reporter, counts, *uncorrectable)
+        }
+        Pcie::ErrorsSignalled(count) => catalogue::HOST_AER
+            .finding(format!("The kernel signalled {} during the run", counted(*count, "uncorrectable PCIe error")))
+            .severity(Severity::Error)
+            .next("`dmesg | hcadiag explain` decodes what it logged.")
+            .next(RESEAT),
+    }
+}
+
+fn link_degraded(link: &Link, port: Option<&Link>) -> Finding {
+    let finding = catalogue::HOST_LINK_DEGRADED
+        .finding(format!("The PCIe link runs at {link}"))
+        .evidence("That limits bandwidth, and does not keep the card from starting.");
+    let is_the_limit = |port: &&Link| {
+        link.speed_gts >= port.max_speed_gts.min(link.max_speed_gts)
+            && link.width >= port.max_width.min(link.max_width)
+    };
+    match port.filter(is_the_limit) {
+        Some(port) => finding
+            .evidence(format!(
+                "The port above can do no more than {} GT/s x{}.",
+                port.max_speed_gts, port.max_width
+            ))
+            .next(format!(
+                "Move the card to a slot of {} GT/s x{}.",
+                link.max_speed_gts, link.max_width
+            )),
+        None => finding
+            .next(RESEAT)
+            .next("Check the slot's speed and bifurcation in the firmware setup."),
+    }
+}
+
+fn aer_counts(reporter: PciAddress, counts: &[(String, u64)], uncorrectable: bool) -> Finding {
+    let kind = if uncorrectable { "uncorrectable" } else { "corrected" };
+    let counts: Vec<String> =
+        counts.iter().map(|(name, count)| format!("{name} {count}")).collect();
+    catalogue::HOST_AER
+        .finding(format!("{reporter} has reported {kind} PCIe errors since boot"))
+        .severity(if uncorrectable { Severity::Warning } else { Severity::Note })
+        .evidence(format!("The counters: {}.", counts.join(", ")))
+        .next("`dmesg | hcadiag explain` decodes what the kernel logged.")
+        .next(format!("If they keep rising, boot with `pcie_aspm=off`. {RESEAT}"))
+}

@@ -1,0 +1,137 @@
+//! A function's place on the bus: BARs, power, reset, link, and agreement with its bridges.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use hw_defs::adapters::Family;
+use hw_defs::pci::{self, Capability, express};
+
+use super::{Function, sysfs};
+use crate::observation::Pcie;
+
+/// `IORESOURCE_UNSET` in the flags of the `resource` attribute.
+const RESOURCE_UNSET: u64 = 0x2000_0000;
+
+impl Function<'_> {
+    pub(super) fn bus_problems(&self) -> Vec<Pcie> {
+        // Reading config space wakes a sleeping function, so its power state comes first.
+        let power = self.power_problem();
+        if self.is_unresponsive() {
+            return [Pcie::Unresponsive].into_iter().chain(power).collect();
+        }
+        // A virtual function has its physical function's link and settings.
+        let physical = self.physical();
+        let bridges = physical.bridges();
+        let port = bridges.first();
+        let link = physical.link().filter(|link| link.is_degraded());
+        let mut problems = vec![
+            power,
+            self.reset_methods().is_empty().then_some(Pcie::NoReset),
+            link.map(|link| Pcie::LinkDegraded { link, port: port.and_then(Function::link) }),
+            port.and_then(|port| physical.payload_mismatch(port)),
+            bridges.last().and_then(|root_port| physical.boundary_mismatch(root_port)),
+            port.and_then(|port| physical.missing_ari(port)),
+            self.shared_intx(),
+        ];
+        for reporter in [&physical].into_iter().chain(port) {
+            problems.push(reporter.error_counts(&["aer_dev_fatal", "aer_dev_nonfatal"], true));
+            problems.push(reporter.error_counts(&["aer_dev_correctable"], false));
+        }
+        problems.into_iter().flatten().collect()
+    }
+
+    pub(crate) fn is_unresponsive(&self) -> bool {
+        let class = self.config::<4>(pci::CLASS_REVISION).map(u32::from_le_bytes);
+        class == Some(pci::ALL_ONES)
+    }
+
+    /// The kernel shows only root more of config space than the header.
+    pub(crate) fn shows_capabilities(&self) -> bool {
+        self.config::<1>(pci::LEGACY_CONFIG_BYTES as u16 - 1).is_some()
+    }
+
+    /// Of the BARs that its driver needs: registers, and on the older families doorbells.
+    pub(super) fn unassigned_bars(&self) -> impl Iterator<Item = Pcie> {
+        let needed: &[u8] = match self.product() {
+            Some(product) if product.family != Family::Mlx5 && !product.is_virtual => &[0, 2],
+            _ => &[0],
+        };
+        let resources = self.text("resource").unwrap_or_default();
+        let is_unassigned = move |bar: &u8| {
+            let line = resources.lines().nth(usize::from(*bar)).unwrap_or_default();
+            let words: Vec<u64> = line.split_whitespace().filter_map(sysfs::hex).collect();
+            matches!(words[..], [start, _, flags] if start == 0 || flags & RESOURCE_UNSET != 0)
+        };
+        needed.iter().copied().filter(is_unassigned).map(Pcie::BarUnassigned)
+    }
+
+    /// vfio-pci parks an idle function in D3hot, and one without a driver is `unknown`.
+    fn power_problem(&self) -> Option<Pcie> {
+        let state = self.text("power_state")?;
+        let is_usual =
+            ["D0", "unknown"].contains(&state.as_str()) || state == "D3hot" && self.is_on_vfio();
+        (!is_usual).then_some(Pcie::PowerState(state))
+    }
+
+    fn payload_mismatch(&self, bridge: &Self) -> Option<Pcie> {
+        let payload = |function: &Self| {
+            let code = function.express(express::DEVICE_CONTROL, express::DEVICE_CONTROL_PAYLOAD);
+            code.map(express::size_in_bytes)
+        };
+        let (bytes, bridge_bytes) = (payload(self)?, payload(bridge)?);
+        let mismatch = Pcie::PayloadMismatch { bytes, bridge: bridge.address, bridge_bytes };
+        (bytes != bridge_bytes).then_some(mismatch)
+    }
+
+    /// The other way round is harmless: every multiple of 128 is one of 64.
+    fn boundary_mismatch(&self, root_port: &Self) -> Option<Pcie> {
+        let boundary = |it: &Self| it.express(express::LINK_CONTROL, express::LINK_CONTROL_RCB);
+        let mismatch =
+            Pcie::BoundaryMismatch { function: self.address, root_port: root_port.address };
+        (boundary(self)? > boundary(root_port)?).then_some(mismatch)
+    }
+
+    fn missing_ari(&self, bridge: &Self) -> Option<Pcie> {
+        (self.number("sriov_totalvfs")? > 0 && self.number("ari_enabled")? == 0).then(|| {
+            Pcie::NoAri {
+                bridge: bridge.address,
+                has_virtual_functions: !self.virtual_functions().is_empty(),
+            }
+        })
+    }
+
+    fn shared_intx(&self) -> Option<Pcie> {
+        let irq = self.number("irq").filter(|&irq| irq != 0)?;
+        let handlers = sysfs::text(&self.host.path(&format!("sys/kernel/irq/{irq}/actions")))?;
+        let own = self.address.to_string();
+        let foreign = handlers.split(',').filter(|name| !name.is_empty() && !name.contains(&own));
+        let others: Vec<String> = foreign.map(str::to_owned).collect();
+        (!others.is_empty()).then_some(Pcie::SharedIntx { irq, others })
+    }
+
+    fn error_counts(&self, attributes: &[&str], uncorrectable: bool) -> Option<Pcie> {
+        let tables: Vec<String> = attributes.iter().filter_map(|name| self.text(name)).collect();
+        let count = |line: &str| {
+            let (name, count) = line.rsplit_once(' ')?;
+            Some((name.to_owned(), count.parse().ok().filter(|&count| count > 0)?))
+        };
+        let counts: Vec<_> =
+            tables.iter().flat_map(|table| table.lines()).filter_map(count).collect();
+        let reporter = self.address;
+        (!counts.is_empty()).then_some(Pcie::AerCounts { reporter, counts, uncorrectable })
+    }
+
+    /// A field of a 16-bit register in the PCI Express capability.
+    fn express(&self, register: u16, mask: u32) -> Option<u32> {
+        let read = |offset| self.config(offset).map(u16::from_le_bytes).ok_or(());
+        let capability = pci::find_capability(Capability::EXPRESS, read).ok()??;
+        Some(pci::extract(read(capability + register).ok()?.into(), mask))
+    }
+
+    /// Only the bytes asked for: the older families must not have all of config space read.
+    fn config<const N: usize>(&self, offset: u16) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        File::open(self.path("config")).ok()?.read_exact_at(&mut bytes, offset.into()).ok()?;
+        Some(bytes)
+    }
+}
