@@ -1,6 +1,6 @@
 //! A function on this host's PCI bus.
 
-use hw_defs::adapters::Product;
+use hw_defs::adapters::{Family, Product};
 
 use super::Options;
 use super::site::{Impact, Refusal, Site};
@@ -79,7 +79,10 @@ impl Site for PciSite {
         self.notices = Some(notices);
         if !bus.can_reset() {
             let methods = function.reset_methods();
-            surroundings.extend((!methods.is_empty()).then(|| Pcie::ResetFailed(methods).into()));
+            let has_own_reset = self.product()?.family != Family::Mlx5;
+            surroundings.extend(
+                (!methods.is_empty()).then(|| Pcie::ResetFailed { methods, has_own_reset }.into()),
+            );
         }
         Ok((Box::new(bus), surroundings))
     }
@@ -111,6 +114,7 @@ impl Drop for PciSite {
 fn explain(error: OpenError, function: &Function<'_>) -> Observed {
     match error {
         OpenError::Busy => Sharing::Busy(function.vfio_users()).into(),
+        OpenError::NoType1 => Access::NoType1.into(),
         OpenError::UnsafeInterrupts => Access::NoInterruptRemapping { tolerated: false }.into(),
         OpenError::Other(_) if function.is_unresponsive() => Pcie::Unresponsive.into(),
         OpenError::Other(reason) => Access::OpenFailed(reason).into(),

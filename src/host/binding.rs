@@ -11,6 +11,8 @@ use super::{DRIVERS, Function, Lock, VFIO_PCI};
 use crate::checks::{Step, StepStatus};
 use crate::observation::{Observed, Sharing, Use};
 
+const TYPE1: &str = "vfio_iommu_type1";
+
 /// How to go about a change of driver.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Manner {
@@ -94,7 +96,12 @@ impl Function<'_> {
             before.driver.is_none() || before.driver_override.as_deref() == Some(VFIO_PCI)
         });
         let plan = self.plan_bind(&before, interrupted.is_none());
-        let Err(reason) = self.carry_out(plan, manner, &mut change.steps) else { return change };
+        let Err(reason) = self.carry_out(plan, manner, &mut change.steps) else {
+            if !manner.dry_run {
+                self.load_backend();
+            }
+            return change;
+        };
         let undo = self.plan_restore(&before, interrupted.is_none());
         let rollback = self.carry_out(undo, manner, &mut change.steps).err();
         change.fail(Sharing::BindFailed { reason, rollback })
@@ -184,6 +191,16 @@ impl Function<'_> {
             (forget && path.exists()).then_some(Action::Forget(path)),
         ];
         plan.into_iter().flatten().collect()
+    }
+
+    /// A small modprobe does not load it along with VFIO. A kernel with only iommufd has none and
+    /// needs none, so a failure is left for opening to report.
+    fn load_backend(&self) {
+        if !self.host.path("sys/module").join(TYPE1).exists()
+            && let Err(error) = self.host.kernel.load_module(TYPE1)
+        {
+            log::debug!("could not load {TYPE1}: {error}");
+        }
     }
 
     fn load(&self, driver: &str) -> Option<Action> {

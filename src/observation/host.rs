@@ -34,6 +34,8 @@ pub(crate) enum Access {
     NoVfioPci {
         installed: Option<bool>,
     },
+    /// VFIO lacks the module through which it programs the IOMMU.
+    NoType1,
     WrongDriver(Peer),
     GroupBlocked {
         group: u32,
@@ -93,7 +95,10 @@ pub(crate) enum Pcie {
     /// The host has no reset for it.
     NoReset,
     /// The host has these ways to reset it, and none worked at opening.
-    ResetFailed(Vec<String>),
+    ResetFailed {
+        methods: Vec<String>,
+        has_own_reset: bool,
+    },
     /// `port` is the link of the port above.
     LinkDegraded {
         link: Link,

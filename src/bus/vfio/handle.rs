@@ -18,6 +18,8 @@ pub(crate) enum OpenError {
     Busy,
     #[error("the kernel will not attach a group whose interrupts it cannot isolate")]
     UnsafeInterrupts,
+    #[error("the kernel offers no type 1 IOMMU")]
+    NoType1,
     #[error("{0}")]
     Other(String),
 }
@@ -31,10 +33,7 @@ impl From<VfioError> for OpenError {
             VfioError::ContainerSetIOMMU(cause) if cause.errno() == Errno::PERM.raw_os_error() => {
                 Self::UnsafeInterrupts
             }
-            // The crate's words for these two do not say what is wrong.
-            VfioError::VfioExtension => {
-                Self::Other("the kernel offers no type 1 IOMMU (vfio_iommu_type1)".to_owned())
-            }
+            VfioError::VfioExtension => Self::NoType1,
             VfioError::InvalidPath => Self::Other("it has no IOMMU group".to_owned()),
             _ => Self::Other(error.to_string()),
         }

@@ -48,7 +48,7 @@ super::catalogue! { HOST_ENTRIES:
     HOST_RELEASE_FAILED = "host.release-failed", Error, InOrder,
         "The function could not be given back to its earlier driver.";
     HOST_RESET_FAILED = "host.reset-failed", Warning, InOrder,
-        "The host has a reset for the function, and it failed when the function was opened.";
+        "The host has a reset for the function, and it failed when the function was opened. A note for a card with a reset of its own.";
     HOST_SHARED_CARD = "host.shared-card", Note, InOrder,
         "Another function of the same card is active. An error if the run would disturb it and `--shared-card` was not given.";
     HOST_SHARED_INTX = "host.shared-intx", Note, InOrder,

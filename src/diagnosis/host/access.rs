@@ -28,6 +28,9 @@ pub(super) fn judge(fact: &Access, device: &str) -> Finding {
             .finding("vfio-pci is not loaded")
             .severity(Severity::Note)
             .next("As root: `modprobe vfio-pci` (`hcadiag bind` does it too)"),
+        Access::NoType1 => catalogue::HOST_NO_VFIO
+            .finding("VFIO has no IOMMU backend: vfio_iommu_type1 is not loaded")
+            .next("As root: `modprobe vfio_iommu_type1`"),
         Access::WrongDriver(function) => wrong_driver(function, device),
         Access::GroupBlocked { group, member } => group_blocked(*group, member),
         Access::NoNode(node) => catalogue::HOST_NO_VFIO

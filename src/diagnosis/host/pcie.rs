@@ -30,10 +30,11 @@ pub(super) fn judge(fact: &Pcie, device: &str) -> Finding {
             .finding(format!("The host has no reset for {device}"))
             .evidence("Firmware may keep state from an earlier driver. InfiniHost and ConnectX-3 or earlier have a reset of their own.")
             .next(format!("If its resets were turned off, as root: `echo default > /sys/bus/pci/devices/{device}/reset_method`")),
-        Pcie::ResetFailed(methods) => catalogue::HOST_RESET_FAILED
+        Pcie::ResetFailed { methods, has_own_reset } => catalogue::HOST_RESET_FAILED
             .finding("The host's reset failed when the device was opened")
             .evidence(format!("The kernel has these methods for it: {}.", methods.join(", ")))
-            .evidence("Firmware may have kept earlier state.")
+            .severity(if *has_own_reset { Severity::Note } else { Severity::Warning })
+            .evidence(if *has_own_reset { "This card has a reset of its own, which bring-up uses instead." } else { "Firmware may have kept earlier state." })
             .next(format!("`dmesg | grep {device}` shows whether it came back in time; if not, power the host off and on.")),
         Pcie::LinkDegraded { link, port } => link_degraded(link, port.as_ref()),
         Pcie::PayloadMismatch { bytes, bridge, bridge_bytes } => catalogue::HOST_PAYLOAD_MISMATCH
