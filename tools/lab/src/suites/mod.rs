@@ -4,6 +4,7 @@ mod guests;
 mod headers;
 mod mlx5_core;
 mod rdma_core;
+mod stock_hcr;
 
 use std::time::Instant;
 
@@ -17,6 +18,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("guests", guests::TESTS),
     ("mlx5_core", mlx5_core::TESTS),
     ("rdma_core", rdma_core::TESTS),
+    ("stock_hcr", stock_hcr::TESTS),
 ];
 
 pub(crate) struct Test {
