@@ -83,7 +83,7 @@ layout! {
     pub mod query_port("mlx4/fw.c:mlx4_QUERY_PORT", 0x100) {
         /// 1 is InfiniBand, 2 Ethernet, 3 either.
         SUPPORTED_TYPES: 6, 2;
-        MAX_MTU: 0x01 * 8 + 4, 4;
+        MAX_MTU: 8 + 4, 4;
         MAX_WIDTH: 0x06 * 8 + 4, 4;
         LOG_MAX_GIDS: 0x07 * 8, 4;
         LOG_MAX_PKEYS: 0x07 * 8 + 4, 4;

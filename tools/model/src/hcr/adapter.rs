@@ -22,6 +22,7 @@ struct Job {
     command: Command,
     /// The status that a fault gives it in place of its effect.
     forced: Option<Status>,
+    hangs: bool,
 }
 
 pub(crate) struct Adapter<F> {
@@ -63,7 +64,8 @@ impl<F: Family> Adapter<F> {
         }
         self.hca.driver_was_misled |= !matches!(fate, Fate::Run);
         self.taken += 1;
-        let mut job = Job { serial: self.taken, command, forced: None };
+        let hangs = matches!(fate, Fate::Hang { .. } | Fate::Fatal);
+        let mut job = Job { serial: self.taken, command, forced: None, hangs };
         let mut register_is_free = command.by_event;
         match fate {
             Fate::Run => self.scheduler.submit(hw.now(), Duration::ZERO, job),
@@ -85,6 +87,13 @@ impl<F: Family> Adapter<F> {
 
     fn check_admissible(&self, command: &Command) -> Result<(), Refusal> {
         self.family.check_may_command()?;
+        let in_use =
+            |job: &&Job| Self::mailboxes(command).any(|mailbox| Self::uses(&job.command, &mailbox));
+        // Linux reuses the mailbox of a command that timed out, which is harmless only if it hangs.
+        if let Some(job) = self.unfinished.iter().filter(|job| !job.hangs).find(in_use) {
+            let earlier = F::opcode_name(job.command.opcode);
+            return Err(Refusal::malformed(format!("its mailbox is still that of {earlier}")));
+        }
         if !command.by_event {
             return Ok(());
         }
@@ -97,12 +106,12 @@ impl<F: Family> Adapter<F> {
         }
         if self.unfinished.iter().any(|job| job.command.token == command.token) {
             let why = format!("a command with token {:#x} is still in flight", command.token);
-            return Err(Refusal::out_of_order(why));
+            return Err(Refusal::malformed(why));
         }
         Ok(())
     }
 
-    fn finish(&mut self, hw: &mut Hardware, Job { serial, command, forced }: Job) {
+    fn finish(&mut self, hw: &mut Hardware, Job { serial, command, forced, .. }: Job) {
         self.unfinished.retain(|job| job.serial != serial);
         let name = F::opcode_name(command.opcode);
         let (was_open, was_routed) =
@@ -164,6 +173,10 @@ impl<F: Family> Adapter<F> {
             hw.set_intx(false);
         }
         bar == clear_bar && span(base, size_of::<u64>() as u64).contains(&offset)
+    }
+
+    fn uses(command: &Command, host: &Range<u64>) -> bool {
+        Self::mailboxes(command).any(|mailbox| mailbox.start < host.end && host.start < mailbox.end)
     }
 
     fn mailboxes(command: &Command) -> impl Iterator<Item = Range<u64>> {
@@ -244,11 +257,8 @@ impl<F: Family> Firmware for Adapter<F> {
     }
 
     fn owner_of(&self, iovas: Range<u64>) -> Option<&'static str> {
-        let commands = self.posted.iter().chain(self.unfinished.iter().map(|job| &job.command));
-        if commands
-            .flat_map(Self::mailboxes)
-            .any(|held| held.start < iovas.end && iovas.start < held.end)
-        {
+        let mut commands = self.posted.iter().chain(self.unfinished.iter().map(|job| &job.command));
+        if commands.any(|command| Self::uses(command, &iovas)) {
             return Some("the mailbox of an unfinished command");
         }
         self.hca.borrowed.meeting(&iovas).map(|(_, purpose)| purpose)

@@ -5,7 +5,9 @@ use hw_defs::mthca::Opcode;
 use hw_defs::{mlx4, mthca, pci};
 use proptest::prelude::*;
 
-use super::driver::{Driver, EQ_SLOT, Kind, MPT_SLOT, PAGE, QUEUE, QUEUE_ENTRIES, VECTOR};
+use super::driver::{
+    Driver, EQ_SLOT, Kind, MPT_SLOT, MTT_SLOT, PAGE, QUEUE, QUEUE_ENTRIES, VECTOR,
+};
 use super::{ALL, MLX4, WITH_ICM};
 use crate::testing::Host;
 use crate::{Card, IrqMode, family};
@@ -127,6 +129,19 @@ fn a_key_lives_in_the_memory_that_the_driver_mapped() {
         assert_eq!(driver.host.load(address, 1), [0xf0]);
         driver.expect(&[]);
     }
+}
+
+#[test]
+fn tavors_own_memory_shows_through_its_bar() {
+    let mut driver = Driver::opened("tavor", &[]);
+    let (address, entry) = (driver.slot(MTT_SLOT) + PAGE, 0x1234_5001);
+    let input: Vec<u8> = [address, 0, entry, 0].into_iter().flat_map(u64::to_be_bytes).collect();
+    assert_eq!(driver.send(Opcode::WRITE_MTT, 2, &input), Status::OK);
+    assert_eq!(u64::from(driver.host.read(4, address - driver.slot(0) + 4)), entry);
+    let key = driver.translated_key(0x200, PAGE);
+    assert_eq!(driver.send(Opcode::SW2HW_MPT, 0x200, &key), Status::OK);
+    assert_eq!(driver.host.read(4, driver.slot(MPT_SLOT) - driver.slot(0) + 0x200 * 64 + 8), 0x200);
+    driver.expect(&[]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The least driver that follows Linux's steps, each of which a test can replace.
 
+use std::time::Duration;
+
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{self, Event, Status, eq_context, eqe, init_hca, map_entry, mpt, register};
 use hw_defs::mthca::Opcode;
@@ -16,7 +18,7 @@ const SLOTS: u64 = 12;
 const CMPT_BYTES: u64 = 1 << 32;
 pub(super) const EQ_SLOT: u64 = 3;
 pub(super) const MPT_SLOT: u64 = 4;
-const MTT_SLOT: u64 = 5;
+pub(super) const MTT_SLOT: u64 = 5;
 
 /// The one event queue: its number, vector, size and key.
 pub(super) const QUEUE: u32 = 5;
@@ -118,6 +120,7 @@ impl Driver {
 
     /// The result in the command register, unless go is set.
     pub(super) fn result(&mut self) -> Option<(Status, u64)> {
+        self.host.advance(Duration::from_micros(self.host.card.timing.latency_us.into()));
         let offsets = (hcr::BASE..).step_by(4).take(register::BYTES / 4);
         let bytes: Vec<u8> = offsets.flat_map(|at| self.host.read(0, at).to_be_bytes()).collect();
         let status = Status(register::STATUS.get(&bytes) as u8);

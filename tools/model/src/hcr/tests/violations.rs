@@ -8,8 +8,8 @@ use super::driver::{
     CHUNK, Driver, EQ_SLOT, Kind, MPT_SLOT, PAGE, QUEUE, QUEUE_ENTRIES, QUEUE_KEY, VECTOR,
 };
 use super::{ALL, MLX4, MTHCA, WITH_ICM};
-use crate::IrqMode;
 use crate::ViolationKind::*;
+use crate::{Card, IrqMode};
 
 fn started(card: &str) -> Driver {
     let mut driver = Driver::new(card, &[]);
@@ -359,4 +359,35 @@ fn a_doorbell_cannot_pass_the_producer_or_miss_its_register() {
         driver.host.write(2, 3 * PAGE + 0x804, 1);
         driver.expect(&[RegisterAccess; 2]);
     }
+}
+
+#[test]
+fn a_late_command_keeps_its_mailbox_and_its_token() {
+    for card in ALL {
+        let mut driver = Driver::with_events(card, &["cmd-late=QUERY_HCA:1s"]);
+        let mailbox = (register::OUT_PARAM, driver.host.allocate(PAGE));
+        driver.post(Opcode::QUERY_HCA, &[(register::EVENT, 1), mailbox]);
+        driver.expect(&[]);
+        driver.post(Opcode::QUERY_FW, &[mailbox]);
+        driver.post(Opcode::NOP, &[(register::EVENT, 1)]);
+        driver.expect(&[MalformedCommand; 2]);
+    }
+}
+
+#[test]
+fn no_more_commands_may_be_in_flight_than_firmware_said() {
+    let mut card = Card::load("cx1").unwrap();
+    card.timing.latency_us = 1;
+    let mut driver = Driver::with_card(card, &[]);
+    driver.start();
+    driver.map_tables();
+    driver.send(Opcode::INIT_HCA, 0, &driver.setup());
+    let context = driver.queue_context(Some(0));
+    driver.start_queue(&context);
+    for _ in 0..16 {
+        driver.post_by_event(Opcode::NOP);
+    }
+    driver.expect(&[]);
+    driver.post_by_event(Opcode::NOP);
+    driver.expect(&[CommandOrder]);
 }
