@@ -23,6 +23,8 @@ mod refusal;
 mod section;
 mod slab;
 mod table;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod umr;
 mod work;

@@ -1,0 +1,10 @@
+//! The firmware as a driver meets it: through registers, DMA and interrupts.
+
+mod cards;
+mod driver;
+mod events;
+mod faults;
+mod keys;
+mod lifecycle;
+mod transport;
+mod work;
