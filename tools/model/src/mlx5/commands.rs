@@ -17,6 +17,7 @@ impl Function {
             return self.enable_hca(input);
         }
         order(self.phase >= Phase::Enabled, "it came before ENABLE_HCA")?;
+        self.pages.wake(hw);
         match opcode {
             Opcode::NOP => Ok(()),
             Opcode::DISABLE_HCA => self.disable_hca(input),

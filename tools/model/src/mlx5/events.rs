@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use hw_defs::Field;
 use hw_defs::mlx5::{
-    EQ_WRITE_FAILURE, EventType, QUEUE_ARMED, QUEUE_FIRED, cmd_hca_cap, create_eq_in,
-    create_eq_out, destroy_eq_in, eqc, eqe, query_eq_in, query_eq_out,
+    EQ_WRITE_FAILURE, EventType, FIRST_EVENT_MASK, QUEUE_ARMED, QUEUE_FIRED, cmd_hca_cap,
+    create_eq_in, create_eq_out, destroy_eq_in, eqc, eqe, query_eq_in, query_eq_out,
 };
 
 use super::function::Function;
@@ -24,8 +24,6 @@ const BUFFER: BufferFields = BufferFields {
     page_offset: CONTEXT.at(eqc::PAGE_OFFSET),
     pages: create_eq_in::PAS,
 };
-/// The part of the mask that has a bit for each event which the model writes.
-const FIRST_KINDS: Field = create_eq_in::EVENT_BITMASK.at(Field::new(0, 64));
 
 /// A queue had no room for an event.
 pub(super) struct Overrun;
@@ -176,7 +174,7 @@ impl Function {
         let entries = 1 << eqc::LOG_EQ_SIZE.get(&context);
         let fits = entries <= self.capabilities.power(cmd_hca_cap::LOG_MAX_EQ_SZ);
         parameter(fits, "the queue is too large")?;
-        let kinds = FIRST_KINDS.get(input);
+        let kinds = FIRST_EVENT_MASK.get(input);
         let is_taken = self.events.listeners.iter().any(|(_, taken)| taken & kinds != 0);
         parameter(!is_taken, "another queue has asked for one of these events")?;
         let buffer = QueueBuffer::new(input, &BUFFER, entries * eqe::BYTES as u64)?;

@@ -36,6 +36,9 @@ pub(super) struct Pages {
     fixed: Vec<u64>,
     /// The memory behind `idle`, if it comes from the physical function and not from the driver.
     parent: Option<Vec<u8>>,
+    /// Whether firmware leaves its pages alone, as it does from TEARDOWN_HCA to the next command.
+    /// rdma-core unmaps them then, and sends no other.
+    is_dormant: bool,
     /// What the neediest waiting command lacks.
     lacking: usize,
     /// One request of each kind is open at a time; rdma-core has no room for more.
@@ -59,7 +62,19 @@ impl Pages {
 
     pub fn owns(&self, iovas: &Range<u64>) -> bool {
         let first = iovas.start - iovas.start % PAGE;
-        self.lent.range(first..).next().is_some_and(|&page| page < iovas.end)
+        !self.is_dormant && self.lent.range(first..).next().is_some_and(|&page| page < iovas.end)
+    }
+
+    /// Takes up the pages again, and objects to any that went while firmware left them alone.
+    pub fn wake(&mut self, hw: &mut Hardware) {
+        if mem::take(&mut self.is_dormant)
+            && let Some(page) = self.lent.iter().find(|&&page| !hw.is_mapped(page, PAGE))
+        {
+            hw.violation(
+                ViolationKind::UnmappedWhileOwned,
+                format_args!("the firmware page at {page:#x} was unmapped before it was returned"),
+            );
+        }
     }
 
     /// Takes all the pages of a MANAGE_PAGES, or none. Linux avoids address zero, but rdma-core
@@ -147,6 +162,7 @@ impl Pages {
             }
             None => (all, Vec::new()),
         };
+        self.is_dormant = true;
         self.has_offered = false;
         self.deny();
     }

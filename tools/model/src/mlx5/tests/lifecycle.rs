@@ -99,9 +99,21 @@ fn a_page_is_the_cards_until_it_is_returned() {
     let mut driver = Driver::running("cx6dx-vf", &[]);
     driver.reclaim(768);
     assert!(driver.lent.len() > 200, "a running card keeps its own pages");
-    driver.ok(Opcode::TEARDOWN_HCA, &[]);
     driver.unmap(driver.lent[0]);
     assert_eq!(driver.host.violations(), [UnmappedWhileOwned]);
+}
+
+/// rdma-core closes a card in just this way.
+#[test]
+fn pages_may_go_after_teardown_only_if_no_command_follows() {
+    let mut driver = Driver::running("cx6dx-vf", &[]);
+    driver.ok(Opcode::TEARDOWN_HCA, &[]);
+    driver.unmap(driver.lent[0]);
+    assert_eq!(driver.host.violations(), []);
+    driver.reclaim(1);
+    assert_eq!(driver.host.violations(), [UnmappedWhileOwned]);
+    driver.unmap(driver.lent[1]);
+    assert_eq!(driver.host.violations(), [UnmappedWhileOwned; 2]);
 }
 
 #[test]
