@@ -30,6 +30,8 @@ pub use checks::mkey::{ChurnPlan, FillPlan, KeyOptions};
 pub use driver::{Completion, Fence, KeyKind, Profile};
 pub use finding::{Finding, Severity};
 pub use harness::{Options, Target, UsageError, check, churn, fastreg, fill, icm, info, irq};
+pub use harness::{bind, doctor, list, release};
+pub use host::Rebind;
 pub use observation::IrqMode;
 pub use report::Report;
 pub use time::Cancel;

@@ -3,6 +3,7 @@
 mod args;
 mod check;
 mod fastreg;
+mod host;
 mod icm;
 mod info;
 mod irq;
@@ -56,6 +57,14 @@ enum Command {
     Mkey(mkey::Args),
     /// Show the context tables and the host memory behind them; on mlx5, the firmware pages
     Icm(icm::Args),
+    /// List this host's Mellanox functions, and whether each is ready
+    List(host::ListArgs),
+    /// Check that the host can hand a device over, and say how to cure what is amiss
+    Doctor(host::DoctorArgs),
+    /// Hand a device to vfio-pci, unless it is in use
+    Bind(host::BindArgs),
+    /// Give a device back to the driver that bind took it from
+    Release(host::ReleaseArgs),
     /// List the simulated cards and their faults, or serve one over vfio-user
     Model(model::Args),
 }
@@ -70,6 +79,10 @@ pub fn main() -> ExitCode {
         Command::Info(args) => info::run(args, &output),
         Command::Irq(args) => irq::run(args, &output),
         Command::Mkey(args) => mkey::run(args, &output),
+        Command::List(_) => host::list(&output),
+        Command::Doctor(args) => host::doctor(args, &output),
+        Command::Bind(args) => host::bind(args, &output),
+        Command::Release(args) => host::release(args, &output),
         Command::Model(args) => model::run(args, &output),
     };
     outcome.unwrap_or_else(|UsageError(message)| {

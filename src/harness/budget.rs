@@ -60,3 +60,27 @@ fn cgroup_headroom() -> Option<u64> {
     };
     std::path::Path::new(own).ancestors().filter_map(headroom).min()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnosis::{Source, diagnose};
+
+    #[test]
+    fn the_memlock_limit_is_blamed_only_where_it_is_the_cause() {
+        let (limit, wanted, lent) = (64 << 10, 1 << 20, 0);
+        let over = |budget| Observation::OverBudget { wanted, lent, budget };
+        let refused = |why: &str| Observation::MemoryRefused { wanted, lent, reason: why.into() };
+        for (what, is_default_budget, code) in [
+            (over(default_budget(Some(limit))), true, "host.memlock"),
+            (over(default_budget(Some(limit))), false, "memory.budget"),
+            (over(4096), true, "memory.budget"),
+            (refused(PAST_PIN_LIMIT), false, "host.memlock"),
+            (refused("Cannot allocate memory"), true, "memory.refused"),
+        ] {
+            let mut seen = Observed::from(what);
+            blame_pin_limit(&mut seen, limit, is_default_budget);
+            assert_eq!(diagnose(&[seen], Source::Live)[0].code, code);
+        }
+    }
+}

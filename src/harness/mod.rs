@@ -3,6 +3,7 @@
 mod budget;
 mod check;
 mod fastreg;
+pub(crate) mod host;
 mod icm;
 mod irq;
 mod mkey;
@@ -14,6 +15,7 @@ mod target;
 
 pub use check::{check, info};
 pub use fastreg::fastreg;
+pub use host::{bind, doctor, list, release};
 pub use icm::icm;
 pub use irq::irq;
 pub use mkey::{churn, fill};

@@ -15,11 +15,12 @@ const TYPE1: &str = "vfio_iommu_type1";
 
 /// How to go about a change of driver.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Manner {
+#[non_exhaustive]
+pub struct Rebind {
     /// Go ahead although the function is in use, or VFIO could not open it.
-    pub(crate) force: bool,
+    pub force: bool,
     /// Only say what would be done.
-    pub(crate) dry_run: bool,
+    pub dry_run: bool,
 }
 
 /// What a `bind` or `release` did.
@@ -32,7 +33,7 @@ pub(crate) struct Change {
 }
 
 impl Change {
-    fn fail(mut self, why: impl Into<Observed>) -> Self {
+    pub(crate) fn fail(mut self, why: impl Into<Observed>) -> Self {
         self.observed.push(why.into());
         self.failed = true;
         self
@@ -76,18 +77,19 @@ impl fmt::Display for Action {
 
 impl Function<'_> {
     /// Hands the function to vfio-pci. If a step fails, the earlier ones are undone.
-    pub(crate) fn bind(&self, _held: &Lock, manner: Manner) -> Change {
+    pub(crate) fn bind(&self, _held: &Lock, how: Rebind) -> Change {
         let mut change = Change::default();
         if self.is_on_vfio() {
             return change;
         }
+        self.host.forget_processes();
         let uses = self.uses();
         change.observed.extend((!uses.is_empty()).then(|| Sharing::InUse(uses).into()));
         change.observed.extend(self.isolation().into_iter().map(Into::into));
-        if let Err(refusal) = self.may_rebind(manner) {
+        if let Err(refusal) = self.may_rebind(how) {
             return Change::default().fail(refusal);
         }
-        if !change.observed.is_empty() && !manner.force {
+        if !change.observed.is_empty() && !how.force {
             return Change { failed: true, ..change };
         }
         let before = Record::of(self);
@@ -96,20 +98,21 @@ impl Function<'_> {
             before.driver.is_none() || before.driver_override.as_deref() == Some(VFIO_PCI)
         });
         let plan = self.plan_bind(&before, interrupted.is_none());
-        let Err(reason) = self.carry_out(plan, manner, &mut change.steps) else {
-            if !manner.dry_run {
+        let Err(reason) = self.carry_out(plan, how, &mut change.steps) else {
+            if !how.dry_run {
                 self.load_backend();
             }
             return change;
         };
         let undo = self.plan_restore(&before, interrupted.is_none());
-        let rollback = self.carry_out(undo, manner, &mut change.steps).err();
+        let rollback = self.carry_out(undo, how, &mut change.steps).err();
         change.fail(Sharing::BindFailed { reason, rollback })
     }
 
     /// Restores what [`Function::bind`] found.
-    pub(crate) fn release(&self, _held: &Lock, manner: Manner) -> Change {
+    pub(crate) fn release(&self, _held: &Lock, how: Rebind) -> Change {
         let (mut change, path) = (Change::default(), Record::path(self));
+        self.host.forget_processes();
         // The kernel would block an unbind until the function is closed.
         if let Some(users) = self.group_users() {
             return change.fail(Sharing::Busy(users));
@@ -125,15 +128,15 @@ impl Function<'_> {
                 return change.fail(Sharing::ReleaseFailed(reason));
             }
         };
-        if let Err(refusal) = self.may_rebind(manner) {
+        if let Err(refusal) = self.may_rebind(how) {
             return change.fail(refusal);
         }
         // Unbinding a physical function takes its virtual functions away from their users.
-        let virtual_functions = self.virtual_functions().len();
-        if virtual_functions > 0 && self.is_on_vfio() {
-            return change.fail(Sharing::InUse(vec![Use::VirtualFunctions(virtual_functions)]));
+        if self.is_on_vfio() && !self.virtual_functions().is_empty() {
+            let reason = "unbind it, since it has virtual functions enabled (sriov_numvfs)";
+            return change.fail(Sharing::ReleaseFailed(reason.to_owned()));
         }
-        match self.carry_out(self.plan_restore(&before, true), manner, &mut change.steps) {
+        match self.carry_out(self.plan_restore(&before, true), how, &mut change.steps) {
             Ok(()) => change,
             Err(reason) => change.fail(Sharing::ReleaseFailed(reason)),
         }
@@ -143,10 +146,10 @@ impl Function<'_> {
         Record::path(self).exists()
     }
 
-    fn may_rebind(&self, manner: Manner) -> Result<(), Sharing> {
+    fn may_rebind(&self, how: Rebind) -> Result<(), Sharing> {
         let attribute = self.path("driver_override");
         match self.host.kernel.may_write(&attribute) {
-            Err(error) if !manner.dry_run => {
+            Err(error) if !how.dry_run => {
                 Err(Sharing::CannotRebind(format!("{}: {error}", attribute.display())))
             }
             _ => Ok(()),
@@ -221,14 +224,14 @@ impl Function<'_> {
     fn carry_out(
         &self,
         plan: Vec<Action>,
-        manner: Manner,
+        how: Rebind,
         steps: &mut Vec<Step>,
     ) -> Result<(), String> {
         plan.iter().try_for_each(|action| {
             let started = Instant::now();
-            let outcome = if manner.dry_run { Ok(()) } else { self.perform(action) };
+            let outcome = if how.dry_run { Ok(()) } else { self.perform(action) };
             let status = match &outcome {
-                Ok(()) if manner.dry_run => StepStatus::Skipped,
+                Ok(()) if how.dry_run => StepStatus::Skipped,
                 Ok(()) => StepStatus::Passed,
                 Err(_) => StepStatus::Failed,
             };

@@ -5,17 +5,24 @@ mod function;
 mod kernel;
 mod lock;
 mod pcie;
+mod processes;
 mod readiness;
 mod record;
 mod siblings;
 mod sysfs;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 mod usage;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use hw_defs::adapters::{Product, VENDOR_MELLANOX};
 
-pub(crate) use binding::{Change, Manner};
+pub(crate) use binding::Change;
+pub use binding::Rebind;
 pub(crate) use function::Function;
 use kernel::{Kernel, RunningKernel};
 pub(crate) use lock::Lock;
@@ -34,12 +41,17 @@ const DRIVERS: &str = "sys/bus/pci/drivers";
 pub(crate) struct Host {
     root: PathBuf,
     kernel: Box<dyn Kernel>,
+    open_nodes: RefCell<Option<processes::OpenNodes>>,
 }
 
 impl Host {
     /// This machine. Only unit tests can make another, and theirs is never mixed with this one.
     pub(crate) fn this() -> Self {
-        Self { root: PathBuf::from("/"), kernel: Box::new(RunningKernel) }
+        Self {
+            root: PathBuf::from("/"),
+            kernel: Box::new(RunningKernel),
+            open_nodes: RefCell::default(),
+        }
     }
 
     /// The adapter at this address, found without touching it.

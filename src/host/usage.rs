@@ -1,7 +1,7 @@
 //! What depends on a function's driver. Whatever cannot be read counts as a use.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,8 +10,6 @@ use crate::observation::{Peer, Use};
 
 /// `IFF_UP` in an interface's flags.
 const INTERFACE_UP: u64 = 1;
-/// The kernel gives its first PID namespace this fixed number (`PROC_PID_INIT_INO`).
-const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
 /// Deep enough for a disk behind a SCSI host.
 const MOST_DEPTH: usize = 8;
 /// Large directories that hold no device.
@@ -147,45 +145,6 @@ impl Host {
         };
         !IDLE_UNLESS_HELD.iter().any(|kind| node.starts_with(kind)) || is_console()
     }
-
-    /// The processes that have one of these nodes open.
-    fn holders(&self, nodes: &[String]) -> Vec<Use> {
-        if nodes.is_empty() {
-            return Vec::new();
-        }
-        let namespace = sysfs::link_name(&self.path("proc/self/ns/pid"));
-        let mut sees_all = namespace.as_deref() == Some(FIRST_PID_NAMESPACE);
-        let mut holders = Vec::new();
-        for pid in sysfs::names(&self.path("proc")).iter().filter_map(|name| name.parse().ok()) {
-            let process = self.path(&format!("proc/{pid}"));
-            match held_node(&process, nodes) {
-                Ok(node) => holders.extend(node.map(|node| Use::Process {
-                    pid,
-                    name: sysfs::text(&process.join("comm")).unwrap_or_default(),
-                    node: node.clone(),
-                })),
-                // Any other failure means that the process has ended.
-                Err(error) => sees_all &= error.kind() != ErrorKind::PermissionDenied,
-            }
-        }
-        if !sees_all {
-            holders.push(Use::Unknown("only root on the host sees every process".to_owned()));
-        }
-        holders
-    }
-}
-
-fn held_node<'n>(process: &Path, nodes: &'n [String]) -> io::Result<Option<&'n String>> {
-    for descriptor in fs::read_dir(process.join("fd"))? {
-        let file = match fs::read_link(descriptor?.path()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            other => other?,
-        };
-        if let Some(node) = nodes.iter().find(|node| file == Path::new(node)) {
-            return Ok(Some(node));
-        }
-    }
-    Ok(None)
 }
 
 /// Storage and file systems use RDMA from inside the kernel, where only the port's state shows.

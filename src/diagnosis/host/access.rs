@@ -8,8 +8,8 @@ use crate::finding::{Finding, Severity};
 use crate::observation::{Access, Peer};
 use crate::units::size;
 
-/// The kernel's default. Firmware of a physical function asks for more than this just to start.
-const HOPELESS_PIN_LIMIT: u64 = 8 << 20;
+/// Since Linux 5.16. An InfiniHost's firmware area alone takes 5 MiB of it.
+const DEFAULT_PIN_LIMIT: u64 = 8 << 20;
 
 pub(super) fn judge(fact: &Access, device: &str) -> Finding {
     match fact {
@@ -139,11 +139,11 @@ fn memlock(limit: u64, needed: Option<u64>, uid: u32, shell: Option<i32>) -> Fin
         Some(needed) => catalogue::HOST_MEMLOCK
             .finding(format!("{limited} is too low for this card"))
             .evidence(format!("It needed at least {}, and guard pages on top.", size(needed))),
-        None if limit <= HOPELESS_PIN_LIMIT => {
+        None if limit < DEFAULT_PIN_LIMIT => {
             catalogue::HOST_MEMLOCK.finding(format!("{limited} is too low for most cards"))
         }
         None => catalogue::HOST_MEMLOCK
-            .finding(format!("{limited} may be too low for large tables or many keys"))
+            .finding(format!("{limited} may be too low for firmware, its tables or many keys"))
             .severity(Severity::Warning),
     };
     finding = finding

@@ -1,6 +1,7 @@
 //! A report as text: the device, the steps, what was measured, the findings and the verdict.
 
 pub(crate) mod fastreg;
+pub(crate) mod host;
 pub(crate) mod icm;
 pub(crate) mod info;
 pub(crate) mod irq;

@@ -1,0 +1,88 @@
+//! `hcadiag list`, `doctor`, `bind` and `release`.
+
+use super::args::cancel_on_signals;
+use super::{Outcome, Output};
+use crate::address::PciAddress;
+use crate::harness;
+use crate::host::Rebind;
+use crate::report::text;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hcadiag list
+  hcadiag list --json")]
+pub(super) struct ListArgs {}
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hcadiag doctor
+  hcadiag doctor 0000:01:00.0")]
+pub(super) struct DoctorArgs {
+    /// A PCI address [default: every adapter]
+    #[arg(value_name = "DEVICE", value_parser = pci_address)]
+    device: Option<PciAddress>,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hcadiag bind 0000:01:00.0 --dry-run
+  hcadiag bind 0000:01:00.0")]
+pub(super) struct BindArgs {
+    /// Go ahead although the device is in use, which cuts off its links and users
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    change: ChangeArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hcadiag release 0000:01:00.0")]
+pub(super) struct ReleaseArgs {
+    #[command(flatten)]
+    change: ChangeArgs,
+}
+
+#[derive(Debug, clap::Args)]
+struct ChangeArgs {
+    /// A PCI address (0000:01:00.0 or 01:00.0)
+    #[arg(value_name = "DEVICE", value_parser = pci_address)]
+    device: PciAddress,
+    /// Print the steps, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl ChangeArgs {
+    /// From here on a signal cannot leave the function between two drivers.
+    fn begin(&self, force: bool) -> Rebind {
+        cancel_on_signals();
+        Rebind { force, dry_run: self.dry_run }
+    }
+}
+
+fn pci_address(text: &str) -> Result<PciAddress, String> {
+    match text.parse::<harness::Target>() {
+        Ok(harness::Target::Model(_)) => {
+            Err("a model needs nothing of the host; name a PCI address (`hcadiag list` shows them)"
+                .to_owned())
+        }
+        _ => text.parse::<PciAddress>().map_err(|error| error.to_string()),
+    }
+}
+
+pub(super) fn list(output: &Output) -> Outcome {
+    output.emit(&harness::list(), &text::host::body)
+}
+
+pub(super) fn doctor(args: &DoctorArgs, output: &Output) -> Outcome {
+    output.emit(&harness::doctor(args.device), &text::host::body)
+}
+
+pub(super) fn bind(args: &BindArgs, output: &Output) -> Outcome {
+    output.emit(&harness::bind(args.change.device, args.change.begin(args.force)), &|_, _| {})
+}
+
+pub(super) fn release(args: &ReleaseArgs, output: &Output) -> Outcome {
+    output.emit(&harness::release(args.change.device, args.change.begin(false)), &|_, _| {})
+}
