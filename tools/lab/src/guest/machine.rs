@@ -92,10 +92,12 @@ impl Machine {
 
     /// QEMU's arguments for the hardware, given each card's socket.
     pub(super) fn hardware(&self, sockets: &[&Path]) -> Vec<String> {
+        // With ACPI hot plug, a root port never shows its link as active, and so a bus reset fails.
         let fixed = format!(
             "-accel tcg -cpu max -smp {} -m {MEMORY} -nodefaults -display none -no-reboot \
              -machine q35,memory-backend=ram,kernel-irqchip=split,sata=off,smbus=off,i8042=off \
-             -object memory-backend-memfd,id=ram,size={MEMORY},share=on",
+             -object memory-backend-memfd,id=ram,size={MEMORY},share=on \
+             -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off",
             self.cpus
         );
         let mut devices = Vec::from_iter(self.iommu_device().map(str::to_owned));
