@@ -1,11 +1,13 @@
 //! The lab: the models, met by a real kernel and other people's drivers in QEMU guests.
 
+mod bench;
 mod debian;
 mod guest;
 mod lab;
 mod parts;
 mod process;
 mod rdma_client;
+mod report;
 mod suites;
 
 use std::process::ExitCode;
@@ -30,6 +32,8 @@ struct Arguments {
 enum Action {
     /// Run the tests
     Test(suites::Selection),
+    /// Measure hcadiag beside rdma-core in a guest, and alone in process
+    Bench(bench::Plan),
     /// Run a shell script in one guest; show its output, the kernel's log and the servers'
     Run {
         #[command(flatten)]
@@ -62,6 +66,7 @@ fn act(Arguments { action, sources }: Arguments) -> Result<()> {
             }
             suites::run(&Lab::prepare(sources)?, &tests)
         }
+        Action::Bench(plan) => bench::run(&Lab::prepare(sources)?, &plan),
         Action::Run { mut machine, rdma_core, script } => {
             let lab = Lab::prepare(sources)?;
             if rdma_core {

@@ -60,12 +60,16 @@ impl Background {
     pub(crate) fn wait(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
         wait_for(limit, || self.status())
     }
+
+    pub(crate) fn kill(&mut self) {
+        // Both fail only if the process has already gone.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
 }
 
 impl Drop for Background {
     fn drop(&mut self) {
-        // Both fail only if the process has already gone.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        self.kill();
     }
 }

@@ -1,6 +1,7 @@
 //! A running QEMU guest with models as its PCI devices, and a shell in it.
 
 mod initramfs;
+mod interrupts;
 mod machine;
 mod output;
 mod server;
@@ -131,6 +132,12 @@ impl Guest {
             Some(status) => return Err(self.post_mortem("power-off", &anyhow!("QEMU: {status}"))),
             None => return Err(self.post_mortem("power-off", &anyhow!("QEMU kept running"))),
         }
+        self.servers.iter_mut().map(Server::outcome).collect()
+    }
+
+    /// As [`Guest::power_off`], but the servers see the IOMMU as it is, not as a shutdown leaves it.
+    pub(crate) fn pull_the_plug(mut self) -> Result<Vec<Served>> {
+        self.qemu.kill();
         self.servers.iter_mut().map(Server::outcome).collect()
     }
 

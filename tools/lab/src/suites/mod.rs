@@ -1,9 +1,14 @@
 //! The tests, a file per suite, and the loop that runs them.
 
+mod bring_up;
+mod faults;
 mod guests;
 mod headers;
+mod irq;
+mod mkey;
 mod mlx5_core;
 mod rdma_core;
+mod signals;
 mod stock_hcr;
 
 use std::time::Instant;
@@ -19,6 +24,11 @@ const SUITES: &[(&str, &[Test])] = &[
     ("mlx5_core", mlx5_core::TESTS),
     ("rdma_core", rdma_core::TESTS),
     ("stock_hcr", stock_hcr::TESTS),
+    ("bring_up", bring_up::TESTS),
+    ("irq", irq::TESTS),
+    ("faults", faults::TESTS),
+    ("signals", signals::TESTS),
+    ("mkey", mkey::TESTS),
 ];
 
 pub(crate) struct Test {
