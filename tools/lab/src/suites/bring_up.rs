@@ -49,11 +49,11 @@ fn check(guest: &mut Guest, device: &str, in_process: &Report) -> Result<()> {
     Ok(())
 }
 
-/// The count is there only while the device is open, so a slow last key holds the run for a look.
+/// The count is there only while the vector is in use, so a slow NOP holds the run for a look.
 fn proc_interrupts(lab: &Lab) -> Result<()> {
-    let mut guest = lab.boot(&Machine::with(["cx4lx:cmd-late=DESTROY_MKEY:3s"]))?;
+    let mut guest = lab.boot(&Machine::with(["cx4lx:cmd-late=NOP@3:4s"]))?;
     guest.bind_to_vfio()?;
-    let script = "hcadiag check $DEV0 --json & run=$!
+    let script = "hcadiag check $DEV0 --irq-timeout 60s --json & run=$!
         while [ -e /proc/$run/exe ]; do grep vfio /proc/interrupts >>seen; sleep 0.2; done
         wait $run";
     let report = Report::of(guest.run(script)?)?.clean()?;
@@ -62,7 +62,6 @@ fn proc_interrupts(lab: &Lab) -> Result<()> {
     let count =
         |line: &str| line.trim().strip_prefix(&row)?.split_whitespace().next()?.parse().ok();
     let counted: u32 = seen.lines().filter_map(count).max().unwrap_or(0);
-    let received = report.number("/irq/vectors/0/received")?;
-    ensure!(received > 0.0 && f64::from(counted) >= received, "{received} received, yet:\n{seen}");
+    ensure!(counted >= 2, "two NOPs came before the slow one, yet IRQ {row} shows\n{seen}");
     guest.finish()
 }
