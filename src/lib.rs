@@ -7,15 +7,19 @@ mod address;
 mod bus;
 mod checks;
 mod cli;
+mod compare;
 mod diagnosis;
 mod driver;
 mod finding;
 mod harness;
 mod host;
+mod input_file;
 mod latency;
 mod link;
 mod meminfo;
+mod message;
 mod observation;
+mod output_file;
 mod progress;
 mod report;
 mod rlimits;
@@ -29,12 +33,14 @@ pub use checks::irq::IrqPlan;
 pub use checks::mkey::{ChurnPlan, FillPlan, KeyOptions};
 pub use driver::{Completion, Fence, KeyKind, Profile};
 pub use finding::{Finding, Severity};
+pub use harness::{CommandPlan, cmd};
 pub use harness::{Options, Target, UsageError, check, churn, fastreg, fill, icm, info, irq};
 pub use harness::{bind, doctor, list, release};
 pub use host::Rebind;
 pub use observation::IrqMode;
 pub use report::Report;
 pub use time::Cancel;
+pub use trace::TraceFile;
 
 #[doc(hidden)]
 pub use cli::main as run_command_line;
@@ -44,9 +50,13 @@ pub mod results {
     pub use crate::checks::fastreg::FastregResult;
     pub use crate::checks::irq::{IrqResult, IrqRow, IrqStatus};
     pub use crate::checks::mkey::{KeyResult, KeySample, StoppedBy};
+    pub use crate::checks::raw::CommandResult;
     pub use crate::checks::{Step, StepStatus};
+    pub use crate::compare::{ComparedValue, Comparison};
     pub use crate::driver::{Capability, IcmChunk, IcmMap, IcmTable, PageLedger};
     pub use crate::latency::Latency;
     pub use crate::link::Link;
+    pub use crate::message::DecodedField;
     pub use crate::report::{DeviceInfo, RunInfo, Verdict};
+    pub use crate::trace::summary::{OpcodeSummary, TraceEvent, TraceSummary};
 }

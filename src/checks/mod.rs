@@ -5,6 +5,7 @@ pub(crate) mod bring_up;
 pub(crate) mod fastreg;
 pub(crate) mod irq;
 pub(crate) mod mkey;
+pub(crate) mod raw;
 
 pub(crate) use bench::{Bench, Stopped};
 pub use bench::{Step, StepStatus};

@@ -1,10 +1,12 @@
 //! Arguments that several subcommands share.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::driver::Profile;
-use crate::harness::{Options, Target};
+use crate::harness::{Options, Target, UsageError};
 use crate::time::Cancel;
+use crate::trace::TraceFile;
 use crate::units;
 
 /// The device, and how to treat it.
@@ -38,6 +40,9 @@ pub(super) struct RunArgs {
     /// Go ahead although another function of the same card is in use
     #[arg(long)]
     shared_card: bool,
+    /// Record every command, mapping and interrupt, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Give a model a fault; may be repeated (see `hcadiag model list`)
     #[arg(long = "fault", value_name = "NAME[=ARG]")]
     faults: Vec<String>,
@@ -45,8 +50,10 @@ pub(super) struct RunArgs {
 
 impl RunArgs {
     /// From here on a signal stops the run in order, and no longer the process.
-    pub(super) fn options(&self) -> Options {
-        Options {
+    pub(super) fn options(&self) -> Result<Options, UsageError> {
+        let trace = self.trace.as_ref().map(TraceFile::create).transpose();
+        Ok(Options {
+            trace: trace.map_err(|error| UsageError(error.to_string()))?,
             timeout: self.timeout,
             irq_timeout: self.irq_timeout,
             memory: self.memory,
@@ -56,7 +63,7 @@ impl RunArgs {
             shared_card: self.shared_card,
             cancel: cancel_on_signals(),
             ..Options::default()
-        }
+        })
     }
 }
 

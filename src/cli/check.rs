@@ -19,6 +19,6 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
     let report =
-        harness::check(&args.device.target, &args.device.run.options(), args.until.as_deref())?;
+        harness::check(&args.device.target, &args.device.run.options()?, args.until.as_deref())?;
     output.emit(&report, &|_, _| {})
 }

@@ -25,7 +25,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
     let plan = FastregPlan { cycles: args.cycles, fence: args.fence };
-    let report = progress::with_bar(args.device.run.options(), output, |options| {
+    let report = progress::with_bar(args.device.run.options()?, output, |options| {
         harness::fastreg(&args.device.target, options, &plan)
     })?;
     output.emit(&report, &text::fastreg::body)

@@ -16,6 +16,6 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
-    let report = harness::icm(&args.device.target, &args.device.run.options())?;
+    let report = harness::icm(&args.device.target, &args.device.run.options()?)?;
     output.emit(&report, &text::icm::body)
 }

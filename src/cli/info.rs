@@ -15,6 +15,6 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
-    let report = harness::info(&args.device.target, &args.device.run.options())?;
+    let report = harness::info(&args.device.target, &args.device.run.options()?)?;
     output.emit(&report, &text::info::body)
 }

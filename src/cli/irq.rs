@@ -44,6 +44,6 @@ pub(super) fn run(args: &Args, output: &Output) -> Outcome {
         count: args.count,
         require_all: args.require_all,
     };
-    let report = harness::irq(&args.device.target, &args.device.run.options(), &plan)?;
+    let report = harness::irq(&args.device.target, &args.device.run.options()?, &plan)?;
     output.emit(&report, &text::irq::body)
 }

@@ -96,7 +96,7 @@ pub(super) fn run(args: &Args, output: &Output) -> Outcome {
         Experiment::Fill(FillArgs { max, expect_at_least, keys, device }) => {
             let plan =
                 FillPlan { keys: keys.options(), max: *max, expect_at_least: *expect_at_least };
-            progress::with_bar(device.run.options(), output, |options| {
+            progress::with_bar(device.run.options()?, output, |options| {
                 harness::fill(&device.target, options, &plan)
             })
         }
@@ -107,7 +107,7 @@ pub(super) fn run(args: &Args, output: &Output) -> Outcome {
                 duration: *duration,
                 live: *live,
             };
-            progress::with_bar(device.run.options(), output, |options| {
+            progress::with_bar(device.run.options()?, output, |options| {
                 harness::churn(&device.target, options, &plan)
             })
         }

@@ -2,6 +2,8 @@
 
 mod args;
 mod check;
+mod cmd;
+mod diff;
 mod fastreg;
 mod host;
 mod icm;
@@ -11,6 +13,7 @@ mod mkey;
 mod model;
 mod output;
 mod progress;
+mod trace;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -65,6 +68,12 @@ enum Command {
     Bind(host::BindArgs),
     /// Give a device back to the driver that bind took it from
     Release(host::ReleaseArgs),
+    /// Send one raw firmware command
+    Cmd(cmd::Args),
+    /// Decode a recorded trace
+    Trace(trace::Args),
+    /// Compare two JSON results, or two traces
+    Diff(diff::Args),
     /// List the simulated cards and their faults, or serve one over vfio-user
     Model(model::Args),
 }
@@ -83,6 +92,9 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => host::doctor(args, &output),
         Command::Bind(args) => host::bind(args, &output),
         Command::Release(args) => host::release(args, &output),
+        Command::Cmd(args) => cmd::run(args, &output),
+        Command::Trace(args) => trace::run(args, &output),
+        Command::Diff(args) => diff::run(args, &output),
         Command::Model(args) => model::run(args, &output),
     };
     outcome.unwrap_or_else(|UsageError(message)| {

@@ -2,6 +2,7 @@
 
 mod budget;
 mod check;
+mod cmd;
 mod fastreg;
 pub(crate) mod host;
 mod icm;
@@ -14,6 +15,8 @@ pub(crate) mod site;
 mod target;
 
 pub use check::{check, info};
+pub(crate) use cmd::MOST_MESSAGE_BYTES;
+pub use cmd::{CommandPlan, cmd};
 pub use fastreg::fastreg;
 pub use host::{bind, doctor, list, release};
 pub use icm::icm;

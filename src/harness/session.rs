@@ -10,11 +10,13 @@ use super::site::{self, Impact, Refusal, Site};
 use super::{Options, Target, UsageError, budget};
 use crate::bus::{BusError, Device};
 use crate::checks::{Bench, Step, StepStatus, Stopped, bring_up};
-use crate::diagnosis::{self, Source};
+use crate::diagnosis::{self, Source, catalogue};
 use crate::driver::{self, DriverError, Facts, Settings};
 use crate::link::Link;
 use crate::observation::{HostFact, Observation, Observed, Sharing};
 use crate::report::{DeviceInfo, Ending, Report};
+use crate::trace::format::{self, Start};
+use crate::trace::{Trace, TraceFile};
 use crate::units;
 
 /// What a subcommand does between bring-up and teardown.
@@ -98,6 +100,11 @@ pub(crate) fn run(
     report.findings.extend(site.violations());
     report.findings.sort_by_key(|finding| finding.severity);
     report.verdict.caveats.extend(caveat(&identity));
+    if let Some(failure) = options.trace.as_ref().and_then(TraceFile::failure) {
+        report
+            .findings
+            .push(catalogue::TRACE_LOST.finding(format!("The trace was lost: {failure}")));
+    }
     report.device = Some(identity);
     report.conclude(match options.cancel.signal() {
         Some(signal) => Ending::Signal(signal),
@@ -164,8 +171,9 @@ impl Session<'_> {
         let (bus, surroundings) = site.open(options, impact)?;
         self.pin_limit = bus.dma_limits().pin_limit;
         let budget = options.memory.unwrap_or_else(|| budget::default_budget(self.pin_limit));
+        let trace = Rc::new(self.trace());
         let attach = || {
-            let device = Rc::new(Device::new(bus, budget, options.cancel.clone(), Rc::default())?);
+            let device = Rc::new(Device::new(bus, budget, options.cancel.clone(), trace)?);
             self.identity.reset = Some(device.can_reset());
             self.identity.link = link(&device)?;
             let settings = Settings { timeout: options.timeout, profile: options.profile.clone() };
@@ -173,6 +181,20 @@ impl Session<'_> {
             Ok(Bench::new(adapter, device, self.product, options.progress.clone()))
         };
         Ok((attach().map_err(refuse)?, surroundings))
+    }
+
+    fn trace(&self) -> Trace {
+        let family = self.product.family;
+        let Some(file) = self.options.trace.clone() else { return Trace::new(family) };
+        let start = Start {
+            version: format::VERSION,
+            tool: self.report.run.tool.clone(),
+            started: self.report.run.started.clone(),
+            device: self.identity.address.clone(),
+            family: family.to_string(),
+            simulated: self.identity.simulated,
+        };
+        Trace::to_file(family, file, start)
     }
 
     fn take_facts(&mut self, facts: Facts) {

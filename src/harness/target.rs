@@ -8,6 +8,7 @@ use crate::address::PciAddress;
 use crate::driver::Profile;
 use crate::progress::Progress;
 use crate::time::Cancel;
+use crate::trace::TraceFile;
 
 /// A device, as the command line names it: a PCI address, `model:CARD` or `model:FILE.toml`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,5 +70,7 @@ pub struct Options {
     pub shared_card: bool,
     /// Stops the run from another thread or a signal handler.
     pub cancel: Cancel,
+    /// Records every command, mapping and interrupt.
+    pub trace: Option<TraceFile>,
     pub(crate) progress: Progress,
 }

@@ -9,8 +9,11 @@ use crate::checks::Step;
 use crate::checks::fastreg::FastregResult;
 use crate::checks::irq::IrqResult;
 use crate::checks::mkey::KeyResult;
+use crate::checks::raw::CommandResult;
+use crate::compare::Comparison;
 use crate::driver::{Capability, IcmMap, PageLedger};
 use crate::finding::{Finding, Severity};
+use crate::trace::summary::TraceSummary;
 
 /// The version of the JSON document. Later releases only add to it.
 pub(crate) const SCHEMA_VERSION: u32 = 1;
@@ -51,6 +54,15 @@ pub struct Report {
     /// The memory keys that were made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mkey: Option<KeyResult>,
+    /// The answer to a raw command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<CommandResult>,
+    /// A trace, decoded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<TraceSummary>,
+    /// Two runs, compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<Comparison>,
     /// The registrations that were made by work request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fastreg: Option<FastregResult>,

@@ -1,5 +1,6 @@
 //! The `hcadiag` binary, run as its users run it.
 
+mod cmd;
 mod faults;
 mod garble;
 mod mkey;
@@ -7,4 +8,5 @@ mod model;
 mod stopping;
 mod support;
 mod sweep;
+mod trace;
 mod usage;

@@ -9,6 +9,8 @@ super::catalogue! { CARD_ENTRIES:
         "Firmware is alive but has answered no command at all. Blocked DMA is the first suspect.";
     CQE_ERROR = "cqe.error", Error, InOrder,
         "A work request ended in an error completion, which is decoded field by field.";
+    DIFF_DIFFERS = "diff.differs", Error, InOrder,
+        "Two runs differ in more than timing.";
     DMA_STRAY_WRITE = "dma.stray-write", Error, Root,
         "The card wrote just outside memory that was lent to it.";
     DMA_UNREACHABLE = "dma.unreachable", Error, Root,
@@ -47,6 +49,8 @@ super::catalogue! { CARD_ENTRIES:
         "A system call on the open device failed.";
     PCI_DEVICE_GONE = "pci.device-gone", Error, InOrder,
         "The card's registers read all ones: it no longer answers on PCI.";
+    TRACE_LOST = "trace.lost", Error, InOrder,
+        "The file of `--trace` could not be written to its end. The run itself went on.";
     UNSUPPORTED = "driver.unsupported", Error, InOrder,
         "hcadiag will not do this on this function, for the reason given.";
 }

@@ -194,7 +194,7 @@ impl Slots {
         slot.state = State::Running(Running {
             request,
             by_event,
-            sequence: self.device.trace().next_sequence(),
+            sequence: self.device.trace().submit(opcode),
             since: Instant::now(),
         });
         self.running += 1;

@@ -251,7 +251,7 @@ impl CommandQueue {
         self.memory.write(slot * self.stride, &entry)?;
 
         (state.input, state.input_bytes, state.output_bytes) = (input, input_bytes, output_bytes);
-        state.sequence = self.device.trace().next_sequence();
+        state.sequence = self.device.trace().submit(cmd_in::OPCODE.get(&input) as u16);
         self.posted |= 1 << slot;
         self.busy |= 1 << slot;
         Ok(())

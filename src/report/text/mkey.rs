@@ -18,10 +18,7 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
         ("latency", keys.latency.map(|latency| latency.to_string())),
     ];
     page.heading("Keys");
-    page.table(
-        ["", ""],
-        facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])),
-    );
+    page.facts(facts);
     if keys.samples.len() > 1 {
         page.gap();
         let rows = keys.samples.iter().map(|sample| {

@@ -1,5 +1,7 @@
 //! A report as text: the device, the steps, what was measured, the findings and the verdict.
 
+pub(crate) mod cmd;
+pub(crate) mod diff;
 pub(crate) mod fastreg;
 pub(crate) mod host;
 pub(crate) mod icm;
@@ -7,6 +9,7 @@ pub(crate) mod info;
 pub(crate) mod irq;
 pub(crate) mod mkey;
 mod page;
+pub(crate) mod trace;
 
 use std::time::Duration;
 

@@ -60,6 +60,14 @@ impl Page {
         }
     }
 
+    /// Names and values, without those that have none.
+    pub(crate) fn facts<'a>(&mut self, facts: impl IntoIterator<Item = (&'a str, Option<String>)>) {
+        self.table(
+            ["", ""],
+            facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])),
+        );
+    }
+
     pub(crate) fn into_text(self) -> String {
         self.0
     }

@@ -1,0 +1,275 @@
+//! The bytes of any command, as named fields.
+
+use hw_defs::adapters::Family;
+use hw_defs::mlx5::{self, CapabilityType, Register, access_register_in};
+use hw_defs::{Field, Layout, hcr, mlx4, mthca};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::observation::Command;
+
+/// Fields that hold an address or a token, which differ from run to run and from host to host.
+const INCIDENTAL: [&str; 18] = [
+    "PAS",
+    "KLM_PAS_MTT",
+    "BSF0_KLM0_PAS_MTT0_1",
+    "BSF1_KLM1_PAS_MTT2_3",
+    "DBR_ADDR",
+    "START_ADDR",
+    "SW_OWNER_ID",
+    "PAGE",
+    "ENTRY",
+    "START",
+    "END",
+    "CLEAR_INTERRUPT",
+    "ERROR_BUFFER",
+    "EQ_ARM",
+    "EQ_SET_CI",
+    "COMMAND_DOORBELL_BASE",
+    "COMM_CHANNEL",
+    "CLOCK",
+];
+const LONGEST_LIST_SHOWN: usize = 8;
+/// The header that every mlx5 message has, which a trace line already shows.
+const HEADER: [&str; 4] = ["OPCODE", "OP_MOD", "STATUS", "SYNDROME"];
+
+/// A command with its bytes: whole messages on mlx5, mailboxes on the older cards.
+#[derive(Clone, Copy)]
+pub(crate) struct Message<'a> {
+    pub(crate) command: Command,
+    pub(crate) input: &'a [u8],
+    pub(crate) output: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Input,
+    Output,
+}
+
+/// One field of a message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DecodedField {
+    /// Its name in Linux, behind that of the structure that it is nested in.
+    pub name: String,
+    /// A number in hex, or text in quotes, or bytes in hex.
+    pub value: String,
+}
+
+impl DecodedField {
+    pub(crate) fn is_zero(&self) -> bool {
+        self.value.bytes().all(|digit| matches!(digit, b'0' | b'x'))
+    }
+}
+
+/// A field and where it lies.
+struct Placed {
+    name: String,
+    field: Field,
+    incidental: bool,
+}
+
+/// The fields that are known, in order.
+pub(crate) fn decode(message: &Message<'_>, side: Side) -> Vec<DecodedField> {
+    let bytes = message.bytes(side);
+    let decoded = |Placed { name, field, incidental }| {
+        let is_long_list = incidental && field.width > LONGEST_LIST_SHOWN * 64;
+        DecodedField {
+            name,
+            value: if is_long_list {
+                format!("{} addresses", field.width / 64)
+            } else {
+                value(field, bytes)
+            },
+        }
+    };
+    message.fields(side).into_iter().map(decoded).collect()
+}
+
+/// All that can be compared between two runs: the known fields less addresses and tokens, then
+/// each word that has a bit set outside every known field.
+pub(crate) fn comparable(message: &Message<'_>, side: Side) -> Vec<DecodedField> {
+    let bytes = message.bytes(side);
+    let (mut rest, mut decoded) = (bytes.to_vec(), Vec::new());
+    let header = message
+        .layouts(side)
+        .into_iter()
+        .flat_map(|layout| layout.fields)
+        .filter(|field| HEADER.contains(&field.0));
+    header.for_each(|(_, field)| field.set(&mut rest, 0));
+    for Placed { name, field, incidental } in message.fields(side) {
+        if field.width > 64 {
+            field.bytes_mut(&mut rest).fill(0)
+        } else {
+            field.set(&mut rest, 0)
+        }
+        if !incidental {
+            decoded.push(DecodedField { name, value: value(field, bytes) });
+        }
+    }
+    let words = rest.chunks(4).enumerate().filter(|(_, word)| word.iter().any(|&byte| byte != 0));
+    decoded.extend(words.map(|(index, word)| DecodedField {
+        name: format!("word at {:#x}", index * 4),
+        value: format!("0x{}", hex::encode(word)),
+    }));
+    decoded
+}
+
+/// The size of a side by its layouts, if the command has that side and they are known.
+pub(crate) fn usual_bytes(command: Command, side: Side) -> Option<usize> {
+    Message { command, input: &[], output: &[] }
+        .layouts(side)
+        .iter()
+        .map(|layout| layout.bytes)
+        .max()
+}
+
+fn value(field: Field, bytes: &[u8]) -> String {
+    if field.width <= 64 {
+        return format!("{:#x}", field.get(bytes));
+    }
+    let block = field.bytes(bytes);
+    let used = &block[..block.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
+    match str::from_utf8(used) {
+        Ok(text) if text.len() > 3 && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
+            format!("{text:?}")
+        }
+        _ if used.is_empty() => "0".to_owned(),
+        _ => hex::encode(used),
+    }
+}
+
+impl Message<'_> {
+    fn bytes(&self, side: Side) -> &[u8] {
+        if side == Side::Input { self.input } else { self.output }
+    }
+
+    /// Layouts that overlay one another.
+    fn layouts(&self, side: Side) -> Vec<Layout> {
+        let opcode = self.command.opcode;
+        let mailboxes = match self.command.family {
+            Family::Mthca => mthca::Opcode(opcode).mailboxes(),
+            Family::Mlx4 => mlx4::Opcode(opcode).mailboxes(),
+            Family::Mlx5 => {
+                let (input, output) = mlx5::Opcode(opcode).layouts().unzip();
+                return Vec::from_iter(if side == Side::Input { input } else { output });
+            }
+        };
+        if side == Side::Input { mailboxes.input } else { mailboxes.output }
+            .unwrap_or_default()
+            .to_vec()
+    }
+
+    fn fields(&self, side: Side) -> Vec<Placed> {
+        let bits = self.bytes(side).len() * 8;
+        let mut fields = Vec::new();
+        for layout in self.layouts(side) {
+            if layout.name == hcr::map_entry::LAYOUT.name {
+                let entries = (0..bits).step_by(layout.bytes * 8).enumerate();
+                entries.for_each(|(index, offset)| {
+                    self.place(&mut fields, &layout, &format!("chunk[{index}]."), offset, bits)
+                });
+            } else {
+                self.place(&mut fields, &layout, "", 0, bits);
+            }
+        }
+        fields.sort_by_key(|placed| placed.field.offset);
+        fields
+    }
+
+    fn place(
+        &self,
+        fields: &mut Vec<Placed>,
+        layout: &Layout,
+        prefix: &str,
+        base: usize,
+        bits: usize,
+    ) {
+        for &(name, field) in layout.fields {
+            let offset = base + field.offset;
+            if offset >= bits
+                || (base == 0 && self.command.family == Family::Mlx5 && HEADER.contains(&name))
+            {
+                continue;
+            }
+            if let Some(inner) = self.nested(name) {
+                self.place(fields, &inner, &format!("{}.", inner.name), offset, bits);
+                continue;
+            }
+            // What starts at the end of its structure is an array that fills the message.
+            let is_array = field.offset == layout.bytes * 8;
+            if is_array && !INCIDENTAL.contains(&name) || name == "CAPABILITY" {
+                continue;
+            }
+            let field = Field::new(offset, if is_array { bits - offset } else { field.width });
+            fields.push(Placed {
+                name: format!("{prefix}{}", name.to_lowercase()),
+                field,
+                incidental: INCIDENTAL.contains(&name),
+            });
+        }
+    }
+
+    /// The structure that a field of an mlx5 message holds.
+    fn nested(&self, name: &str) -> Option<Layout> {
+        Some(match name {
+            "MEMORY_KEY_MKEY_ENTRY" => mlx5::mkc::LAYOUT,
+            "EQ_CONTEXT_ENTRY" => mlx5::eqc::LAYOUT,
+            "CQ_CONTEXT" => mlx5::cqc::LAYOUT,
+            "QPC" => mlx5::qpc::LAYOUT,
+            "PRIMARY_ADDRESS_PATH" => mlx5::ads::LAYOUT,
+            "QUERY_ADAPTER_STRUCT" => mlx5::query_adapter_param_block::LAYOUT,
+            "NIC_VPORT_CONTEXT" => mlx5::nic_vport_context::LAYOUT,
+            "CAPABILITY" => match CapabilityType(mlx5::CAP_MODIFIER_TYPE.get(self.input) as u16) {
+                CapabilityType::GENERAL => mlx5::cmd_hca_cap::LAYOUT,
+                CapabilityType::GENERAL_2 => mlx5::cmd_hca_cap_2::LAYOUT,
+                CapabilityType::ROCE => mlx5::roce_cap::LAYOUT,
+                _ => return None,
+            },
+            "REGISTER_DATA" => {
+                match Register(access_register_in::REGISTER_ID.get(self.input) as u16) {
+                    Register::MCAM => mlx5::mcam_reg::LAYOUT,
+                    Register::MCQS => mlx5::mcqs_reg::LAYOUT,
+                    Register::MCQI => mlx5::mcqi_reg::LAYOUT,
+                    Register::DTOR => mlx5::dtor_reg::LAYOUT,
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn create_mkey(input: &[u8]) -> Message<'_> {
+        Message { command: Command { family: Family::Mlx5, opcode: 0x200 }, input, output: &[] }
+    }
+
+    /// In `mlx5_ifc_create_mkey_in_bits` the context starts at byte 0x10 and the list at 0x110.
+    #[test]
+    fn addresses_are_shown_but_not_compared() {
+        let mut first = vec![0; 0x120];
+        first[0x1f] = 17;
+        let pd = DecodedField { name: "mkc.pd".to_owned(), value: "0x11".to_owned() };
+        assert!(decode(&create_mkey(&first), Side::Input).contains(&pd));
+
+        let mut second = first.clone();
+        (second[0x27], second[0x11e]) = (1, 0x10);
+        let [shown, compared] = [decode, comparable].map(|read| {
+            read(&create_mkey(&first), Side::Input) == read(&create_mkey(&second), Side::Input)
+        });
+        assert_eq!((shown, compared), (false, true));
+    }
+
+    #[test]
+    fn a_bit_outside_every_field_is_compared() {
+        let mut input = vec![0; 0x110];
+        input[0x103] = 1;
+        let last = comparable(&create_mkey(&input), Side::Input).pop().unwrap();
+        assert_eq!((last.name.as_str(), last.value.as_str()), ("word at 0x100", "0x00000001"));
+    }
+}

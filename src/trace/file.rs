@@ -1,0 +1,57 @@
+//! Writes a trace file.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::format::Line;
+use crate::output_file::OutputFile;
+
+/// A trace file, which one run or several write to. It is finished when its last clone is dropped.
+///
+/// Each line goes to the kernel at once, so a crash loses at most the one being written.
+#[derive(Clone, Debug)]
+pub struct TraceFile(Arc<Mutex<Writer>>);
+
+#[derive(Debug)]
+struct Writer {
+    file: Option<OutputFile>,
+    has_lines: bool,
+    failure: Option<String>,
+}
+
+impl TraceFile {
+    /// Fails if `path` cannot be written. A file that is already there stays until this one is
+    /// finished; meanwhile, and after a crash, the new one is `PATH.*.partial`.
+    pub fn create(path: impl AsRef<Path>) -> std::io::Result<Self> {
+        let file = OutputFile::create_growing(path.as_ref()).map_err(std::io::Error::other)?;
+        Ok(Self(Arc::new(Mutex::new(Writer { file: Some(file), has_lines: false, failure: None }))))
+    }
+
+    /// A failure ends the trace and not the run, which must still be torn down.
+    pub(super) fn write(&self, line: &Line) {
+        let mut writer = self.lock();
+        let Writer { file: Some(file), failure: None, .. } = &mut *writer else { return };
+        let written = serde_json::to_string(line)
+            .map_err(|error| error.to_string())
+            .and_then(|json| file.write((json + "\n").as_bytes()));
+        (writer.has_lines, writer.failure) = (true, written.err());
+    }
+
+    /// Why lines are missing, if some are.
+    pub(crate) fn failure(&self) -> Option<String> {
+        self.lock().failure.clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Writer> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let whole = self.file.take().filter(|_| self.has_lines && self.failure.is_none());
+        if let Some(Err(error)) = whole.map(OutputFile::finish) {
+            log::error!("{error}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The record of what passed between the host and the card: in the log, and in a trace file.
+
+mod file;
+pub(crate) mod format;
+pub(crate) mod read;
+pub(crate) mod summary;
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use hw_defs::adapters::Family;
+
+pub use file::TraceFile;
+
+use crate::observation::{Command, Route};
+use crate::units;
+use format::{Event, Exchange, Line, Start};
+
+/// A command, reported when it has ended or been given up.
+pub(crate) struct CommandRecord<'a> {
+    /// From [`Trace::submit`] when it was submitted, since commands end in any order.
+    pub(crate) sequence: u64,
+    pub(crate) command: Command,
+    pub(crate) modifier: u16,
+    /// The older cards: the input modifier.
+    pub(crate) input_modifier: Option<u32>,
+    /// The older cards: the input and output parameters, where they are no mailbox's address.
+    pub(crate) immediate_input: Option<u64>,
+    pub(crate) immediate_output: Option<u64>,
+    /// The whole message on mlx5; the part of the mailbox in use on the older cards.
+    pub(crate) input: &'a [u8],
+    pub(crate) output: &'a [u8],
+    /// `None` if it never completed.
+    pub(crate) status: Option<u8>,
+    pub(crate) syndrome: Option<u32>,
+    pub(crate) duration: Duration,
+}
+
+/// Where the commands, mappings and interrupts of one run are reported.
+pub(crate) struct Trace {
+    family: Family,
+    file: Option<TraceFile>,
+    started: Instant,
+    sequence: Cell<u64>,
+}
+
+impl Trace {
+    /// A trace that goes to the log alone.
+    pub(crate) fn new(family: Family) -> Self {
+        Self { family, file: None, started: Instant::now(), sequence: Cell::new(0) }
+    }
+
+    /// A trace that goes to a file too.
+    pub(crate) fn to_file(family: Family, file: TraceFile, start: Start) -> Self {
+        file.write(&Line { time_us: 0, event: Event::Start(start) });
+        let mut trace = Self::new(family);
+        trace.file = Some(file);
+        trace
+    }
+
+    /// Whether anyone listens. A hot path asks before it gathers a record.
+    #[inline]
+    pub(crate) fn is_active(&self) -> bool {
+        self.file.is_some() || log::log_enabled!(log::Level::Debug)
+    }
+
+    /// Numbers a command in the order of submission. The card must not have seen it yet.
+    #[inline]
+    pub(crate) fn submit(&self, opcode: u16) -> u64 {
+        let sequence = self.sequence.replace(self.sequence.get() + 1);
+        if self.file.is_some() {
+            self.write(Event::Submit { sequence, opcode });
+        }
+        sequence
+    }
+
+    pub(crate) fn command(&self, record: &CommandRecord<'_>) {
+        self.report(|| {
+            Event::Command(Exchange {
+                sequence: record.sequence,
+                opcode: record.command.opcode,
+                name: record.command.to_string(),
+                modifier: record.modifier,
+                input_modifier: record.input_modifier,
+                immediate_input: record.immediate_input,
+                immediate_output: record.immediate_output,
+                status: record.status,
+                syndrome: record.syndrome,
+                duration_ns: u64::try_from(record.duration.as_nanos()).unwrap_or(u64::MAX),
+                input: record.input.to_vec(),
+                output: record.output.to_vec(),
+            })
+        });
+        log::trace!("  in  {}", hex::encode(record.input));
+        log::trace!("  out {}", hex::encode(record.output));
+    }
+
+    pub(crate) fn mapped(&self, purpose: &str, iova: u64, bytes: u64) {
+        self.report(|| Event::Map { purpose: purpose.to_owned(), iova, bytes });
+    }
+
+    pub(crate) fn unmapped(&self, purpose: &str, iova: u64, bytes: u64) {
+        self.report(|| Event::Unmap { purpose: purpose.to_owned(), iova, bytes });
+    }
+
+    pub(crate) fn interrupt(&self, Route { mode, vector }: Route, count: u64) {
+        self.report(|| Event::Interrupt { mode, vector, count });
+    }
+
+    fn report(&self, event: impl FnOnce() -> Event) {
+        if self.is_active() {
+            let event = event();
+            log::debug!("{}", event.describe(self.family));
+            self.write(event);
+        }
+    }
+
+    fn write(&self, event: Event) {
+        if let Some(file) = &self.file {
+            file.write(&Line { time_us: units::micros(self.started.elapsed()), event });
+        }
+    }
+}
+
+impl Drop for Trace {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.write(Event::End);
+        }
+    }
+}
