@@ -25,3 +25,6 @@ impl Experiment for Icm {
         bench.step("health", bring_up::health)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -3,6 +3,7 @@
 mod cmd;
 mod faults;
 mod garble;
+mod icm;
 mod mkey;
 mod model;
 mod stopping;

@@ -153,3 +153,6 @@ impl SavedConfig {
         Ok(device.set_config16(pci::COMMAND, self.command)?)
     }
 }
+
+#[cfg(test)]
+mod tests;

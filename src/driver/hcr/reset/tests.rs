@@ -1,0 +1,149 @@
+//! The reset against a bus that only records, for what depends on the host.
+
+use std::cell::RefCell;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+
+use vm_memory::MmapRegion;
+
+use super::*;
+use crate::bus::{Bar, Bus, BusError, DmaLimits, Registers};
+use crate::observation::{IrqMode, Route};
+
+type Outcome<T = ()> = std::result::Result<T, BusError>;
+
+#[derive(Clone, Default)]
+struct Slot {
+    device_control: u16,
+    host_resets: bool,
+    semaphore: u32,
+    never_returns: bool,
+    log: Rc<RefCell<Vec<String>>>,
+}
+
+impl Slot {
+    fn note(&self, entry: String) -> Outcome {
+        self.log.borrow_mut().push(entry);
+        Ok(())
+    }
+
+    fn reset(self, has_bridge: bool) -> (Result<String>, Vec<String>) {
+        let (log, patience) = (Rc::clone(&self.log), Duration::from_millis(20));
+        let device = Device::new(Box::new(self), 0, Default::default(), Rc::default()).unwrap();
+        (
+            Reset { semaphore: Some((0xf03fc, patience)), patience, has_bridge }.run(&device),
+            log.take(),
+        )
+    }
+}
+
+impl Registers for Slot {
+    fn bytes(&self) -> u64 {
+        1 << 20
+    }
+    fn read32(&self, _: u64) -> Outcome<u32> {
+        Ok(self.semaphore)
+    }
+    fn write32(&self, offset: u64, value: u32) -> Outcome {
+        self.note(format!("register {offset:x}={value:x}"))
+    }
+    fn write64(&self, offset: u64, value: u64) -> Outcome {
+        self.note(format!("doorbell {offset:x}={value:x}"))
+    }
+}
+
+impl Bus for Slot {
+    fn config_read(&self, offset: u16, data: &mut [u8]) -> Outcome {
+        assert!(!hcr::CONFIG_GATEWAY.contains(&offset));
+        let value = match offset {
+            0x04 => 0x6,
+            0x06 => 0x10,
+            0x08 if self.never_returns && !self.log.borrow().is_empty() => u32::MAX,
+            0x34 => 0x60,
+            0x60 => 0x10,
+            0x68 => self.device_control.into(),
+            _ => 0,
+        };
+        data.copy_from_slice(&value.to_le_bytes()[..data.len()]);
+        Ok(())
+    }
+    fn config_write(&self, offset: u16, data: &[u8]) -> Outcome {
+        self.note(format!("config {offset:x}={:x}", u16::from_le_bytes([data[0], data[1]])))
+    }
+    fn map_bar(&self, _: u8) -> Outcome<Bar> {
+        Ok(Rc::new(self.clone()))
+    }
+    fn dma_limits(&self) -> DmaLimits {
+        DmaLimits { ranges: Vec::new(), page_bytes: 4096, pin_limit: None }
+    }
+    fn map_dma(&self, _: u64, _: &MmapRegion) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    fn unmap_dma(&self, _: u64, _: u64) -> Outcome {
+        self.note("unmap".to_owned())
+    }
+    fn vector_count(&self, _: IrqMode) -> u32 {
+        0
+    }
+    fn enable_interrupts(&self, mode: IrqMode, _: &[OwnedFd]) -> Outcome {
+        self.note(format!("enable {mode}"))
+    }
+    fn disable_interrupts(&self, mode: IrqMode) -> Outcome {
+        self.note(format!("disable {mode}"))
+    }
+    fn unmask_intx(&self) -> Outcome {
+        self.note("unmask".to_owned())
+    }
+    fn host_irq_name(&self, _: Route) -> Option<String> {
+        None
+    }
+    fn can_reset(&self) -> bool {
+        self.host_resets
+    }
+    fn reset(&self) -> Outcome {
+        self.note("host reset".to_owned())
+    }
+    fn pause(&self, duration: Duration) {
+        self.log.borrow_mut().push(format!("pause {duration:?}"));
+    }
+    fn relax(&self) {}
+}
+
+#[test]
+fn after_a_second_of_silence_the_read_request_size_goes_back_first_and_command_last() {
+    let (outcome, log) = Slot { device_control: 0x2000, ..Slot::default() }.reset(false);
+    assert!(outcome.is_ok());
+    assert_eq!(log[..4], ["register f0010=1", "pause 1s", "config 68=3000", "config 68=2000"]);
+    assert_eq!(log.iter().position(|entry| entry.starts_with("config 4=")), Some(log.len() - 1));
+    assert_eq!(log.last().unwrap(), "config 4=6");
+}
+
+#[test]
+fn what_cannot_be_restored_is_never_wiped() {
+    for (device_control, has_bridge, lost) in
+        [(0x2020, false, "payload size of 256"), (0, true, "bridge")]
+    {
+        let (refused, log) = Slot { device_control, ..Slot::default() }.reset(has_bridge);
+        assert!(
+            matches!(refused, Err(DriverError::Unsupported(why)) if why.contains(lost))
+                && log.is_empty()
+        );
+        let (left, log) =
+            Slot { device_control, host_resets: true, ..Slot::default() }.reset(has_bridge);
+        assert!(left.unwrap().contains(lost) && log.is_empty());
+    }
+}
+
+#[test]
+fn a_flash_update_is_not_interrupted() {
+    let (refused, log) = Slot { semaphore: 1, ..Slot::default() }.reset(false);
+    assert!(matches!(refused, Err(DriverError::Unsupported(why)) if why.contains("semaphore")));
+    assert!(log.iter().all(|entry| entry.starts_with("pause")));
+}
+
+#[test]
+fn a_card_that_stays_away_is_gone() {
+    let (outcome, _) = Slot { never_returns: true, ..Slot::default() }.reset(false);
+    assert!(matches!(outcome, Err(DriverError::Unhealthy { health: Health::Gone, .. })));
+}
