@@ -17,8 +17,6 @@ pub const COMMAND_REVISIONS: core::ops::RangeInclusive<u64> = 2..=3;
 pub const INIT_HCA_VERSION: u64 = 2;
 /// The log count of EQs in INIT_HCA that defers to [`init_hca::SYSTEM_EQS`].
 pub const LOG_EQS_SYSTEM: u64 = 0x1f;
-/// The EQs whose contexts Linux backs, unless firmware gives [`limits::SYSTEM_EQS`].
-pub const PHYSICAL_EQS: u64 = 1024;
 /// How many EQ doorbells a UAR page holds.
 pub const EQS_PER_UAR: u64 = 4;
 /// Entries in each of the four ranges of the cMPT table.

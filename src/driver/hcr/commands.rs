@@ -190,7 +190,9 @@ impl Commands {
 
     /// Gives up on the running commands whose events have not been written by now.
     pub(super) fn abandon(&mut self) -> Result<()> {
-        let serviced = if self.is_given_up() { Ok(0) } else { self.service() };
+        let awaits_event =
+            self.slots.oldest().is_some_and(|(ticket, _)| self.slots.ends_by_event(ticket));
+        let serviced = if awaits_event && !self.is_given_up() { self.service() } else { Ok(0) };
         if self.slots.running() != 0 && self.standing == Standing::Sound {
             self.standing = Standing::Late;
         }

@@ -79,7 +79,8 @@ impl Icm {
     pub(crate) fn unmap_area(&mut self, commands: &mut Commands, area: Area) -> Result<u64> {
         let Some(memory) = self.areas.remove(&area) else { return Ok(0) };
         let (.., unmap) = area.terms();
-        reclaim(commands, &unmap.into(), memory)
+        commands.run(&unmap.into())?;
+        take_back(commands, memory)
     }
 
     /// Backs these bytes of a table until [`Icm::release`]. If it fails, nothing is held.
@@ -163,13 +164,20 @@ impl Icm {
     }
 
     fn unmap_chunk(&mut self, commands: &mut Commands, address: u64) -> Result<u64> {
-        let Some(Chunk { memory, .. }) = self.chunks.remove(&address) else { return Ok(0) };
-        let pages = (memory.bytes() as u64 / PAGE_BYTES) as u32;
-        reclaim(
-            commands,
-            &Request { immediate: address, input_modifier: pages, ..Opcode::UNMAP_ICM.into() },
-            memory,
-        )
+        let Some(chunk) = self.chunks.remove(&address) else { return Ok(0) };
+        let pages = (chunk.memory.bytes() as u64 / PAGE_BYTES) as u32;
+        match commands.run(&Request {
+            immediate: address,
+            input_modifier: pages,
+            ..Opcode::UNMAP_ICM.into()
+        }) {
+            Ok(_) => take_back(commands, chunk.memory),
+            Err(refusal @ DriverError::Failed(_)) => {
+                self.chunks.insert(address, chunk);
+                Err(refusal)
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -208,9 +216,8 @@ fn offer(
     outcome
 }
 
-fn reclaim(commands: &mut Commands, unmap: &Request<'_>, memory: DmaBuffer) -> Result<u64> {
+fn take_back(commands: &Commands, memory: DmaBuffer) -> Result<u64> {
     let bytes = memory.bytes() as u64;
-    commands.run(unmap)?;
     commands.device().take_back(memory)?;
     Ok(bytes)
 }
