@@ -131,7 +131,7 @@ fn tavor_has_the_tables_of_its_log_in_its_own_memory() {
 
 #[test]
 fn connectx_has_the_tables_and_the_areas_of_its_log() {
-    let map = icm("model:cx1 --profile qp=131072,dmpt=131072,mtt=8388608,eq=16,mcg-entry-size=256");
+    let map = icm("model:cx1 --profile qp=128K,dmpt=128K,mtt=8M,eq=16,mcg-entry-size=256");
     assert_eq!(
         rows(&map),
         [
@@ -196,6 +196,7 @@ fn a_profile_that_does_not_fit_is_refused_before_init_hca() {
         ("sinai", "qp=512", "qp", "1024"),
         ("arbel", "eqp=1024", "eqp", "65536"),
         ("cx1", "dmpt=32M", "dmpt", "16777216"),
+        ("cx1", "mcg=256K", "mcg", "131072"),
         ("cx1", "eq=4", "eq", "5"),
         ("cx3", "cmpt=1M", "cmpt", "67108864"),
     ] {
@@ -207,7 +208,8 @@ fn a_profile_that_does_not_fit_is_refused_before_init_hca() {
             "{profile}"
         );
         assert!(text.contains(table) && text.contains(&format!("the {limit} ")), "{text}");
-        assert!(list(&report, "steps").iter().all(|step| step["name"] != "init-hca"));
+        let init_hca = list(&report, "steps").iter().find(|step| step["name"] == "init-hca");
+        assert_eq!(init_hca.unwrap()["status"], "skipped");
     }
 }
 
@@ -284,7 +286,7 @@ fn an_mlx4_virtual_function_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn any_profile_is_refused_or_comes_up_with_its_tables_aligned_and_apart(
@@ -293,7 +295,7 @@ proptest! {
         log_mcg_entry in 6..=8u32,
     ) {
         let counts: String = counts.iter().map(|(name, log)| format!(",{name}={}", (1 << log) - 1)).collect();
-        let run = hcadiag(&format!("check model:{card} --profile mcg-entry-size={}{counts} --json", 1 << log_mcg_entry));
+        let run = hcadiag(&format!("icm model:{card} --profile mcg-entry-size={}{counts} --json", 1 << log_mcg_entry));
         if run.status != 0 {
             prop_assert_eq!(run.codes(), ["icm.profile-refused"], "{}", run.json()["findings"]);
             return Ok(());

@@ -12,6 +12,8 @@ mod register;
 mod reset;
 mod ring;
 mod slots;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::rc::Rc;

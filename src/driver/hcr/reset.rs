@@ -153,6 +153,3 @@ impl SavedConfig {
         Ok(device.set_config16(pci::COMMAND, self.command)?)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -254,7 +254,7 @@ impl Slots {
         }
     }
 
-    /// Reads what the card left alone as zero, and says whether it wrote anything.
+    /// Reads what lies past the card's reply as zero, and says whether it wrote anything.
     fn read_output(&self, ticket: Ticket, output: &mut [u8]) -> Result<bool> {
         barrier::from_device();
         self.mailboxes.read(ticket.mailboxes().1, output)?;

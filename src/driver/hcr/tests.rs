@@ -1,12 +1,14 @@
-//! The reset against a bus that only records, for what depends on the host.
+//! The reset and the mailboxes, against a bus that only records.
 
 use std::cell::RefCell;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::time::Duration;
 
 use vm_memory::MmapRegion;
 
+use super::slots::Slots;
 use super::*;
 use crate::bus::{Bar, Bus, BusError, DmaLimits, Registers};
 use crate::observation::{IrqMode, Route};
@@ -14,7 +16,7 @@ use crate::observation::{IrqMode, Route};
 type Outcome<T = ()> = std::result::Result<T, BusError>;
 
 #[derive(Clone, Default)]
-struct Slot {
+struct Recorder {
     device_control: u16,
     host_resets: bool,
     semaphore: u32,
@@ -22,7 +24,7 @@ struct Slot {
     log: Rc<RefCell<Vec<String>>>,
 }
 
-impl Slot {
+impl Recorder {
     fn note(&self, entry: String) -> Outcome {
         self.log.borrow_mut().push(entry);
         Ok(())
@@ -38,7 +40,7 @@ impl Slot {
     }
 }
 
-impl Registers for Slot {
+impl Registers for Recorder {
     fn bytes(&self) -> u64 {
         1 << 20
     }
@@ -53,7 +55,7 @@ impl Registers for Slot {
     }
 }
 
-impl Bus for Slot {
+impl Bus for Recorder {
     fn config_read(&self, offset: u16, data: &mut [u8]) -> Outcome {
         assert!(!hcr::CONFIG_GATEWAY.contains(&offset));
         let value = match offset {
@@ -75,10 +77,10 @@ impl Bus for Slot {
         Ok(Rc::new(self.clone()))
     }
     fn dma_limits(&self) -> DmaLimits {
-        DmaLimits { ranges: Vec::new(), page_bytes: 4096, pin_limit: None }
+        DmaLimits { ranges: vec![0..=u64::from(u32::MAX)], page_bytes: 4096, pin_limit: None }
     }
     fn map_dma(&self, _: u64, _: &MmapRegion) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
+        Ok(())
     }
     fn unmap_dma(&self, _: u64, _: u64) -> Outcome {
         self.note("unmap".to_owned())
@@ -112,7 +114,7 @@ impl Bus for Slot {
 
 #[test]
 fn after_a_second_of_silence_the_read_request_size_goes_back_first_and_command_last() {
-    let (outcome, log) = Slot { device_control: 0x2000, ..Slot::default() }.reset(false);
+    let (outcome, log) = Recorder { device_control: 0x2000, ..Recorder::default() }.reset(false);
     assert!(outcome.is_ok());
     assert_eq!(log[..4], ["register f0010=1", "pause 1s", "config 68=3000", "config 68=2000"]);
     assert_eq!(log.iter().position(|entry| entry.starts_with("config 4=")), Some(log.len() - 1));
@@ -124,26 +126,62 @@ fn what_cannot_be_restored_is_never_wiped() {
     for (device_control, has_bridge, lost) in
         [(0x2020, false, "payload size of 256"), (0, true, "bridge")]
     {
-        let (refused, log) = Slot { device_control, ..Slot::default() }.reset(has_bridge);
+        let (refused, log) = Recorder { device_control, ..Recorder::default() }.reset(has_bridge);
         assert!(
             matches!(refused, Err(DriverError::Unsupported(why)) if why.contains(lost))
                 && log.is_empty()
         );
         let (left, log) =
-            Slot { device_control, host_resets: true, ..Slot::default() }.reset(has_bridge);
+            Recorder { device_control, host_resets: true, ..Recorder::default() }.reset(has_bridge);
         assert!(left.unwrap().contains(lost) && log.is_empty());
     }
 }
 
 #[test]
 fn a_flash_update_is_not_interrupted() {
-    let (refused, log) = Slot { semaphore: 1, ..Slot::default() }.reset(false);
+    let (refused, log) = Recorder { semaphore: 1, ..Recorder::default() }.reset(false);
     assert!(matches!(refused, Err(DriverError::Unsupported(why)) if why.contains("semaphore")));
     assert!(log.iter().all(|entry| entry.starts_with("pause")));
 }
 
 #[test]
 fn a_card_that_stays_away_is_gone() {
-    let (outcome, _) = Slot { never_returns: true, ..Slot::default() }.reset(false);
+    let (outcome, _) = Recorder { never_returns: true, ..Recorder::default() }.reset(false);
     assert!(matches!(outcome, Err(DriverError::Unhealthy { health: Health::Gone, .. })));
+}
+
+fn slots() -> Slots {
+    let device =
+        Device::new(Box::new(Recorder::default()), 1 << 20, Default::default(), Rc::default());
+    Slots::new(Rc::new(device.unwrap()), Family::Mthca).unwrap()
+}
+
+#[test]
+fn the_mailboxes_of_a_command_that_timed_out_are_never_used_again() {
+    let (mut slots, mut used) = (slots(), std::collections::HashSet::new());
+    let request = Request { input: &[1], output: Output::Mailbox(4), ..Opcode::MAD_IFC.into() };
+    while let Ok((_, posting)) = slots.begin(&request, true) {
+        assert!(
+            [posting.input, posting.output]
+                .iter()
+                .all(|&mailbox| mailbox.is_multiple_of(4096) && used.insert(mailbox))
+        );
+        slots.abandon().unwrap();
+    }
+    assert!(used.len() > 2 * slots::MOST_RUNNING);
+}
+
+#[test]
+fn a_late_event_does_not_end_the_next_command_and_no_token_is_that_of_polling() {
+    let mut slots = slots();
+    for _ in 0..3000 {
+        let (late, _) = slots.begin(&Opcode::NOP.into(), true).unwrap();
+        slots.abandon().unwrap();
+        let (next, posting) = slots.begin(&Opcode::NOP.into(), true).unwrap();
+        assert_ne!(posting.event_token, Some(0xffff));
+        slots.end(late, 0, 0).unwrap();
+        assert!(slots.take(next, &mut []).unwrap().is_none());
+        slots.end(next, 3, 0).unwrap();
+        assert_eq!(slots.take(next, &mut []).unwrap().unwrap().failure.unwrap().status, 3);
+    }
 }
