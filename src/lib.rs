@@ -10,10 +10,12 @@ mod cli;
 mod compare;
 mod diagnosis;
 mod driver;
+mod errno;
 mod finding;
 mod harness;
 mod host;
 mod input_file;
+mod kernel_log;
 mod latency;
 mod link;
 mod meminfo;
@@ -33,7 +35,7 @@ pub use checks::irq::IrqPlan;
 pub use checks::mkey::{ChurnPlan, FillPlan, KeyOptions};
 pub use driver::{Completion, Fence, KeyKind, Profile};
 pub use finding::{Finding, Severity};
-pub use harness::{CommandPlan, cmd};
+pub use harness::{CommandPlan, cmd, explain};
 pub use harness::{Options, Target, UsageError, check, churn, fastreg, fill, icm, info, irq};
 pub use harness::{bind, doctor, list, release};
 pub use host::Rebind;
@@ -57,6 +59,8 @@ pub mod results {
     pub use crate::latency::Latency;
     pub use crate::link::Link;
     pub use crate::message::DecodedField;
-    pub use crate::report::{DeviceInfo, RunInfo, Verdict};
+    pub use crate::report::{
+        DeviceInfo, LogSummary, LoggedAdapter, RunInfo, UnrecognisedLine, Verdict,
+    };
     pub use crate::trace::summary::{OpcodeSummary, TraceEvent, TraceSummary};
 }

@@ -4,6 +4,7 @@ mod args;
 mod check;
 mod cmd;
 mod diff;
+mod explain;
 mod fastreg;
 mod host;
 mod icm;
@@ -74,6 +75,8 @@ enum Command {
     Trace(trace::Args),
     /// Compare two JSON results, or two traces
     Diff(diff::Args),
+    /// Diagnose a kernel log: `dmesg | hcadiag explain`
+    Explain(explain::Args),
     /// List the simulated cards and their faults, or serve one over vfio-user
     Model(model::Args),
 }
@@ -84,6 +87,7 @@ pub fn main() -> ExitCode {
     start_logging(&output);
     let outcome = match &command {
         Command::Check(args) => check::run(args, &output),
+        Command::Explain(args) => explain::run(args, &output),
         Command::Icm(args) => icm::run(args, &output),
         Command::Info(args) => info::run(args, &output),
         Command::Irq(args) => irq::run(args, &output),

@@ -1,6 +1,6 @@
 //! Rules for interrupts.
 
-use super::{Context, catalogue, stall};
+use super::{Context, Source, catalogue, stall};
 use crate::finding::{Finding, Severity};
 use crate::observation::{IrqMode, IrqProblem, Route, Undelivered};
 use crate::units;
@@ -40,16 +40,26 @@ fn not_delivered(lost: &Undelivered, context: &Context<'_>) -> Finding {
     };
     let what =
         if lost.intermittent { "some interrupts do not arrive" } else { "no interrupt arrives" };
+    let (summary, silence) = match context.source {
+        Source::Live => (
+            format!("The card wrote its event, but {what} on {}{works}", routes(&lost.routes)),
+            format!("No vector fired in the {} after that.", units::duration(lost.limit.used)),
+        ),
+        Source::Log => (
+            format!(
+                "The card completed {} and wrote its event, but the interrupt never arrived",
+                lost.command
+            ),
+            "The driver found the event only when the command had timed out.".to_owned(),
+        ),
+    };
     let mut finding = catalogue::IRQ_NOT_DELIVERED
-        .finding(format!("The card wrote its event, but {what} on {}{works}", routes(&lost.routes)))
+        .finding(summary)
         .evidence(format!(
             "{} completed and its event is in the queue: firmware and DMA work.",
             lost.command
         ))
-        .evidence(format!(
-            "No vector fired in the {} after that.",
-            units::duration(lost.limit.used)
-        ));
+        .evidence(silence);
     if let Some(query) = lost.confirmed_by {
         finding = finding.evidence(format!(
             "{query} lost its interrupt too, so this is no quirk of {}.",
@@ -78,7 +88,12 @@ fn not_delivered(lost: &Undelivered, context: &Context<'_>) -> Finding {
         finding = finding.next("To get going, load the kernel driver with `msi_x=0`.");
     }
     stall::with_limit(finding, Some(lost.limit))
-        .next("Look for blocked interrupts: `dmesg | hcadiag explain`.")
+        .next(match context.source {
+            Source::Live => "Look for blocked interrupts: `dmesg | hcadiag explain`.",
+            Source::Log => {
+                "Compare with a boot that has `intremap=off`, or another number of CPUs."
+            }
+        })
         .next(format!(
             "`hcadiag irq {} --cpus LIST` shows whether it depends on the vector or the CPU.",
             context.argument()

@@ -1,19 +1,26 @@
 //! Rules for memory that is lent to the card.
 
-use super::{Context, catalogue};
+use super::{Context, Source, catalogue};
 use crate::finding::Finding;
 use crate::observation::{Command, StrayWrite};
 use crate::units::{counted, size};
 
 pub(super) fn mailbox_untouched(command: Command, context: &Context<'_>) -> Finding {
+    let device = context.argument();
+    let look = match context.source {
+        Source::Live => "Look for IOMMU faults: `dmesg | hcadiag explain`.".to_owned(),
+        Source::Log => format!(
+            "`hcadiag check {device}` tests the card's DMA. In a guest, look for IOMMU faults in the host's log too."
+        ),
+    };
     catalogue::DMA_UNREACHABLE
         .finding(format!("The card's DMA does not reach host memory: {command} succeeded but wrote nothing"))
         .evidence(format!("Firmware reported success for {command}, and its output mailbox is as the host left it."))
         .evidence("The command went through registers, so the card is alive and its BAR works.")
         .suspect("The IOMMU blocks or misdirects the card's DMA, as in a nested guest.")
         .suspect("A bridge above the card has bus mastering off, or a smaller payload size.")
-        .next("Look for IOMMU faults: `dmesg | hcadiag explain`.")
-        .next(format!("`hcadiag doctor {}` checks the path to the card.", context.argument()))
+        .next(look)
+        .next(format!("`hcadiag doctor {device}` checks the path to the card."))
 }
 
 pub(super) fn stray_write(write: &StrayWrite, context: &Context<'_>) -> Finding {

@@ -5,14 +5,18 @@ mod decode;
 mod fastreg;
 mod host;
 mod irq;
+mod log;
 mod memory;
 mod mkey;
 mod stall;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+pub(crate) use log::capture_first;
+
+use crate::address::PciAddress;
 use crate::finding::{Finding, Severity};
-use crate::observation::{Observation, Observed};
+use crate::observation::{Logged, Observation, Observed};
 use catalogue::Rank;
 
 /// A finding keeps this many line numbers, and this many consequences.
@@ -35,7 +39,10 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     /// The device, as an argument of a suggested command.
     pub(crate) fn argument(&self) -> &str {
-        self.device.unwrap_or("DEVICE")
+        // A log may know a device only by a name such as mlx5_0.
+        let is_argument =
+            |device: &&str| self.source == Source::Live || device.parse::<PciAddress>().is_ok();
+        self.device.filter(is_argument).unwrap_or("DEVICE")
     }
 
     /// Everything that was seen of the same device.
@@ -44,10 +51,16 @@ impl Context<'_> {
     }
 }
 
-/// The findings, cause first. `observed` is in the order in which things happened.
+/// The findings, cause first. `observed` is in the order in which things happened; a log's has each
+/// cause directly before its aftermath.
 pub(crate) fn diagnose(observed: &[Observed], source: Source) -> Vec<Finding> {
+    // The kernel's word on a live run comes last, after the timeouts that it explains.
+    let is_blocked =
+        |seen: &&Observed| matches!(seen.what, Observation::Logged(Logged::DmaFault { .. }));
+    let blocked: HashSet<_> = observed.iter().filter(is_blocked).map(|seen| &seen.device).collect();
     let mut findings: Vec<Finding> = Vec::new();
     let mut places = HashMap::new();
+    let mut causes: HashMap<&Option<String>, usize> = HashMap::new();
     let mut aftermath = Vec::new();
     for seen in observed {
         let context = Context { source, device: seen.device.as_deref(), all: observed };
@@ -55,25 +68,54 @@ pub(crate) fn diagnose(observed: &[Observed], source: Source) -> Vec<Finding> {
         finding.device.clone_from(&seen.device);
         finding.count = seen.count;
         finding.lines.clone_from(&seen.lines);
-        if seen.aftermath && rank(&finding) != Rank::Root {
-            aftermath.push(finding);
+        finding.evidence.extend(seen.details.iter().cloned());
+        let is_blocked = source == Source::Live && blocked.contains(&seen.device);
+        let follows = match source {
+            Source::Live => seen.aftermath && rank(&finding) != Rank::Root,
+            Source::Log => seen.aftermath,
+        };
+        if follows || (is_blocked && follows_from_blocked_dma(&seen.what)) {
+            let cause = causes.get(&seen.device).copied().filter(|_| source == Source::Log);
+            aftermath.push((cause, &seen.device, finding));
             continue;
         }
         let key = (finding.code.clone(), finding.device.clone(), finding.summary.clone());
         let place = *places.entry(key).or_insert(findings.len());
+        if source == Source::Log || (is_blocked && rank(&finding) == Rank::Root) {
+            causes.insert(&seen.device, place);
+        } else if finding.severity == Severity::Error {
+            causes.entry(&seen.device).or_insert(place);
+        }
         match findings.get_mut(place) {
-            Some(first) => {
-                first.count = first.count.saturating_add(finding.count);
-                add_lines(first, &finding.lines);
-            }
+            Some(first) => add_repeat(first, finding, source),
             None => findings.push(finding),
         }
     }
-    for finding in aftermath {
-        fold_under_cause(&mut findings, finding);
+    for (cause, device, effect) in aftermath {
+        match cause.or(causes.get(device).copied()) {
+            Some(cause) => add_consequence(&mut findings[cause], effect),
+            // With no cause, the finding stands for itself.
+            None => {
+                causes.extend(
+                    (effect.severity == Severity::Error).then_some((device, findings.len())),
+                );
+                findings.push(effect);
+            }
+        }
     }
-    findings.sort_by_key(|finding| (finding.severity, rank(finding)));
+    // In a log an earlier cause outranks a later one, whatever its kind.
     findings
+        .sort_by_key(|finding| (finding.severity, (source == Source::Live).then(|| rank(finding))));
+    findings
+}
+
+fn follows_from_blocked_dma(observation: &Observation) -> bool {
+    matches!(
+        observation,
+        Observation::CommandTimedOut(_)
+            | Observation::MailboxUntouched(_)
+            | Observation::BadReply { .. }
+    )
 }
 
 fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
@@ -88,6 +130,7 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         Observation::BadReply { command, what } => stall::bad_reply(*command, what, context),
         Observation::Key(event) => mkey::event(event, context),
         Observation::Fastreg(problem) => fastreg::problem(problem, context),
+        Observation::Logged(logged) => log::judge(logged, context),
         Observation::Host(fact) => host::judge(fact, context),
         Observation::Irq(problem) => irq::problem(problem, context),
         Observation::MailboxUntouched(command) => memory::mailbox_untouched(*command, context),
@@ -116,21 +159,23 @@ fn rank(finding: &Finding) -> Rank {
     catalogue::lookup(&finding.code).map_or(Rank::InOrder, |entry| entry.rank)
 }
 
-/// The cause is the first error of the same device. With none, the finding stands for itself.
-fn fold_under_cause(findings: &mut Vec<Finding>, effect: Finding) {
-    let is_cause =
-        |cause: &&mut Finding| cause.severity == Severity::Error && cause.device == effect.device;
-    match findings.iter_mut().find(is_cause) {
-        Some(cause) => {
-            let is_new =
-                effect.summary != cause.summary && !cause.consequences.contains(&effect.summary);
-            if is_new && cause.consequences.len() < MOST_LISTED {
-                cause.consequences.push(effect.summary);
-            }
-            add_lines(cause, &effect.lines);
+fn add_repeat(first: &mut Finding, repeat: Finding, source: Source) {
+    first.count = first.count.saturating_add(repeat.count);
+    add_lines(first, &repeat.lines);
+    // A log's repeats may differ in a detail, such as a syndrome.
+    for line in repeat.evidence.into_iter().filter(|_| source == Source::Log) {
+        if first.evidence.len() < MOST_LISTED && !first.evidence.contains(&line) {
+            first.evidence.push(line);
         }
-        None => findings.push(effect),
     }
+}
+
+fn add_consequence(cause: &mut Finding, effect: Finding) {
+    let is_new = effect.summary != cause.summary && !cause.consequences.contains(&effect.summary);
+    if is_new && cause.consequences.len() < MOST_LISTED {
+        cause.consequences.push(effect.summary);
+    }
+    add_lines(cause, &effect.lines);
 }
 
 fn add_lines(finding: &mut Finding, lines: &[u64]) {

@@ -7,6 +7,8 @@ use crate::finding::Finding;
 use crate::observation::{Command, Limit, Stall};
 use crate::units;
 
+const DMA_BLOCKED: &str = "DMA does not reach host memory: the IOMMU, a bridge with bus mastering off, or for a virtual function a port without ARI forwarding.";
+
 pub(super) fn timed_out(stall: &Stall, context: &Context<'_>) -> Finding {
     let finding = if is_silent(stall) {
         no_response(stall, context)
@@ -50,8 +52,11 @@ fn lost_only_its_event(stall: &Stall) -> bool {
 
 fn no_response(stall: &Stall, context: &Context<'_>) -> Finding {
     catalogue::CMD_NO_RESPONSE
-        .finding(format!("Firmware is alive but answered neither {} nor any other command", stall.command))
-        .suspect("DMA does not reach host memory: the IOMMU, a bridge with bus mastering off, or for a virtual function a port without ARI forwarding.")
+        .finding(format!(
+            "Firmware is alive but answered neither {} nor any other command",
+            stall.command
+        ))
+        .suspect(DMA_BLOCKED)
         .suspect("Firmware's command processor hangs while its health counter runs on.")
         .next("Look for IOMMU faults: `dmesg | hcadiag explain`.")
         .next(format!("`hcadiag doctor {}` checks the path to the card.", context.argument()))
@@ -83,6 +88,13 @@ fn timeout(stall: &Stall, context: &Context<'_>) -> Finding {
         Some(false) if never_taken || stall.answered_before == Some(true) => finding
             .suspect(format!("Firmware's command processor stopped at {command}."))
             .suspect("The card's DMA stopped reaching host memory."),
+        None if context.source == Source::Log && is_first_by_dma(command) => finding
+            .evidence("It is among the first commands that need DMA, and it is polled, so interrupts play no part.")
+            .suspect(DMA_BLOCKED)
+            .suspect("Firmware is stuck."),
+        None if stall.progress.event_written == Some(false) || is_polled(command) => finding
+            .suspect("Firmware is stuck, or slower than the deadline.")
+            .suspect("The card's DMA does not reach host memory."),
         _ => finding
             .suspect("Firmware is stuck.")
             .suspect("The card's DMA does not reach host memory.")
@@ -95,6 +107,27 @@ fn timeout(stall: &Stall, context: &Context<'_>) -> Finding {
             .next(format!("Record it for the vendor: `hcadiag check {device} --trace FILE`."))
             .next("Power-cycle the card, or try another firmware version."),
     }
+}
+
+fn is_first_by_dma(command: Command) -> bool {
+    matches!(command.name(), Some("ENABLE_HCA" | "QUERY_FW"))
+}
+
+/// Whether Linux sends it before it has an event queue.
+fn is_polled(command: Command) -> bool {
+    const EARLY: [&str; 10] = [
+        "QUERY_ISSI",
+        "SET_ISSI",
+        "INIT_HCA",
+        "MAP_FA",
+        "RUN_FW",
+        "MOD_STAT_CFG",
+        "QUERY_DEV_CAP",
+        "SET_ICM_SIZE",
+        "MAP_ICM_AUX",
+        "QUERY_ADAPTER",
+    ];
+    command.name().is_some_and(|name| EARLY.contains(&name))
 }
 
 fn with_evidence(mut finding: Finding, stall: &Stall) -> Finding {

@@ -3,6 +3,7 @@
 mod budget;
 mod check;
 mod cmd;
+mod explain;
 mod fastreg;
 pub(crate) mod host;
 mod icm;
@@ -17,6 +18,7 @@ mod target;
 pub use check::{check, info};
 pub(crate) use cmd::MOST_MESSAGE_BYTES;
 pub use cmd::{CommandPlan, cmd};
+pub use explain::explain;
 pub use fastreg::fastreg;
 pub use host::{bind, doctor, list, release};
 pub use icm::icm;

@@ -8,6 +8,7 @@ use crate::address::PciAddress;
 use crate::bus::Bus;
 use crate::bus::vfio::{Notices, OpenError, VfioBus};
 use crate::host::{Function, Host, Intent, Lock, Rebind};
+use crate::kernel_log::Watch;
 use crate::observation::{Access, Observed, Pcie, Sharing};
 
 pub(super) struct PciSite {
@@ -17,11 +18,12 @@ pub(super) struct PciSite {
     lock: Option<Lock>,
     must_release: bool,
     notices: Option<Notices>,
+    kernel_log: Option<Watch>,
 }
 
 impl PciSite {
     pub(super) fn new(host: Host, address: PciAddress) -> Self {
-        Self { host, address, lock: None, must_release: false, notices: None }
+        Self { host, address, lock: None, must_release: false, notices: None, kernel_log: None }
     }
 
     /// All that comes before opening. It gives the siblings that are active.
@@ -77,6 +79,8 @@ impl Site for PciSite {
                 Refusal([vec![explain(error, &function)], surroundings.clone()].concat())
             })?;
         self.notices = Some(notices);
+        // From after the reset, so that a fault left over from the last driver does not count.
+        self.kernel_log = Some(Watch::start());
         if !bus.can_reset() {
             let methods = function.reset_methods();
             let has_own_reset = self.product()?.family != Family::Mlx5;
@@ -88,7 +92,8 @@ impl Site for PciSite {
     }
 
     fn close(&mut self) -> Vec<Observed> {
-        let mut observed = Vec::new();
+        let mut observed =
+            self.kernel_log.take().map_or(Vec::new(), |log| log.finish(self.address));
         if let Some(heard) = self.notices.take().map(Notices::finish) {
             if heard.release_requested {
                 observed.push(Sharing::Requested.into());

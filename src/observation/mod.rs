@@ -6,6 +6,7 @@ mod card;
 mod fastreg;
 mod host;
 mod irq;
+mod log;
 mod mkey;
 
 pub(crate) use card::*;
@@ -13,6 +14,7 @@ pub(crate) use fastreg::*;
 pub(crate) use host::*;
 pub use irq::IrqMode;
 pub(crate) use irq::*;
+pub(crate) use log::*;
 pub(crate) use mkey::*;
 
 /// One thing that was seen.
@@ -54,6 +56,7 @@ pub(crate) enum Observation {
     Irq(IrqProblem),
     Host(HostFact),
     Key(KeyEvent),
+    Logged(Logged),
     /// The memory that may be lent to the card ran out.
     OverBudget {
         wanted: u64,
@@ -79,12 +82,21 @@ pub(crate) struct Observed {
     pub(crate) device: Option<String>,
     pub(crate) count: u64,
     pub(crate) lines: Vec<u64>,
+    /// Evidence from a log, beyond what the rule says.
+    pub(crate) details: Vec<String>,
     /// It came after another failure of its device and merely follows from that one.
     pub(crate) aftermath: bool,
 }
 
 impl From<Observation> for Observed {
     fn from(what: Observation) -> Self {
-        Self { what, device: None, count: 1, lines: Vec::new(), aftermath: false }
+        Self {
+            what,
+            device: None,
+            count: 1,
+            lines: Vec::new(),
+            details: Vec::new(),
+            aftermath: false,
+        }
     }
 }

@@ -1,9 +1,12 @@
 //! The result of a run, and its forms.
 
+mod log;
 pub(crate) mod text;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use log::{LogSummary, LoggedAdapter, UnrecognisedLine};
 
 use crate::checks::Step;
 use crate::checks::fastreg::FastregResult;
@@ -48,6 +51,9 @@ pub struct Report {
     /// The pages that mlx5 firmware borrowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages: Option<PageLedger>,
+    /// The kernel logs that were read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<LogSummary>,
     /// The interrupts that were tested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub irq: Option<IrqResult>,

@@ -46,6 +46,7 @@ impl Entry {
             device: None,
             count: 1,
             lines: Vec::new(),
+            file: None,
         }
     }
 }

@@ -69,6 +69,25 @@ pub(in crate::diagnosis) fn command_failed(
     }
 }
 
+/// An mlx5 refusal from a kernel that does not print the command.
+pub(in crate::diagnosis) fn unnamed_refusal(
+    code: u8,
+    syndrome: u32,
+    context: &Context<'_>,
+) -> Finding {
+    let finding = catalogue::CMD_FAILED
+        .finding(format!(
+            "Firmware refused a command: {}, syndrome {syndrome:#x}",
+            status(Family::Mlx5, code)
+        ))
+        .evidence("This kernel does not print the opcode, and no later line gives it away.")
+        .evidence(format!("Syndrome {syndrome:#x} is unknown without its command."));
+    with_suspects(finding, complaint(Family::Mlx5, code)).next(format!(
+        "`hcadiag check {}` names the command, if it is part of the bring-up.",
+        context.argument()
+    ))
+}
+
 /// Such as "bad parameter (status 0x3)".
 fn status(family: Family, status: u8) -> String {
     match status_names(family, status) {

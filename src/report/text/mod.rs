@@ -2,6 +2,7 @@
 
 pub(crate) mod cmd;
 pub(crate) mod diff;
+pub(crate) mod explain;
 pub(crate) mod fastreg;
 pub(crate) mod host;
 pub(crate) mod icm;
@@ -99,10 +100,11 @@ fn finding(page: &mut Page, finding: &Finding, name_device: bool) {
         (PLAIN, &format!(": {device}{}{count}", finding.summary)),
     ]);
     let lines: Vec<String> = finding.lines.iter().map(u64::to_string).collect();
+    let file = finding.file.as_ref().map(|file| format!(" of {file}")).unwrap_or_default();
     let suspects: Vec<String> =
         (1..).zip(&finding.suspects).map(|(place, cause)| format!("{place}. {cause}")).collect();
     let sections = [
-        ("lines", &Vec::from_iter((!lines.is_empty()).then(|| lines.join(", ")))),
+        ("lines", &Vec::from_iter((!lines.is_empty()).then(|| lines.join(", ") + &file))),
         ("seen", &finding.evidence),
         ("suspects", &suspects),
         ("then", &finding.consequences),

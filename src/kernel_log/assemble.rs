@@ -1,0 +1,312 @@
+//! Makes observations of one device's messages, many of which take several lines to say one thing.
+
+use std::mem::discriminant;
+
+use hw_defs::adapters::Family;
+
+use super::event::{Event, HealthLine, Item, Learned};
+use super::ledger::Record;
+use crate::errno::Errno;
+use crate::observation::{
+    AfterNop, CommandFailure, FailedStep, Health, HealthBuffer, IrqMode, IrqProblem, Logged,
+    NopTest, Observation, Tie, Topic,
+};
+
+const MOST_WORDS: usize = 64;
+/// A shorter pause before a timeout's message is not the wait itself.
+const LEAST_WAIT_SECONDS: f64 = 5.0;
+
+/// The records of one episode, in the order of their first lines.
+pub(super) fn records(items: &[&Item]) -> Vec<Record> {
+    let mut records = singles(items);
+    health_reports(items, &mut records);
+    error_buffers(items, &mut records);
+    records.extend(initialization(items));
+    records.extend(nop_test(items));
+    records.extend(crash(items));
+    records.sort_by_key(|record| record.place.line);
+    for item in items {
+        let owner = match item.event {
+            Event::Detail => {
+                records.iter_mut().rev().find(|record| record.place.line <= item.place.line)
+            }
+            Event::CqeHeader(_) => records.iter_mut().find(|record| {
+                matches!(record.what, Observation::ErrorCqe { .. })
+                    && record.place.line >= item.place.line
+            }),
+            _ => None,
+        };
+        if let Some(owner) = owner {
+            owner.add_line(item);
+            if matches!(item.event, Event::Detail)
+                && !matches!(owner.what, Observation::Logged(Logged::NopTest(_)))
+            {
+                owner.quote(item);
+            }
+        }
+    }
+    records
+}
+
+fn logged(item: &Item, what: Logged) -> Record {
+    Record::new(item, Observation::Logged(what))
+}
+
+/// Messages that stand for themselves, or nearly.
+fn singles(items: &[&Item]) -> Vec<Record> {
+    let has = |wanted: fn(&Event) -> bool| items.iter().any(|item| wanted(&item.event));
+    let has_dump = has(|event| matches!(event, Event::Seen(Observation::ErrorCqe { .. }, _)));
+    let names_cqe = has(|event| matches!(event, Event::CqeHeader(Some(_))));
+    let has_nop_test = has(|event| matches!(event, Event::NopFailed(..)));
+    let has_bus_error =
+        has(|event| matches!(event, Event::Seen(Observation::Logged(Logged::PcieError { .. }), _)));
+
+    let mut records: Vec<Record> = Vec::new();
+    for (index, &item) in items.iter().enumerate() {
+        let mut record = match &item.event {
+            Event::Seen(Observation::CommandTimedOut(stall), _)
+                if has_nop_test && stall.command.name() == Some("NOP") =>
+            {
+                continue;
+            }
+            Event::Seen(Observation::Logged(Logged::Crash(_)), _) => continue,
+            Event::Seen(what, details) => Record::new(item, what.clone()).with(details),
+            Event::Step(step) | Event::ProbeFailed(_, step) => {
+                logged(item, Logged::StepFailed(step.clone()))
+            }
+            Event::PcieNotice { corrected } if !has_bus_error => {
+                logged(item, Logged::PcieError { kind: "AER", corrected: *corrected })
+            }
+            Event::CqeHeader(error) if !has_dump && error.is_some() == names_cqe => {
+                let subject = error.clone().unwrap_or_else(|| "its dump is missing".to_owned());
+                logged(item, Logged::Reported { topic: Topic::Completion, subject })
+            }
+            Event::Unrecognised { failure: true } => logged(item, Logged::Unrecognised),
+            _ => continue,
+        };
+        match &record.what {
+            Observation::CommandTimedOut(_) | Observation::Irq(IrqProblem::NotDelivered(_)) => {
+                let pauses = items[..index]
+                    .iter()
+                    .rev()
+                    .take(4)
+                    .filter_map(|earlier| item.place.seconds_since(&earlier.place));
+                if let Some(pause) = pauses.into_iter().find(|&pause| pause >= LEAST_WAIT_SECONDS) {
+                    record.once(format!(
+                        "The driver had been silent about this device for {pause:.0} s by then."
+                    ));
+                }
+            }
+            Observation::Logged(Logged::StepFailed(_) | Logged::UnnamedRefusal { .. }) => {}
+            Observation::Logged(_) => record.quote(item),
+            _ => {}
+        }
+        if !records.last_mut().is_some_and(|last| completes(last, &record, item)) {
+            records.push(record);
+        }
+    }
+    records
+}
+
+/// Lets a message complete the record before it. True if nothing of the message is left over.
+fn completes(last: &mut Record, next: &Record, item: &Item) -> bool {
+    match (&last.what, &next.what) {
+        // "No done completion", and then the timeout of the same command.
+        (Observation::CommandTimedOut(first), Observation::CommandTimedOut(second))
+            if first.command == second.command
+                && first.progress != second.progress
+                && last.lines.len() == 1
+                && first.progress.event_written.is_some() =>
+        {
+            last.add_line(item);
+            true
+        }
+        (
+            &Observation::Logged(Logged::UnnamedRefusal { status, syndrome }),
+            &Observation::Logged(Logged::StepFailed(FailedStep { command: Some(command), .. })),
+        ) => {
+            let syndrome = Some(syndrome);
+            last.what = Observation::CommandFailed(CommandFailure {
+                command,
+                modifier: None,
+                status,
+                syndrome,
+                delivery_status: 0,
+            });
+            last.once("This kernel does not print the opcode: it is inferred from the step that failed next.".to_owned());
+            false
+        }
+        _ => false,
+    }
+}
+
+fn health_reports(items: &[&Item], records: &mut Vec<Record>) {
+    let mut report: Vec<(&Item, &HealthLine)> = Vec::new();
+    for &item in items {
+        let Event::Health(line) = &item.event else { continue };
+        let opens = |line: &HealthLine| {
+            matches!(line, HealthLine::MissedCount | HealthLine::AllOnes | HealthLine::ResetRequest)
+        };
+        let repeats = |earlier: &HealthLine| match (earlier, line) {
+            (HealthLine::AssertVariable(earlier, _), HealthLine::AssertVariable(index, _)) => {
+                earlier == index
+            }
+            _ => discriminant(earlier) == discriminant(line) || (opens(line) && !opens(earlier)),
+        };
+        if report.len() == MOST_WORDS || report.iter().any(|(_, earlier)| repeats(earlier)) {
+            records.extend(health_report(&std::mem::take(&mut report)));
+        }
+        report.push((item, line));
+    }
+    records.extend(health_report(&report));
+}
+
+fn health_report(report: &[(&Item, &HealthLine)]) -> Option<Record> {
+    let mut buffer = HealthBuffer::default();
+    let (mut all_ones, mut missed) = (false, false);
+    for (_, line) in report {
+        match **line {
+            HealthLine::MissedCount => missed = true,
+            HealthLine::AllOnes => all_ones = true,
+            HealthLine::ResetRequest => buffer.reset_required = Some(true),
+            HealthLine::Headline(syndrome) => buffer.syndrome = buffer.syndrome.or(syndrome),
+            HealthLine::AssertVariable(_, value) => buffer.assert_variables.push(value),
+            HealthLine::ExitPointer(pointer) => buffer.assert_exit_pointer = Some(pointer),
+            HealthLine::ReturnAddress(address) => buffer.assert_return_address = Some(address),
+            HealthLine::Firmware(ref version) => buffer.firmware = Some(version.clone()),
+            HealthLine::Time(time) => buffer.time = Some(time),
+            HealthLine::HardwareId(id) => buffer.hardware_id = Some(id),
+            HealthLine::ResetRequired(required) => buffer.reset_required = Some(required),
+            HealthLine::Severity(severity) => buffer.severity = Some(severity),
+            HealthLine::Processor(index) => buffer.irisc_index = Some(index),
+            HealthLine::Syndrome(syndrome) => buffer.syndrome = Some(syndrome),
+            HealthLine::ExtendedSyndrome(syndrome) => buffer.extended_syndrome = Some(syndrome),
+        }
+    }
+    all_ones |= buffer.syndrome == Some(u8::MAX)
+        || [buffer.hardware_id, buffer.assert_exit_pointer].contains(&Some(u32::MAX));
+    let health = if all_ones {
+        Health::Gone
+    } else if missed && (buffer.syndrome == Some(0) || buffer == HealthBuffer::default()) {
+        Health::Stalled { counter: None }
+    } else {
+        Health::Fatal(Box::new(buffer))
+    };
+    Record::of_all(
+        report.iter().map(|&(item, _)| item),
+        Observation::Unhealthy { health, during: None },
+    )
+}
+
+fn error_buffers(items: &[&Item], records: &mut Vec<Record>) {
+    let lines: Vec<&Item> = items
+        .iter()
+        .copied()
+        .filter(|item| matches!(item.event, Event::ErrorBuffer | Event::ErrorWord(_)))
+        .collect();
+    for dump in lines.chunk_by(|_, next| matches!(next.event, Event::ErrorWord(_))) {
+        let word =
+            |item: &&Item| if let Event::ErrorWord(word) = item.event { Some(word) } else { None };
+        let words: Vec<u32> = dump.iter().filter_map(word).take(MOST_WORDS).collect();
+        let is_bare = words.is_empty();
+        let health = match !is_bare && words.iter().all(|&word| word == u32::MAX) {
+            true => Health::Gone,
+            false => Health::Catastrophic { family: dump[0].family.unwrap_or(Family::Mlx4), words },
+        };
+        let mut record =
+            Record::of_all(dump.iter().copied(), Observation::Unhealthy { health, during: None });
+        record.iter_mut().filter(|_| is_bare).for_each(|record| record.quote(dump[0]));
+        records.extend(record);
+    }
+}
+
+fn initialization(items: &[&Item]) -> Option<Record> {
+    let is_wait = |item: &&Item| matches!(item.event, Event::Initializing(_) | Event::InitTimedOut);
+    let last = items.iter().rposition(is_wait)?;
+    let gave_up = items.iter().any(|item| matches!(item.event, Event::InitTimedOut));
+    let went_on = items[last..].iter().any(|item| !item.event.is_trouble());
+    let what = if went_on && !gave_up {
+        let text = "firmware was slow to initialize".to_owned();
+        Observation::Logged(Logged::StepFailed(FailedStep {
+            text,
+            command: None,
+            errno: None,
+            fatal: false,
+        }))
+    } else {
+        let word = items
+            .iter()
+            .rev()
+            .find_map(|item| if let Event::Initializing(word) = item.event { word } else { None });
+        Observation::StuckInitializing { word, limit: None }
+    };
+    Record::of_all(items.iter().copied().filter(is_wait), what)
+}
+
+fn nop_test(items: &[&Item]) -> Option<Record> {
+    let irq = |wanted| {
+        items.iter().find_map(|item| match item.event {
+            Event::NopFailed(mode, irq) if mode == wanted => Some(irq),
+            _ => None,
+        })
+    };
+    let last = items.iter().rposition(|item| matches!(item.event, Event::NopFailed(..)))?;
+    let later = |wanted: fn(&Event) -> bool| items[last..].iter().any(|item| wanted(&item.event));
+    let (msix_irq, intx_irq) = (irq(IrqMode::Msix), irq(IrqMode::Intx));
+    let afterwards = if later(is_stuck_command) {
+        AfterNop::CommandsStuck
+    } else if later(|event| matches!(event, Event::ProbeFailed(..))) {
+        AfterNop::CleanTeardown
+    } else if intx_irq.is_none()
+        && later(|event| matches!(event, Event::Ready | Event::Learned(Learned::NopPassed)))
+    {
+        AfterNop::PassedOnIntx
+    } else {
+        AfterNop::Nothing
+    };
+    let test = NopTest { family: items[last].family?, msix_irq, intx_irq, afterwards };
+    let is_part = |item: &&Item| match &item.event {
+        Event::Seen(Observation::CommandTimedOut(stall), _) => stall.command.name() == Some("NOP"),
+        event => matches!(event, Event::NopFailed(..)),
+    };
+    Record::of_all(
+        items.iter().copied().filter(is_part),
+        Observation::Logged(Logged::NopTest(test)),
+    )
+}
+
+fn is_stuck_command(event: &Event) -> bool {
+    match event {
+        Event::Step(step) => {
+            let blocked =
+                step.command.is_some() && matches!(step.errno, Some(Errno::EAGAIN | Errno::EBUSY));
+            blocked || step.text.eq_ignore_ascii_case("cmd_pending failed")
+        }
+        Event::Seen(Observation::CommandTimedOut(stall), _) => stall.command.name() != Some("NOP"),
+        _ => false,
+    }
+}
+
+/// One crash sets off more, so all with the same tie are one record, as grave as the gravest.
+fn crash(items: &[&Item]) -> Vec<Record> {
+    let crash_of = |item: &Item| match &item.event {
+        Event::Seen(Observation::Logged(Logged::Crash(crash)), _) => Some(crash.clone()),
+        _ => None,
+    };
+    let of_tie = |tie| {
+        let own = || {
+            items
+                .iter()
+                .copied()
+                .filter(move |item| crash_of(item).is_some_and(|crash| crash.tie == tie))
+        };
+        let gravest = own().filter_map(crash_of).max_by_key(|crash| crash.kind)?;
+        let mut record = Record::of_all(own(), Observation::Logged(Logged::Crash(gravest)))?;
+        own().for_each(|item| record.quote(item));
+        Some(record)
+    };
+    [Tie::BringUp, Tie::Driver, Tie::SoftwareRoce, Tie::None]
+        .into_iter()
+        .filter_map(of_tie)
+        .collect()
+}

@@ -1,0 +1,257 @@
+//! What a log says of its PCI devices.
+
+use std::collections::HashMap;
+
+use hw_defs::adapters::{self, Family};
+
+use super::event::{Learned, Subject};
+use super::message::family_of;
+use crate::address::PciAddress;
+use crate::driver::{IcmMap, IcmTable};
+use crate::report::{DeviceInfo, LoggedAdapter};
+
+pub(super) const MOST_ADAPTERS: usize = 2048;
+const MOST_OTHERS: usize = 8192;
+const LONGEST_NAME: usize = 40;
+
+#[derive(Default)]
+pub(super) struct Devices {
+    /// In the order in which they appear.
+    adapters: Vec<Adapter>,
+    places: HashMap<Subject, usize>,
+    others: HashMap<PciAddress, Other>,
+    bridges: HashMap<PciAddress, (u8, u8)>,
+    pub(super) overflowed: bool,
+}
+
+struct Adapter {
+    subject: Subject,
+    family: Family,
+    product: Option<&'static str>,
+    firmware: Option<String>,
+    facts: Vec<(&'static str, String)>,
+    tables: Vec<IcmTable>,
+}
+
+/// A device that is not known to be an adapter.
+#[derive(Default)]
+struct Other {
+    /// Its driver or its ids, if they show that it is another vendor's.
+    owner: Option<String>,
+    passed_through: bool,
+}
+
+/// Whose business a device is.
+pub(super) enum Standing {
+    Adapter,
+    /// The log does not say, and it may well be the adapter that the user has in mind.
+    Possible,
+    Foreign(Option<String>),
+}
+
+impl Devices {
+    pub(super) fn family(&self, address: PciAddress) -> Option<Family> {
+        self.family_of(&Subject::Address(address))
+    }
+
+    pub(super) fn family_of(&self, subject: &Subject) -> Option<Family> {
+        Some(self.adapters[*self.places.get(subject)?].family)
+    }
+
+    pub(super) fn addresses(&self) -> impl Iterator<Item = (PciAddress, Family)> {
+        self.adapters.iter().filter_map(|adapter| match adapter.subject {
+            Subject::Address(address) => Some((address, adapter.family)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn add(&mut self, subject: &Subject, family: Family) {
+        if self.places.contains_key(subject) {
+            return;
+        }
+        if self.adapters.len() == MOST_ADAPTERS {
+            self.overflowed = true;
+            return;
+        }
+        self.places.insert(subject.clone(), self.adapters.len());
+        self.adapters.push(Adapter {
+            subject: subject.clone(),
+            family,
+            product: None,
+            firmware: None,
+            facts: Vec::new(),
+            tables: Vec::new(),
+        });
+    }
+
+    pub(super) fn note_driver(&mut self, address: PciAddress, driver: &str) {
+        if let Some(family) = family_of(driver) {
+            return self.add(&Subject::Address(address), family);
+        }
+        let Some(other) = self.other(address) else { return };
+        match driver {
+            "vfio" | "vfio-pci" | "vfio_pci" | "pci-stub" | "pciback" => {
+                other.passed_through = true
+            }
+            // The PCI core speaks for any device, and so does prose.
+            "" | "pci" | "device" | "of" | "on" | "for" | "at" | "from" => {}
+            _ if other.owner.is_none() && driver.len() <= LONGEST_NAME => {
+                other.owner = Some(format!("driver {driver}"));
+            }
+            _ => {}
+        }
+    }
+
+    fn other(&mut self, address: PciAddress) -> Option<&mut Other> {
+        let has_room = self.others.len() < MOST_OTHERS || self.others.contains_key(&address);
+        has_room.then(|| self.others.entry(address).or_default())
+    }
+
+    pub(super) fn learn(&mut self, subject: &Subject, learned: &Learned) {
+        match (subject, learned) {
+            (&Subject::Address(address), &Learned::Ids { vendor, device }) => {
+                match adapters::identify(vendor, device) {
+                    Some(product) => self.add(subject, product.family),
+                    None => self.other(address).into_iter().for_each(|other| {
+                        other.owner = Some(format!("PCI id {vendor:04x}:{device:04x}"));
+                    }),
+                }
+            }
+            (&Subject::Address(bridge), &Learned::Buses(first, last))
+                if self.bridges.len() < MOST_OTHERS =>
+            {
+                self.bridges.insert(bridge, (first, last));
+            }
+            _ => {}
+        }
+        if let Some(&place) = self.places.get(subject) {
+            self.adapters[place].learn(learned);
+        }
+    }
+
+    /// The first adapter below a bridge. `None` if the log does not show the bridge's buses.
+    pub(super) fn below(&self, bridge: PciAddress) -> Option<Option<PciAddress>> {
+        let &(first, last) = self.bridges.get(&bridge)?;
+        let mut addresses = self.addresses().map(|(address, _)| address);
+        Some(addresses.find(|address| {
+            address.domain == bridge.domain && (first..=last).contains(&address.bus)
+        }))
+    }
+
+    pub(super) fn is_port(&self, address: PciAddress) -> bool {
+        let owner = self.others.get(&address).and_then(|other| other.owner.as_deref());
+        self.bridges.contains_key(&address) || owner == Some("driver pcieport")
+    }
+
+    pub(super) fn standing(&self, subject: &Subject) -> Standing {
+        let address = match *subject {
+            Subject::Address(address) | Subject::Requester(address) => address,
+            Subject::Domain(_) if !self.adapters.is_empty() => return Standing::Foreign(None),
+            Subject::Domain(_) => return Standing::Possible,
+            Subject::Name(_) | Subject::Unnamed => return Standing::Adapter,
+        };
+        let slot = |address: PciAddress| PciAddress { function: 0, ..address };
+        match self.others.get(&address) {
+            _ if self.family(address).is_some() => Standing::Adapter,
+            Some(Other { owner: Some(owner), .. }) => Standing::Foreign(Some(owner.clone())),
+            _ if self.addresses().any(|(adapter, _)| slot(adapter) == slot(address)) => {
+                Standing::Adapter
+            }
+            Some(Other { passed_through: true, .. }) => Standing::Possible,
+            _ if self.addresses().next().is_none() => Standing::Possible,
+            _ => Standing::Foreign(None),
+        }
+    }
+
+    pub(super) fn into_report(self) -> Vec<(DeviceInfo, LoggedAdapter)> {
+        self.adapters.into_iter().filter_map(Adapter::into_report).collect()
+    }
+}
+
+impl Adapter {
+    fn learn(&mut self, learned: &Learned) {
+        match learned {
+            Learned::Firmware(version) => self.set_firmware(version),
+            Learned::Interface(version, commands) => {
+                self.set_firmware(version);
+                self.set("commands", commands);
+            }
+            Learned::Ids { vendor, device } => {
+                self.product = adapters::identify(*vendor, *device).map(|product| product.name);
+                self.set("PCI id", &format!("{vendor:04x}:{device:04x}"));
+            }
+            Learned::Fact(name, value) => self.set(name, value),
+            Learned::NopPassed => self.set("NOP test", "passed"),
+            Learned::Table(table) => {
+                self.tables.retain(|known| known.name != table.name);
+                self.tables.push(table.clone());
+            }
+            Learned::Buses(..) => {}
+        }
+    }
+
+    fn set_firmware(&mut self, version: &str) {
+        let version = &version[..version.len().min(LONGEST_NAME)];
+        if let Some(earlier) =
+            self.firmware.replace(version.to_owned()).filter(|earlier| earlier != version)
+        {
+            self.set("other firmware", &earlier);
+        }
+    }
+
+    fn set(&mut self, name: &'static str, value: &str) {
+        let value = value[..value.len().min(2 * LONGEST_NAME)].to_owned();
+        match self.facts.iter_mut().find(|fact| fact.0 == name) {
+            Some(fact) => fact.1 = value,
+            None => self.facts.push((name, value)),
+        }
+    }
+
+    fn into_report(mut self) -> Option<(DeviceInfo, LoggedAdapter)> {
+        let address = self.subject.label()?;
+        let by_firmware = || product_running(self.family, self.firmware.as_deref()?);
+        let name = self.product.or_else(by_firmware).map(String::from);
+        self.tables.sort_by_key(|table| table.offset);
+        let icm = (!self.tables.is_empty()).then(|| IcmMap {
+            total_bytes: self
+                .tables
+                .iter()
+                .fold(0, |total, table| table.bytes.saturating_add(total)),
+            tables: self.tables,
+            ..IcmMap::default()
+        });
+        let facts = self.facts.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let info = DeviceInfo {
+            address: address.clone(),
+            family: Some(self.family.to_string()),
+            name,
+            firmware: self.firmware,
+            ..DeviceInfo::default()
+        };
+        Some((info, LoggedAdapter { address, facts, icm }))
+    }
+}
+
+/// Each chip has its own major firmware version, except in mlx4.
+fn product_running(family: Family, firmware: &str) -> Option<&'static str> {
+    let device_id = match (family, firmware.split('.').next()?) {
+        (Family::Mthca, "1") => 0x6274,
+        (Family::Mthca, "3") => 0x5a44,
+        (Family::Mthca, "4") => 0x6278,
+        (Family::Mthca, "5") => 0x6282,
+        (Family::Mlx5, "10") => 0x1011,
+        (Family::Mlx5, "12") => 0x1013,
+        (Family::Mlx5, "14") => 0x1015,
+        (Family::Mlx5, "16") => 0x1017,
+        (Family::Mlx5, "18") => 0xa2d2,
+        (Family::Mlx5, "20") => 0x101b,
+        (Family::Mlx5, "22") => 0x101d,
+        (Family::Mlx5, "24") => 0xa2d6,
+        (Family::Mlx5, "26") => 0x101f,
+        (Family::Mlx5, "28") => 0x1021,
+        (Family::Mlx5, "32") => 0xa2dc,
+        (Family::Mlx5, "40") => 0x1023,
+        _ => return None,
+    };
+    adapters::identify(adapters::VENDOR_MELLANOX, device_id).map(|product| product.name)
+}

@@ -1,0 +1,242 @@
+//! From lines to messages. A message may be wrapped over lines, and a reflowed line holds several.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use hw_defs::adapters::Family;
+use regex::bytes::{Captures, Regex};
+
+use super::event::{Place, Subject};
+
+pub(super) const ADDRESS: &str = r"1?[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]";
+/// No message is wrapped over more lines.
+const MOST_LINES: usize = 12;
+/// A terminal of these widths breaks a line in the middle of a word.
+const TERMINAL_WIDTHS: [usize; 4] = [80, 100, 120, 132];
+
+/// What may stand before a message's text: stamps of every style, and the tag of its device.
+static START: LazyLock<Regex> = LazyLock::new(|| {
+    const MONTH: &str = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)";
+    super::regex(&format!(
+        r"(?x)
+          \[\s?(?<uptime>\d+\.\d+)(?:\s?<\s?[\d.]+>)?\]
+        | \b\d{{1,3}},\d+,(?<micros>\d+),[-c+][^;\s]*;
+        | \[?(?:(?:[a-z]{{3}}\s)??{MONTH}\s(?<day>\d\d?)\s|(?:[a-z]{{3}}\s)?\d{{4}}-\d\d-(?<iso_day>\d\d)[t\s])
+          (?<clock>\d\d:\d\d:\d\d)(?:[.,]\d+)?(?:z|[+-]\d\d:?\d\d)?(?:\s\d{{4}}\]|\])?
+          (?:\s(?<host>[\w.-]+)\skernel:)?
+        | \[\s?\+\d+\.\d+\] | \[{MONTH}\s?\d+\s\d\d:\d\d\] | \[\s?[tc]\d+\] | <\d>
+        | \bkernel: | \bkern\s?:\w+\s?:
+        | (?<net_driver>mlx[45]_(?:core|en|ib))\s?(?<net_address>{ADDRESS})(?:\s[\w.@-]+(?:\s\(\w+\))?)?:
+        | (?<driver>[a-z][\w-]*)\s(?<address>{ADDRESS}):
+        | mlx5_core\.sf\s(?<sub_function>mlx5_core\.sf\.\d+)(?:\s[\w.@-]+(?:\s\(\w+\))?)?:
+        | \binfiniband\s(?<ib_name>[\w.-]+):
+        | (?:^|\s)(?<name>(?:mlx[45]_|mthca)\d+):
+        | (?<module>\b(?:mlx[45]_(?:core|en|ib)|ib_mthca|mlx5):\s|<mlx4_ib>)"
+    ))
+});
+
+/// Such as `node1: `, `[node1] ` or `node1 | `, from pdsh and its kin.
+static NODE: LazyLock<Regex> =
+    LazyLock::new(|| super::regex(r"^(?:\[([a-z][\w.-]*)\]:?|([a-z][\w.-]*|[\d.]{7,})\s?[:|])\s"));
+
+/// The device and driver that a message names before its text.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tag {
+    pub(super) subject: Subject,
+    pub(super) driver: String,
+    pub(super) family: Option<Family>,
+}
+
+pub(super) struct Message<'a> {
+    paragraph: &'a Paragraph,
+    pub(super) range: Range<usize>,
+    pub(super) tag: &'a Tag,
+    pub(super) is_stamped: bool,
+    seconds: Option<f64>,
+}
+
+impl Message<'_> {
+    pub(super) fn text(&self, range: Range<usize>) -> &str {
+        &self.paragraph.text[range]
+    }
+
+    pub(super) fn lower(&self, range: Range<usize>) -> &str {
+        &self.paragraph.lower[range]
+    }
+
+    /// Where the line that holds `offset` ends, within this message.
+    pub(super) fn end_of_line(&self, offset: usize) -> usize {
+        let next = self.paragraph.lines.iter().find(|line| line.0 > offset);
+        next.map_or(self.range.end, |line| line.0.min(self.range.end))
+    }
+
+    pub(super) fn place(&self, offset: usize) -> Place {
+        let line = self.paragraph.lines.iter().rfind(|line| line.0 <= offset);
+        Place {
+            line: line.map_or(0, |line| line.1),
+            seconds: self.seconds,
+            host: Rc::clone(&self.paragraph.host),
+        }
+    }
+}
+
+/// Lines that may belong together, joined.
+#[derive(Default)]
+pub(super) struct Paragraph {
+    text: String,
+    lower: String,
+    /// The offset at which each line starts, and its number.
+    lines: Vec<(usize, u64)>,
+    host: Rc<str>,
+    last_width: usize,
+    widest: usize,
+}
+
+impl Paragraph {
+    pub(super) fn is_open(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
+    /// Takes a line, which is tidy ASCII. One that is not `wanted` can only continue a message.
+    pub(super) fn add(
+        &mut self,
+        number: u64,
+        line: &str,
+        width: usize,
+        wanted: bool,
+        each: &mut dyn FnMut(&Message<'_>),
+    ) {
+        let lower = line.to_ascii_lowercase();
+        let (node, skipped) = self.node_prefix(&lower);
+        let (line, lower) = (&line[skipped..], &lower[skipped..]);
+        let first_start = START.find(lower.as_bytes()).map(|found| found.start());
+        // /dev/kmsg follows a record with its properties.
+        let is_property = lower.starts_with("subsystem=") || lower.starts_with("device=+");
+        if line.is_empty()
+            || first_start == Some(0)
+            || is_property
+            || node.is_some_and(|node| node != &*self.host)
+        {
+            self.flush(each);
+        } else if self.lines.len() >= MOST_LINES {
+            self.flush_all_but_last(each);
+        }
+        if line.is_empty() || is_property || (!wanted && !self.is_open()) {
+            return;
+        }
+        if let Some(node) = node.filter(|&node| node != &*self.host) {
+            self.host = node.into();
+        }
+        self.widest = self.widest.max(width);
+        let broke_a_word =
+            TERMINAL_WIDTHS.contains(&self.last_width) && self.last_width == self.widest;
+        if self.is_open() && !(broke_a_word && first_start.is_none()) {
+            self.text.push(' ');
+            self.lower.push(' ');
+        }
+        self.lines.push((self.text.len(), number));
+        self.text.push_str(line);
+        self.lower.push_str(lower);
+        self.last_width = width;
+    }
+
+    /// The node that the line is from, and the length of the prefix that says so.
+    fn node_prefix<'a>(&self, lower: &'a str) -> (Option<&'a str>, usize) {
+        let starts =
+            |text: &str| START.find(text.as_bytes()).is_some_and(|found| found.start() == 0);
+        let prefix = NODE.captures(lower.as_bytes()).and_then(|found| {
+            let node = &lower[found.get(1).or(found.get(2))?.range()];
+            let length = found.get(0)?.end();
+            let is_node = node == &*self.host || (starts(&lower[length..]) && !starts(lower));
+            is_node.then_some((Some(node), length))
+        });
+        prefix.unwrap_or((None, 0))
+    }
+
+    /// Keeps an endless reflowed paragraph short, without cutting its last message.
+    fn flush_all_but_last(&mut self, each: &mut dyn FnMut(&Message<'_>)) {
+        let recent = self.lines[MOST_LINES / 2].0;
+        let Some(cut) = START.find_at(self.lower.as_bytes(), recent).map(|found| found.start())
+        else {
+            return self.flush(each);
+        };
+        let (text, lower) = (self.text.split_off(cut), self.lower.split_off(cut));
+        let first = self.lines.iter().rposition(|line| line.0 <= cut).unwrap_or(0);
+        let lines = self.lines[first..]
+            .iter()
+            .map(|&(at, number)| (at.saturating_sub(cut), number))
+            .collect();
+        self.flush(each);
+        (self.text, self.lower, self.lines) = (text, lower, lines);
+    }
+
+    pub(super) fn flush(&mut self, each: &mut dyn FnMut(&Message<'_>)) {
+        let (mut tag, mut seconds, mut is_stamped) = (Tag::default(), None, false);
+        let mut from = 0;
+        while from < self.lower.len() {
+            let start = START.captures_at(self.lower.as_bytes(), from);
+            let span = start.as_ref().and_then(|start| start.get(0)).map(|all| all.range());
+            let span = span.unwrap_or(self.lower.len()..self.lower.len());
+            let body = &self.lower[from..span.start];
+            let range = span.start - body.trim_start().len()..span.start;
+            if !range.is_empty() {
+                each(&Message { paragraph: self, range, tag: &tag, is_stamped, seconds });
+                (tag, is_stamped) = (Tag::default(), false);
+            }
+            from = span.end;
+            let Some(start) = start else { break };
+            match self.tag(&start) {
+                // Old kernels name a device twice; the first has its address.
+                Some(_) if matches!(tag.subject, Subject::Address(_)) => {}
+                Some(new) => tag = new,
+                None => {
+                    (tag, is_stamped) = (Tag::default(), true);
+                    seconds = self.seconds(&start).or(seconds);
+                    if let Some(host) =
+                        self.group(&start, "host").filter(|&host| host != &*self.host)
+                    {
+                        self.host = host.into();
+                    }
+                }
+            }
+        }
+        self.text.clear();
+        self.lower.clear();
+        self.lines.clear();
+    }
+
+    fn group(&self, start: &Captures<'_>, name: &str) -> Option<&str> {
+        start.name(name).map(|found| &self.lower[found.range()])
+    }
+
+    fn tag(&self, start: &Captures<'_>) -> Option<Tag> {
+        let group = |name| self.group(start, name);
+        let (driver, subject) = if let Some(address) = group("net_address").or(group("address")) {
+            let subject = address.parse().map(Subject::Address).unwrap_or_default();
+            (group("net_driver").or(group("driver"))?, subject)
+        } else if let Some(name) = group("sub_function").or(group("ib_name")).or(group("name")) {
+            (name, Subject::Name(name.to_owned()))
+        } else {
+            (group("module")?.trim_matches([':', ' ', '<', '>']), Subject::Unnamed)
+        };
+        Some(Tag { subject, driver: driver.to_owned(), family: family_of(driver) })
+    }
+
+    fn seconds(&self, start: &Captures<'_>) -> Option<f64> {
+        let number = |name| self.group(start, name)?.parse::<f64>().ok();
+        let by_the_clock = || {
+            let parts =
+                self.group(start, "clock")?.split(':').filter_map(|part| part.parse::<f64>().ok());
+            let day = number("day").or(number("iso_day"))?;
+            Some(day * 86_400.0 + parts.fold(0.0, |total, part| total * 60.0 + part))
+        };
+        number("uptime").or(number("micros").map(|micros| micros / 1e6)).or_else(by_the_clock)
+    }
+}
+
+/// The family that a driver, a module or an RDMA device's name belongs to.
+pub(super) fn family_of(name: &str) -> Option<Family> {
+    let name = name.strip_prefix("ib_").unwrap_or(name);
+    Family::ALL.into_iter().find(|family| name.starts_with(family.name()))
+}

@@ -1,0 +1,108 @@
+//! Kernel logs as people paste them, read as observations.
+//!
+//! `lines` and `paste` recover lines, of which `sieve` drops nearly all. `message` joins and splits
+//! the rest, and `formats` and `dump` read them as events. `ties` gives each event its device,
+//! `assemble` and `episode` make causes and consequences of them, and `ledger` folds the repeats.
+
+mod assemble;
+mod devices;
+mod dump;
+mod episode;
+mod event;
+mod formats;
+mod ledger;
+mod lines;
+mod message;
+mod paste;
+mod reader;
+mod sieve;
+mod ties;
+mod watch;
+
+use std::io::{self, Read};
+
+use hw_defs::adapters::Family;
+use regex::bytes::{Regex, RegexBuilder};
+
+pub(crate) use watch::Watch;
+
+use crate::observation::Observed;
+use crate::report::{DeviceInfo, LogSummary};
+use crate::units::{counted, size};
+use reader::Reader;
+
+/// What a log holds.
+pub(crate) struct Contents {
+    /// Causes in the log's order, each followed by its consequences.
+    pub(crate) observed: Vec<Observed>,
+    pub(crate) devices: Vec<DeviceInfo>,
+    /// The family of the first problem whose device the log does not name.
+    pub(crate) family_of_unnamed: Option<Family>,
+    pub(crate) summary: LogSummary,
+}
+
+/// Reads a log to its end, or until `stop` says so.
+pub(crate) fn read(input: &mut dyn Read, stop: &dyn Fn() -> bool) -> io::Result<Contents> {
+    read_with(Reader::default(), input, stop)
+}
+
+fn read_with(
+    mut reader: Reader,
+    input: &mut dyn Read,
+    stop: &dyn Fn() -> bool,
+) -> io::Result<Contents> {
+    let mut unwrapper = paste::Unwrapper::default();
+    let mut sieve = sieve::Sieve::default();
+    let mut paragraph = message::Paragraph::default();
+    let mut take = |number, line: &[u8]| {
+        let wanted = sieve.wants(line, &mut reader.devices);
+        if wanted || paragraph.is_open() {
+            paragraph.add(number, &paste::tidy(line), line.len(), wanted, &mut |message| {
+                reader.read(message)
+            });
+        }
+    };
+    let totals =
+        lines::read(input, stop, &mut |number, line| unwrapper.feed(number, line, &mut take))?;
+    unwrapper.finish(&mut take);
+    paragraph.flush(&mut |message| reader.read(message));
+    reader.end_stretch();
+
+    let bounds = [
+        (totals.overlong > 0).then(|| {
+            format!(
+                "{} longer than {} had to be read in pieces.",
+                counted(totals.overlong, "line"),
+                size(lines::LONGEST_LINE as u64)
+            )
+        }),
+        reader
+            .devices
+            .overflowed
+            .then(|| format!("Only the first {} adapters are listed.", devices::MOST_ADAPTERS)),
+        (reader.unrecognised_count > reader.unrecognised.len() as u64).then(|| {
+            format!(
+                "Only the first {} unrecognised lines are kept.",
+                reader::MOST_UNRECOGNISED_KEPT
+            )
+        }),
+    ];
+    let family_of_unnamed = reader.ledger.family_of_unnamed();
+    let observed = reader.ledger.into_observed(&reader.devices);
+    let (devices, adapters) = reader.devices.into_report().into_iter().unzip();
+    let summary = LogSummary {
+        file: String::new(),
+        lines: totals.lines,
+        adapter_lines: reader.adapter_lines,
+        unrecognised: reader.unrecognised_count,
+        unrecognised_lines: reader.unrecognised,
+        adapters,
+        bounds: bounds.into_iter().flatten().collect(),
+    };
+    Ok(Contents { observed, devices, family_of_unnamed, summary })
+}
+
+/// Compiles a pattern over ASCII.
+fn regex(pattern: &str) -> Regex {
+    RegexBuilder::new(pattern).unicode(false).build().expect("the patterns are fixed, and tested")
+}

@@ -1,0 +1,275 @@
+//! Ties messages that name no adapter by address to one, where address or order supports it.
+
+use hw_defs::adapters::Family;
+
+use super::devices::Devices;
+use super::event::HealthLine::{MissedCount, Syndrome};
+use super::event::{Event, Item, Learned, Reach, Subject};
+use crate::address::PciAddress;
+use crate::observation::{Crash, CrashKind, FailedStep, Logged, Observation, Tie, Topic};
+
+/// How many items to either side are searched, so that the work stays linear.
+const WINDOW: usize = 64;
+const ADJACENT_LINES: u64 = 8;
+const AT_ONCE: Reach = Reach { seconds: 10.0, lines: ADJACENT_LINES };
+/// The longest pause in a bring-up: a command's timeout, or pages of oopses.
+const WITHIN_BRING_UP: Reach = Reach { seconds: 130.0, lines: 400 };
+/// The length of one trace.
+const TRACE_LINES: u64 = 120;
+
+pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
+    for index in 0..items.len() {
+        if let Event::Crash(kind) = items[index].event {
+            tie_crash(items, index, kind);
+        }
+        let Some((subject, how)) = better_subject(items, index, devices) else { continue };
+        items[index].family = items[index].family.or(devices.family_of(&subject));
+        items[index].tie = how.or(items[index].tie.take());
+        items[index].subject = subject;
+    }
+    for index in 0..items.len() {
+        tie_to_sick_sibling(items, index);
+    }
+    for item in items {
+        if let (Subject::Name(_), Some(family)) = (&item.subject, item.family) {
+            devices.add(&item.subject, family);
+        }
+    }
+}
+
+/// The items around `index` from the same host, nearest first.
+fn around(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
+    let places =
+        (1..=WINDOW).flat_map(move |step| [index.checked_add(step), index.checked_sub(step)]);
+    places
+        .flatten()
+        .filter_map(|at| items.get(at))
+        .filter(move |item| item.place.host == items[index].place.host)
+}
+
+fn adjacent(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
+    around(items, index)
+        .filter(move |item| item.place.line.abs_diff(items[index].place.line) <= ADJACENT_LINES)
+}
+
+fn better_subject(
+    items: &[Item],
+    index: usize,
+    devices: &Devices,
+) -> Option<(Subject, Option<String>)> {
+    let item = &items[index];
+    let adapter_in_trouble = |other: &&Item| other.family.is_some() && other.event.is_trouble();
+    match (&item.subject, &item.event) {
+        (_, Event::Boot | Event::Frame(_)) => None,
+        (&Subject::Requester(id), _) => {
+            let mut known = devices.addresses().map(|(address, _)| address);
+            let address = known.find(|&address| PciAddress { domain: 0, ..address } == id);
+            Some((Subject::Address(address.unwrap_or(id)), None))
+        }
+        (&Subject::Domain(domain), _) => {
+            let (address, _) = devices.addresses().find(|(address, _)| address.domain == domain)?;
+            Some((
+                Subject::Address(address),
+                Some(format!(
+                    "The host bridge of PCI domain {domain:04x} reported it; the adapter is below that bridge."
+                )),
+            ))
+        }
+        (
+            &Subject::Address(port),
+            Event::Seen(Observation::Logged(Logged::PcieError { corrected, .. }), _),
+        ) if devices.is_port(port) => {
+            if let Some(below) = devices.below(port) {
+                return Some((
+                    Subject::Address(below?),
+                    Some(format!("Port {port}, above the adapter, reported it.")),
+                ));
+            }
+            let victim = around(items, index)
+                .filter(adapter_in_trouble)
+                .find(|other| !corrected && other.place.is_near(&item.place, AT_ONCE))?;
+            let how = format!(
+                "Port {port} reported it as the adapter failed; the log does not show whether the adapter is below it."
+            );
+            Some((victim.subject.clone(), Some(how)))
+        }
+        (Subject::Address(_), _) => None,
+        (Subject::Name(name), _) if name.contains(".sf.") => None,
+        (Subject::Name(name), _) => {
+            let address =
+                address_in_name(name).filter(|&address| devices.family(address).is_some());
+            if let Some(address) = address {
+                return Some((Subject::Address(address), None));
+            }
+            let family = item.family?;
+            let is_only_name = |other: &Item| {
+                other.family != item.family
+                    || !matches!(&other.subject, Subject::Name(other) if other != name)
+            };
+            if let Some(only) =
+                only_adapter(devices, family).filter(|_| around(items, index).all(is_only_name))
+            {
+                let how = format!(
+                    "The log calls it {name}, and shows no other {family} adapter than this one."
+                );
+                return Some((Subject::Address(only), Some(how)));
+            }
+            // A step that merely failed belongs to the refusal beside it.
+            let cause = adjacent(items, index)
+                .filter(|_| matches!(item.event, Event::Step(_)))
+                .find(|other| {
+                    other.family == item.family
+                        && matches!(
+                            (&other.subject, &other.event),
+                            (Subject::Address(_), Event::Seen(..))
+                        )
+                })?;
+            Some((cause.subject.clone(), None))
+        }
+        (Subject::Unnamed, event) => {
+            let fits = |other: &&Item| match (item.family, event) {
+                (_, Event::Detail) => {
+                    other.event.is_trouble() && other.place.line <= item.place.line
+                }
+                (Some(family), _) => other.family == Some(family),
+                (None, Event::Seen(Observation::Logged(Logged::Reported { topic, .. }), _)) => {
+                    match topic {
+                        Topic::EmptyEvent => {
+                            other.family.is_some_and(|family| family != Family::Mlx5)
+                        }
+                        Topic::Registration => other.family.is_some() && other.event.is_trouble(),
+                        _ => false,
+                    }
+                }
+                (None, _) => false,
+            };
+            let neighbour =
+                adjacent(items, index).filter(|other| other.subject != Subject::Unnamed).find(fits);
+            let subject = neighbour.map(|other| other.subject.clone());
+            Some((
+                subject.or_else(|| only_adapter(devices, item.family?).map(Subject::Address))?,
+                None,
+            ))
+        }
+    }
+}
+
+fn only_adapter(devices: &Devices, family: Family) -> Option<PciAddress> {
+    let mut adapters = devices.addresses().filter(|adapter| adapter.1 == family);
+    adapters.next().filter(|_| adapters.next().is_none()).map(|adapter| adapter.0)
+}
+
+/// rdma-core names a device after its address, in decimal: `rocep1s0f1`, `ibp59s0`.
+fn address_in_name(name: &str) -> Option<PciAddress> {
+    let place = name.strip_prefix("rocep").or(name.strip_prefix("ibp"))?;
+    let (bus, rest) = place.split_once('s')?;
+    let (device, function) = rest.split_once('f').unwrap_or((rest, "0"));
+    Some(PciAddress {
+        domain: 0,
+        bus: bus.parse().ok()?,
+        device: device.parse().ok()?,
+        function: function.parse().ok()?,
+    })
+}
+
+fn tie_crash(items: &mut [Item], index: usize, kind: CrashKind) {
+    let place = &items[index].place;
+    let same_host = |item: &&Item| item.place.host == place.host;
+    let before = || {
+        items[..index]
+            .iter()
+            .rev()
+            .take(4 * WINDOW)
+            .filter(same_host)
+            .take_while(|item| !matches!(item.event, Event::Boot))
+    };
+    let after = || {
+        items[index + 1..]
+            .iter()
+            .take(WINDOW)
+            .filter(same_host)
+            .take_while(|item| !matches!(item.event, Event::Boot))
+    };
+
+    // The line that raises a warning may come just before it.
+    let just_before = before().take(1).filter(|item| item.place.line + 1 >= place.line);
+    let trace =
+        after().take_while(|item| item.place.line <= place.line + TRACE_LINES).take_while(|item| {
+            item.place.line <= place.line + ADJACENT_LINES || !matches!(item.event, Event::Crash(_))
+        });
+    let frame = trace.chain(just_before).find_map(|item| match item.event {
+        Event::Frame(family) => Some(family),
+        _ => None,
+    });
+
+    let of_adapter =
+        |item: &&Item| item.family.is_some() && matches!(item.subject, Subject::Address(_));
+    let starting = before().filter(of_adapter).find(|item| !is_crash(item)).filter(|last| {
+        let own = |item: &&Item| item.subject == last.subject && !is_crash(item);
+        let milestone = before().filter(own).find(|item| {
+            matches!(
+                item.event,
+                Event::Probe
+                    | Event::Ready
+                    | Event::Learned(
+                        Learned::NopPassed | Learned::Firmware(_) | Learned::Interface(..)
+                    )
+            )
+        });
+        let under_way = milestone.is_some_and(|item| {
+            !matches!(item.event, Event::Ready | Event::Learned(Learned::NopPassed))
+        });
+        let then_failed = after()
+            .filter(own)
+            .any(|item| item.event.is_trouble() && item.place.is_near(place, WITHIN_BRING_UP));
+        let never_went_on = after().find(own).is_none() && last.place.is_near(place, AT_ONCE);
+        kind >= CrashKind::Oops
+            && under_way
+            && last.place.is_near(place, WITHIN_BRING_UP)
+            && (then_failed || never_went_on)
+    });
+
+    let (tie, subject, family) = match (frame, starting) {
+        (Some(None), _) => (Tie::SoftwareRoce, Subject::Unnamed, None),
+        (Some(family), starting) if kind != CrashKind::Corruption || starting.is_none() => {
+            let last = before()
+                .filter(of_adapter)
+                .find(|item| item.family == family && item.place.is_near(place, WITHIN_BRING_UP));
+            (Tie::Driver, last.map(|item| item.subject.clone()).unwrap_or_default(), family)
+        }
+        (_, Some(last)) => (Tie::BringUp, last.subject.clone(), last.family),
+        _ => (Tie::None, Subject::Unnamed, None),
+    };
+    let item = &mut items[index];
+    (item.subject, item.family) = (subject, family);
+    item.event = match tie {
+        Tie::None if kind < CrashKind::Oops => Event::Routine,
+        _ => Event::logged(Logged::Crash(Crash { kind, tie })),
+    };
+}
+
+fn is_crash(item: &Item) -> bool {
+    matches!(item.event, Event::Crash(_) | Event::Seen(Observation::Logged(Logged::Crash(_)), _))
+}
+
+/// Functions of one card share their firmware, and only one of them may print its health buffer.
+fn tie_to_sick_sibling(items: &mut [Item], index: usize) {
+    let item = &items[index];
+    let (Event::Health(MissedCount), &Subject::Address(own)) = (&item.event, &item.subject) else {
+        return;
+    };
+    let buffers = || {
+        around(items, index).filter(|other| {
+            matches!(other.event, Event::Health(Syndrome(_)))
+                && other.place.is_near(&item.place, Reach { lines: 40, ..AT_ONCE })
+        })
+    };
+    let on_the_same_card = |other: &&Item| matches!(other.subject, Subject::Address(address) if (address.domain, address.bus) == (own.domain, own.bus));
+    let has_own_buffer = buffers().any(|other| other.subject == item.subject);
+    let sibling = buffers().find(on_the_same_card).map(|sibling| sibling.subject.clone());
+    if let Some(sibling) = sibling.filter(|_| !has_own_buffer) {
+        let text = format!("the health counter of {own}, on the same card, stopped too");
+        let step = FailedStep { text, command: None, errno: None, fatal: false };
+        (items[index].subject, items[index].event) = (sibling, Event::Step(step));
+    }
+}
