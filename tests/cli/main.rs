@@ -5,6 +5,7 @@ mod faults;
 mod garble;
 mod icm;
 mod mkey;
+mod mlx5;
 mod model;
 mod stopping;
 mod support;
