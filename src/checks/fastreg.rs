@@ -41,7 +41,7 @@ pub struct FastregResult {
     pub fence: Fence,
     /// The fence that the card asks for.
     pub advised_fence: Fence,
-    /// Whether the card allows a queue pair to write to itself.
+    /// Whether the card advertises that a queue pair can write to itself.
     pub loopback: bool,
     /// The writes whose bytes were found in the right place.
     pub writes_verified: u64,
@@ -68,7 +68,7 @@ pub(crate) fn fastreg(
         let peer = if setup.loopback {
             "connected to itself"
         } else {
-            "with no peer: the card allows no loopback"
+            "with no peer: the card advertises no loopback"
         };
         Ok(format!("QP {}, {peer}", setup.queue_pair))
     })?;

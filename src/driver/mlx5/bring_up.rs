@@ -2,9 +2,9 @@
 
 use hw_defs::mlx5::{
     self as defs, EventType, Opcode, PAGE_BYTES, alloc_pd_in, alloc_pd_out, alloc_uar_in,
-    alloc_uar_out, cmd_hca_cap, enable_hca_in, init_hca_in, query_adapter_in, query_adapter_out,
-    query_adapter_param_block, query_issi_in, query_issi_out, query_pages_in, query_pages_out,
-    set_issi_in,
+    alloc_uar_out, cmd_hca_cap, enable_hca_in, enable_hca_out, init_hca_in, query_adapter_in,
+    query_adapter_out, query_adapter_param_block, query_issi_in, query_issi_out, query_pages_in,
+    query_pages_out, set_issi_in,
 };
 
 use super::capabilities::Capabilities;
@@ -107,7 +107,8 @@ impl Mlx5 {
         let firmware = self.firmware.get()?;
         let embedded =
             (enable_hca_in::EMBEDDED_CPU_FUNCTION, firmware.pages.function.is_embedded_cpu.into());
-        firmware.run(&message::<{ enable_hca_in::BYTES }>(Opcode::ENABLE_HCA, &[embedded]))?;
+        let input = message::<{ enable_hca_in::BYTES }>(Opcode::ENABLE_HCA, &[embedded]);
+        firmware.query::<{ enable_hca_out::BYTES }>(&input)?;
         self.resources.extend(Resource::OF_ENABLE_HCA);
         let kind = if self.product.is_virtual { "virtual" } else { "physical" };
         Ok(format!("{kind} function enabled"))

@@ -114,7 +114,7 @@ impl Firmware {
         output: &mut [u8],
         completion: Completion,
     ) -> Result<Option<CommandFailure>> {
-        self.queue.post(slot, input, output.len().max(CMD_INLINE_BYTES))?;
+        self.queue.post(slot, input, output.len())?;
         self.start(1 << slot)
             .and_then(|()| self.await_any(1 << slot, completion))
             .inspect_err(|_| self.queue.abandon(1 << slot))?;

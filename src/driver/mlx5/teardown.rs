@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use hw_defs::mlx5::{
     self as defs, Opcode, dealloc_pd_in, dealloc_uar_in, destroy_cq_in, destroy_eq_in,
-    destroy_mkey_in, destroy_qp_in, disable_hca_in, teardown_hca_in,
+    destroy_mkey_in, destroy_qp_in, disable_hca_in, disable_hca_out, teardown_hca_in,
 };
 
 use super::Mlx5;
@@ -111,8 +111,8 @@ impl Mlx5 {
                     disable_hca_in::EMBEDDED_CPU_FUNCTION,
                     firmware.pages.function.is_embedded_cpu.into(),
                 );
-                let outcome = firmware
-                    .run(&message::<{ disable_hca_in::BYTES }>(Opcode::DISABLE_HCA, &[embedded]));
+                let input = message::<{ disable_hca_in::BYTES }>(Opcode::DISABLE_HCA, &[embedded]);
+                let outcome = firmware.query::<{ disable_hca_out::BYTES }>(&input);
                 ("disable-hca", outcome.map(|_| "function disabled".to_owned()))
             }
         })
