@@ -278,3 +278,11 @@ fn fastreg_on_an_older_card_is_wrong_usage() {
     assert_eq!((run.status, run.stdout.as_str()), (2, ""));
     assert!(run.stderr.contains("is for mlx5"), "{}", run.stderr);
 }
+
+/// Linux leaves out `IB_DEVICE_MEM_MGT_EXTENSIONS` for such a card.
+#[test]
+fn fastreg_is_not_tried_where_linux_would_not_offer_it() {
+    let limited = ("mlx5.capabilities.general.umr_modify_entity_size_disabled", 1.into());
+    let run = Variant::of("cx6dx", &[limited]).run("mkey fastreg");
+    assert_eq!((run.status, run.codes()), (3, vec!["driver.unsupported".into()]));
+}

@@ -41,6 +41,13 @@ pub(super) struct Registrar {
 
 impl FastRegistration for Mlx5 {
     fn open(&mut self) -> Result<FastregSetup> {
+        if self.capabilities.get()?.has(cmd_hca_cap::UMR_MODIFY_ENTITY_SIZE_DISABLED) {
+            return Err(DriverError::Unsupported(
+                "no work request may set a key's page size on this function, so Linux offers no \
+                 fast registration on it either; `mkey churn` registers keys by command"
+                    .into(),
+            ));
+        }
         let advised_fence = match self.capabilities.get()?.get(cmd_hca_cap::UMR_FENCE) {
             defs::UMR_FENCE_NONE => Fence::None,
             defs::UMR_FENCE_SMALL => Fence::Small,
