@@ -106,7 +106,8 @@ impl Function<'_> {
         };
         let undo = self.plan_restore(&before, interrupted.is_none());
         let rollback = self.carry_out(undo, how, &mut change.steps).err();
-        change.fail(Sharing::BindFailed { reason, rollback })
+        Change { steps: change.steps, ..Change::default() }
+            .fail(Sharing::BindFailed { reason, rollback })
     }
 
     /// Restores what [`Function::bind`] found.

@@ -6,6 +6,7 @@ mod guests;
 mod headers;
 mod irq;
 mod mkey;
+mod host;
 mod mlx5_core;
 mod rdma_core;
 mod signals;
@@ -23,6 +24,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("guests", guests::TESTS),
     ("mlx5_core", mlx5_core::TESTS),
     ("rdma_core", rdma_core::TESTS),
+    ("host", host::TESTS),
     ("stock_hcr", stock_hcr::TESTS),
     ("bring_up", bring_up::TESTS),
     ("irq", irq::TESTS),
