@@ -3,6 +3,7 @@
 mod cmd;
 mod faults;
 mod garble;
+mod host;
 mod icm;
 mod mkey;
 mod mlx5;

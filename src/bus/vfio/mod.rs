@@ -187,7 +187,8 @@ impl Bus for VfioBus {
             Ok(Some(available)) => Err(too_few(available)),
             Err(error) if error.kind() == io::ErrorKind::StorageFull => Err(too_few(0)),
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy && mode == IrqMode::Intx => {
-                Err(BusError::trying("enable INTx")(io::Error::other(
+                Err(BusError::trying("enable INTx")(io::Error::new(
+                    error.kind(),
                     "another device shares the line, and this one cannot be masked alone",
                 )))
             }

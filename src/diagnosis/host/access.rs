@@ -106,8 +106,8 @@ fn no_remapping(tolerated: bool) -> Finding {
 
 fn wrong_driver(function: &Peer, device: &str) -> Finding {
     let finding = catalogue::HOST_WRONG_DRIVER.finding(match &function.driver {
-        Some(driver) => format!("{device} is bound to {driver}, not to vfio-pci"),
-        None => format!("{device} has no driver, and needs vfio-pci"),
+        Some(driver) => format!("The device is bound to {driver}, not to vfio-pci"),
+        None => "The device has no driver, and needs vfio-pci".to_owned(),
     });
     // `bind` makes its own checks, so this cure cannot detach a function that is in use.
     let when = if function.uses.is_empty() { "As root" } else { "Once nothing uses it, as root" };

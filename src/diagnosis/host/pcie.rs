@@ -13,7 +13,7 @@ const RESEAT: &str = "Reseat the card and any riser, or try another slot.";
 pub(super) fn judge(fact: &Pcie, device: &str) -> Finding {
     match fact {
         Pcie::Unresponsive => catalogue::HOST_UNRESPONSIVE
-            .finding(format!("{device} does not answer: its config space reads all ones"))
+            .finding("The device does not answer: its config space reads all ones")
             .suspect("Its link is down, or it has lost power or overheated.")
             .next("`dmesg | hcadiag explain` may show when it went.")
             .next("Power the host off and on; a warm reboot may not restart the card."),
@@ -22,7 +22,7 @@ pub(super) fn judge(fact: &Pcie, device: &str) -> Finding {
             .evidence("Firmware and the kernel found no room for it in the bridge's window.")
             .next("Boot with `pci=realloc`, and turn on decoding above 4 GiB in the firmware setup."),
         Pcie::PowerState(state) => catalogue::HOST_POWER_STATE
-            .finding(format!("{device} is in power state {state}"))
+            .finding(format!("The device is in power state {state}"))
             .evidence("Opening it has to wake it, and a card that fails to wake reads all ones.")
             .next(format!("As root: `echo on > /sys/bus/pci/devices/{device}/power/control`"))
             .next("If it stays so, boot with `pcie_port_pm=off vfio_pci.disable_idle_d3=1`."),

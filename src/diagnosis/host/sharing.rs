@@ -13,7 +13,7 @@ pub(super) fn judge(fact: &Sharing, device: &str) -> Finding {
             .evidence("That run was not disturbed.")
             .next("Wait for it to end; `pidof hcadiag` finds it."),
         Sharing::Busy(uses) => {
-            let summary = format!("{device} is busy: its IOMMU group is open in another process");
+            let summary = "The device is busy: its IOMMU group is open in another process";
             with_uses(catalogue::HOST_BUSY.finding(summary), device, uses)
                 .next("Wait for that process, or stop it; as root, `fuser -v /dev/vfio/*` names it.")
         }
