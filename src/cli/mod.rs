@@ -6,6 +6,7 @@ mod cmd;
 mod diff;
 mod explain;
 mod fastreg;
+mod generated;
 mod host;
 mod icm;
 mod info;
@@ -79,34 +80,49 @@ enum Command {
     Explain(explain::Args),
     /// List the simulated cards and their faults, or serve one over vfio-user
     Model(model::Args),
+    /// Print the JSON Schema of --json
+    Schema(generated::SchemaArgs),
+    /// Print a completion script for a shell
+    Completions(generated::CompletionsArgs),
+    /// Print the man page
+    Man(generated::ManArgs),
 }
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let Cli { command, output } = Cli::parse();
     start_logging(&output);
-    let outcome = match &command {
-        Command::Check(args) => check::run(args, &output),
-        Command::Explain(args) => explain::run(args, &output),
-        Command::Icm(args) => icm::run(args, &output),
-        Command::Info(args) => info::run(args, &output),
-        Command::Irq(args) => irq::run(args, &output),
-        Command::Mkey(args) => mkey::run(args, &output),
-        Command::List(_) => host::list(&output),
-        Command::Doctor(args) => host::doctor(args, &output),
-        Command::Bind(args) => host::bind(args, &output),
-        Command::Release(args) => host::release(args, &output),
-        Command::Cmd(args) => cmd::run(args, &output),
-        Command::Trace(args) => trace::run(args, &output),
-        Command::Diff(args) => diff::run(args, &output),
-        Command::Model(args) => model::run(args, &output),
-    };
-    outcome.unwrap_or_else(|UsageError(message)| {
+    run(&command, &output).unwrap_or_else(|UsageError(message)| {
         let lines: Vec<String> = message.lines().map(printable).collect();
         // With standard error closed there is nobody left to tell.
         let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
         ExitCode::from(WRONG_USAGE)
     })
+}
+
+fn run(command: &Command, output: &Output) -> Outcome {
+    output.open_files()?;
+    match command {
+        Command::Check(args) => check::run(args, output),
+        Command::Explain(args) => explain::run(args, output),
+        Command::Icm(args) => icm::run(args, output),
+        Command::Info(args) => info::run(args, output),
+        Command::Irq(args) => irq::run(args, output),
+        Command::Mkey(args) => mkey::run(args, output),
+        Command::List(_) => host::list(output),
+        Command::Doctor(args) => host::doctor(args, output),
+        Command::Bind(args) => host::bind(args, output),
+        Command::Release(args) => host::release(args, output),
+        Command::Cmd(args) => cmd::run(args, output),
+        Command::Trace(args) => trace::run(args, output),
+        Command::Diff(args) => diff::run(args, output),
+        Command::Model(args) => output.refuse_files().and_then(|()| model::run(args, output)),
+        Command::Schema(_) => output.refuse_files().and_then(|()| generated::schema()),
+        Command::Completions(args) => {
+            output.refuse_files().and_then(|()| generated::completions(args))
+        }
+        Command::Man(_) => output.refuse_files().and_then(|()| generated::man()),
+    }
 }
 
 fn start_logging(output: &Output) {

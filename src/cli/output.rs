@@ -1,11 +1,15 @@
 //! Where a report goes.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::harness::UsageError;
-use crate::report::Report;
+use crate::output_file::OutputFile;
 use crate::report::text::{self, Body};
+use crate::report::{Report, html, junit};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -19,15 +23,66 @@ pub(super) struct Output {
     /// Print only findings and the verdict
     #[arg(short, long, global = true)]
     pub(super) quiet: bool,
+    /// Also write the report as JUnit XML
+    #[arg(long, global = true, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also write the report as one self-contained web page
+    #[arg(long, global = true, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[arg(skip)]
+    files: RefCell<Vec<(Format, OutputFile)>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Format {
+    Junit,
+    Html,
 }
 
 impl Output {
-    /// Prints the report, with `body` as the subcommand's own part of the text.
+    /// Finds a file that cannot be written, before anything runs.
+    pub(super) fn open_files(&self) -> Result<(), UsageError> {
+        if self.junit.is_some() && self.junit == self.html {
+            return Err(UsageError("--junit and --html name the same file".to_owned()));
+        }
+        for (format, path) in [(Format::Junit, &self.junit), (Format::Html, &self.html)] {
+            let file = path.as_deref().map(OutputFile::create).transpose().map_err(UsageError)?;
+            self.files.borrow_mut().extend(file.map(|file| (format, file)));
+        }
+        Ok(())
+    }
+
+    /// For a subcommand that makes no report.
+    pub(super) fn refuse_files(&self) -> Result<(), UsageError> {
+        match self.junit.is_some() || self.html.is_some() {
+            true => {
+                Err(UsageError("this subcommand makes no report for --junit or --html".to_owned()))
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// Writes the files and prints the report, with `body` as the subcommand's own part of the text.
     pub(super) fn emit(&self, report: &Report, body: Body<'_>) -> Result<ExitCode, UsageError> {
+        let mut report = Cow::Borrowed(report);
+        for (format, mut file) in self.files.take() {
+            let content = match format {
+                Format::Junit => junit::render(&report),
+                Format::Html => {
+                    Ok(html::render(&report, &text::plain(&text::render(&report, body, false))))
+                }
+            };
+            if let Err(reason) = content
+                .and_then(|content| file.write(content.as_bytes()))
+                .and_then(|()| file.finish())
+            {
+                report.to_mut().lose_output(&reason);
+            }
+        }
         if self.json {
-            print_json(report)?;
+            print_json(&report)?;
         } else {
-            print(&text::render(report, body, self.quiet))?;
+            print(&text::render(&report, body, self.quiet))?;
         }
         Ok(ExitCode::from(report.verdict.exit_status))
     }

@@ -83,8 +83,8 @@ fn not_delivered(lost: &Undelivered, context: &Context<'_>) -> Finding {
             .suspect(NEVER_RAISED),
         (None, _) => finding.suspect(LOST).suspect(NEVER_RAISED),
     };
-    let failed = |mode| lost.routes.iter().any(|route| route.mode == mode);
-    if lost.working.iter().any(|route| route.mode == IrqMode::Intx) && failed(IrqMode::Msix) {
+    let works = |mode| lost.working.iter().any(|route| route.mode == mode);
+    if works(IrqMode::Intx) && !works(IrqMode::Msix) {
         finding = finding.next("To get going, load the kernel driver with `msi_x=0`.");
     }
     stall::with_limit(finding, Some(lost.limit))

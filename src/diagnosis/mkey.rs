@@ -2,7 +2,7 @@
 
 use super::{Context, catalogue, decode};
 use crate::finding::{Finding, Severity};
-use crate::observation::{CommandFailure, KeyEvent, KeyRefusal};
+use crate::observation::{KeyEvent, KeyRefusal};
 use crate::units::{counted, size};
 
 pub(super) fn event(event: &KeyEvent, context: &Context<'_>) -> Finding {
@@ -66,12 +66,11 @@ fn limit(refusal: &KeyRefusal, keys: &str, budget: u64, device: &str) -> Finding
 
 /// Adds firmware's answer, decoded, where it gave one.
 fn with_answer(mut finding: Finding, refusal: &KeyRefusal, context: &Context<'_>) -> Finding {
-    let answer = |failure: &CommandFailure| decode::command_failed(failure, context);
     match refusal {
         KeyRefusal::Firmware(failure) => {
-            let decoded = answer(failure);
-            finding = finding.evidence(format!("{}.", decoded.summary));
-            finding.evidence.extend(decoded.evidence);
+            finding =
+                finding.evidence(format!("{}.", decode::command_failed(failure, context).summary));
+            finding.evidence.extend(decode::known_of_syndrome(failure));
             finding
         }
         KeyRefusal::Budget(Some(failure)) | KeyRefusal::HostMemory(_, Some(failure)) => finding

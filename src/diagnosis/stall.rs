@@ -12,6 +12,8 @@ const DMA_BLOCKED: &str = "DMA does not reach host memory: the IOMMU, a bridge w
 pub(super) fn timed_out(stall: &Stall, context: &Context<'_>) -> Finding {
     let finding = if is_silent(stall) {
         no_response(stall, context)
+    } else if stall.progress.event_written == Some(true) {
+        no_interrupt(stall, context)
     } else if lost_only_its_event(stall) {
         no_entry(stall)
     } else {
@@ -60,6 +62,16 @@ fn no_response(stall: &Stall, context: &Context<'_>) -> Finding {
         .suspect("Firmware's command processor hangs while its health counter runs on.")
         .next("Look for IOMMU faults: `dmesg | hcadiag explain`.")
         .next(format!("`hcadiag doctor {}` checks the path to the card.", context.argument()))
+}
+
+fn no_interrupt(stall: &Stall, context: &Context<'_>) -> Finding {
+    catalogue::IRQ_NOT_DELIVERED
+        .finding(format!(
+            "The card wrote the event for {}, but no interrupt arrived",
+            stall.command
+        ))
+        .next(format!("`hcadiag irq {}` tests every vector and mode.", context.argument()))
+        .next("`--completion poll` goes on without interrupts.")
 }
 
 fn no_entry(stall: &Stall) -> Finding {

@@ -10,7 +10,7 @@ use super::site::{self, Impact, Refusal, Site};
 use super::{Options, Target, UsageError, budget};
 use crate::bus::{BusError, Device};
 use crate::checks::{Bench, Step, StepStatus, Stopped, bring_up};
-use crate::diagnosis::{self, Source, catalogue};
+use crate::diagnosis::{self, Source};
 use crate::driver::{self, DriverError, Facts, Settings};
 use crate::link::Link;
 use crate::observation::{HostFact, Observation, Observed, Sharing};
@@ -100,17 +100,15 @@ pub(crate) fn run(
     report.findings.extend(site.violations());
     report.findings.sort_by_key(|finding| finding.severity);
     report.verdict.caveats.extend(caveat(&identity));
-    if let Some(failure) = options.trace.as_ref().and_then(TraceFile::failure) {
-        report
-            .findings
-            .push(catalogue::TRACE_LOST.finding(format!("The trace was lost: {failure}")));
-    }
     report.device = Some(identity);
     report.conclude(match options.cancel.signal() {
         Some(signal) => Ending::Signal(signal),
         None if unable => Ending::Unable,
         None => Ending::Finished,
     });
+    if let Some(failure) = options.trace.as_ref().and_then(TraceFile::failure) {
+        report.lose_output(&failure);
+    }
     Ok(report)
 }
 

@@ -1,5 +1,7 @@
 //! The result of a run, and its forms.
 
+pub(crate) mod html;
+pub(crate) mod junit;
 mod log;
 pub(crate) mod text;
 
@@ -14,6 +16,7 @@ use crate::checks::irq::IrqResult;
 use crate::checks::mkey::KeyResult;
 use crate::checks::raw::CommandResult;
 use crate::compare::Comparison;
+use crate::diagnosis::catalogue;
 use crate::driver::{Capability, IcmMap, PageLedger};
 use crate::finding::{Finding, Severity};
 use crate::trace::summary::TraceSummary;
@@ -197,6 +200,27 @@ impl Report {
             Ending::Finished if verdict.summary.is_empty() => (0, "passed".to_owned()),
             Ending::Finished => (0, std::mem::take(&mut verdict.summary)),
         };
+    }
+
+    /// Records, in a report that is concluded, that a file which the user asked for is missing.
+    pub(crate) fn lose_output(&mut self, reason: &str) {
+        self.findings
+            .push(catalogue::OUTPUT_LOST.finding(format!("An output file was lost: {reason}")));
+        self.findings.sort_by_key(|finding| finding.severity);
+        if self.passed() {
+            self.conclude(Ending::Finished);
+        }
+    }
+
+    /// Such as `check model:cx4lx (simulated)`.
+    pub(crate) fn title(&self) -> String {
+        match &self.device {
+            Some(device) if device.simulated => {
+                format!("{} {} (simulated)", self.run.command, device.address)
+            }
+            Some(device) => format!("{} {}", self.run.command, device.address),
+            None => self.run.command.clone(),
+        }
     }
 
     /// Whether the command ran to its end and found no error.

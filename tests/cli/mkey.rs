@@ -116,6 +116,18 @@ fn a_denied_page_is_our_budget_and_not_firmwares_limit() {
 }
 
 #[test]
+fn a_lost_interrupt_is_named_when_keys_complete_by_interrupt() {
+    in_parallel(&["cx4lx", "sinai", "cx3"], |card| {
+        let run = mkey(
+            &format!("fill model:{card} --completion irq --timeout 300ms --fault irq-drop"),
+            1,
+            &["irq.not-delivered"],
+        );
+        assert_eq!(run.json()["mkey"].get("stopped_by"), None);
+    });
+}
+
+#[test]
 fn keys_cover_a_gibibyte() {
     in_parallel(&["cx4lx", "sinai", "tavor", "cx3"], |card| {
         assert_eq!(

@@ -126,7 +126,7 @@ fn wrong_usage_leaves_the_trace_file_as_it_was() {
         (folder.read("old").as_str(), fs::read_dir(&folder.0).unwrap().count()),
         ("precious", 1)
     );
-    assert_eq!(folder.run("check model:cx4 --json --trace /dev/full").codes(), ["trace.lost"]);
+    assert_eq!(folder.run("check model:cx4 --json --trace /dev/full").codes(), ["output.lost"]);
 }
 
 #[test]

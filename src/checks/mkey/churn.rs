@@ -50,7 +50,7 @@ pub(crate) fn churn(
             })
         });
         let cycles = keys.created - warm;
-        keys.measure(bench, result);
+        keys.measure(bench, churned.is_err(), result);
         result.cycles = Some(cycles);
         result.per_second = (cycles > 0).then(|| cycles as f64 / started.elapsed().as_secs_f64());
         churned?;

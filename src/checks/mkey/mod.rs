@@ -43,7 +43,7 @@ pub(crate) fn single(bench: &mut Bench, result: &mut KeyResult) -> Result<String
         .prepare_keys(KeyShape { kind: KeyKind::Plain, bytes: Some(SINGLE_KEY_BYTES) })?;
     let mut keys = Keys::new(plan, Some(1));
     let made = keys.fill(bench, "mkey", 1);
-    keys.measure(bench, result);
+    keys.measure(bench, made.is_err(), result);
     made?;
     let Some(key) = keys.oldest() else {
         return match keys.refusal.take() {
@@ -165,7 +165,7 @@ fn report_limit(
 impl Keys {
     /// Writes down the counts, the curve and what stopped the making of keys. Later keys are not
     /// measured.
-    fn measure(&mut self, bench: &Bench, result: &mut KeyResult) {
+    fn measure(&mut self, bench: &Bench, card_failed: bool, result: &mut KeyResult) {
         (result.created, result.destroyed, result.peak_live) =
             (self.created, self.destroyed, self.peak_live);
         (result.advertised, result.depth) = (self.advertised(), self.depth);
@@ -180,8 +180,7 @@ impl Keys {
             }
             Some(KeyRefusal::TableFull(..)) => (StoppedBy::Table, None),
             None if bench.device.cancel().is_requested() => (StoppedBy::Signal, None),
-            // Work that is still outstanding means that the card failed.
-            None if self.confused || !self.is_idle() => return,
+            None if self.confused || card_failed => return,
             None => (StoppedBy::Max, None),
         };
         result.stopped_by = Some(stopped_by);

@@ -119,7 +119,7 @@ impl Keys {
         )
     }
 
-    pub(super) fn is_idle(&self) -> bool {
+    fn is_idle(&self) -> bool {
         self.creating + self.destroying == 0
     }
 

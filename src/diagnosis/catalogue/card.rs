@@ -43,14 +43,14 @@ super::catalogue! { CARD_ENTRIES:
         "The host would not allocate, pin or map memory that the card needs.";
     MODEL_VIOLATION = "model.violation", Error, InOrder,
         "A model caught its driver at something that a card would punish. It is a bug in hcadiag or in the model.";
+    OUTPUT_LOST = "output.lost", Error, InOrder,
+        "An output file could be opened but not written to its end. The run itself went on, and an older file was left as it was.";
     PAGES_NOT_RETURNED = "pages.not-returned", Error, InOrder,
         "Firmware kept pages that it had borrowed.";
     PCI_ACCESS_FAILED = "pci.access-failed", Error, InOrder,
         "A system call on the open device failed.";
     PCI_DEVICE_GONE = "pci.device-gone", Error, InOrder,
         "The card's registers read all ones: it no longer answers on PCI.";
-    TRACE_LOST = "trace.lost", Error, InOrder,
-        "The file of `--trace` could not be written to its end. The run itself went on.";
     UNSUPPORTED = "driver.unsupported", Error, InOrder,
         "hcadiag will not do this on this function, for the reason given.";
 }

@@ -83,3 +83,39 @@ pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
 pub(crate) fn lookup(code: &str) -> Option<&'static Entry> {
     entries().find(|entry| entry.code == code)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md");
+    const TABLE_HEAD: &str = "| Code | Severity | Meaning |\n|---|---|---|\n";
+
+    /// With `HCADIAG_BLESS=1` it writes the table.
+    #[test]
+    fn each_code_is_defined_once_and_the_manual_has_it() {
+        let by_code: BTreeMap<_, _> = super::entries().map(|entry| (entry.code, entry)).collect();
+        assert_eq!(by_code.len(), super::entries().count());
+        let row = |entry: &&super::Entry| {
+            format!(
+                "| `{}` | {} | {} |\n",
+                entry.code,
+                entry.severity.name(),
+                entry.meaning.replace('|', "\\|")
+            )
+        };
+        let page = std::fs::read_to_string(PAGE).unwrap();
+        let wanted = format!(
+            "{}{TABLE_HEAD}{}",
+            page.split(TABLE_HEAD).next().unwrap(),
+            by_code.values().map(row).collect::<String>()
+        );
+        if std::env::var_os("HCADIAG_BLESS").is_some() {
+            return std::fs::write(PAGE, wanted).unwrap();
+        }
+        assert!(
+            page == wanted,
+            "docs/findings.md is out of date; run this test with HCADIAG_BLESS=1"
+        );
+    }
+}

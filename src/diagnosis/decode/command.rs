@@ -115,11 +115,17 @@ fn with_numbers(finding: Finding, failure: &CommandFailure) -> Finding {
         Some((name, meaning)) => format!("Status {status:#x} is {name}: {meaning}."),
         None => format!("Status {status:#x} is unknown: Linux has no name for it."),
     });
-    let Some(syndrome) = failure.syndrome else { return finding };
+    finding.evidence.extend(known_of_syndrome(failure));
+    finding
+}
+
+/// What is known of a refusal's syndrome, if it has one.
+pub(in crate::diagnosis) fn known_of_syndrome(failure: &CommandFailure) -> Option<String> {
+    let syndrome = failure.syndrome?;
     let known = KNOWN_SYNDROMES
         .iter()
-        .find(|&&(opcode, value, _)| (opcode.0, value) == (command.opcode, syndrome));
-    finding.evidence(match known {
+        .find(|&&(opcode, value, _)| (opcode.0, value) == (failure.command.opcode, syndrome));
+    Some(match known {
         Some((.., known)) => format!("Syndrome {syndrome:#x} {known}."),
         None => format!(
             "Syndrome {syndrome:#x} is unknown: it names the check that failed, in a table that only the vendor has."

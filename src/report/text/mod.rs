@@ -49,6 +49,17 @@ pub(crate) fn render(report: &Report, body: Body<'_>, quiet: bool) -> String {
     page.into_text()
 }
 
+pub(super) fn finding_alone(alone: &Finding) -> String {
+    let mut page = Page::default();
+    finding(&mut page, alone, true);
+    page.into_text()
+}
+
+/// Rendered text without its colours.
+pub(crate) fn plain(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
 fn identity(page: &mut Page, device: &DeviceInfo) {
     let facts = [
         device.name.clone(),
