@@ -32,7 +32,13 @@ impl Recorder {
 
     fn reset(self, has_bridge: bool) -> (Result<String>, Vec<String>) {
         let (log, patience) = (Rc::clone(&self.log), Duration::from_millis(20));
-        let device = Device::new(Box::new(self), 0, Default::default(), Rc::default()).unwrap();
+        let device = Device::new(
+            Box::new(self),
+            0,
+            Default::default(),
+            Rc::new(crate::trace::Trace::new(hw_defs::adapters::Family::Mthca)),
+        )
+        .unwrap();
         (
             Reset { semaphore: Some((0xf03fc, patience)), patience, has_bridge }.run(&device),
             log.take(),
@@ -151,8 +157,12 @@ fn a_card_that_stays_away_is_gone() {
 }
 
 fn slots() -> Slots {
-    let device =
-        Device::new(Box::new(Recorder::default()), 1 << 20, Default::default(), Rc::default());
+    let device = Device::new(
+        Box::new(Recorder::default()),
+        1 << 20,
+        Default::default(),
+        Rc::new(crate::trace::Trace::new(hw_defs::adapters::Family::Mthca)),
+    );
     Slots::new(Rc::new(device.unwrap()), Family::Mthca).unwrap()
 }
 
