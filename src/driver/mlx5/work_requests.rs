@@ -149,7 +149,7 @@ mod tests {
     /// The words are worked out from `set_reg_wr` and the structures of `qp.h` and `device.h`.
     #[test]
     fn a_registration_is_what_linux_posts() {
-        let start = Place { key: 0x1234_56, address: 0x7000_0000 };
+        let start = Place { key: 0x12_3456, address: 0x7000_0000 };
         let mut request = WorkRequest::register(start, [0xa000, 0x1_0000_b000]);
         let words = words(request.address(0xcd, 0x240, FenceMode::STRONG_ORDERING));
         assert_eq!(words.len(), 48);
