@@ -223,7 +223,8 @@ fn fastreg_runs_on_every_card_and_writes_where_loopback_is_allowed() {
         assert_eq!(counts, if loopback { [300, 300, 900] } else { [300, 0, 600] }, "{card}");
         loopbacks.push(loopback);
     }
-    assert!(loopbacks.contains(&true) && loopbacks.contains(&false));
+    // The InfiniBand card advertises no loopback; the virtual function has it once RoCE is on.
+    assert_eq!(loopbacks, [true, false, true, true]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ use super::queue::{message, set_fields};
 use super::teardown::{Object, Resource};
 use super::work_requests::WorkRequest;
 use crate::bus::{DmaBuffer, barrier};
-use crate::driver::Result;
+use crate::driver::{DriverError, Result};
 
 /// One page each: the send queue, the completion queue, and their doorbell records.
 const SEND_QUEUE: usize = 0;
@@ -158,13 +158,15 @@ impl Mlx5 {
         let query =
             message::<{ query_nic_vport_context_in::BYTES }>(Opcode::QUERY_NIC_VPORT_CONTEXT, &[]);
         let port = firmware.query::<{ query_nic_vport_context_out::BYTES }>(&query)?;
-        let loopback = if query_nic_vport_context_out::NIC_VPORT_CONTEXT
+        let roce_is_on = query_nic_vport_context_out::NIC_VPORT_CONTEXT
             .at(nic_vport_context::ROCE_EN)
-            .is_set(&port)
-        {
-            roce_cap::FL_RC_QP_WHEN_ROCE_ENABLED.is_set(&roce)
+            .is_set(&port);
+        let without_roce = without_roce || roce_cap::FL_RC_QP_WHEN_ROCE_DISABLED.is_set(&roce);
+        let with_roce = roce_cap::FL_RC_QP_WHEN_ROCE_ENABLED.is_set(&roce);
+        let loopback = if roce_is_on {
+            with_roce
         } else {
-            without_roce || roce_cap::FL_RC_QP_WHEN_ROCE_DISABLED.is_set(&roce)
+            without_roce || with_roce && enable_roce(firmware)?
         };
         Ok(Transport { loopback, has_timestamp_formats: roce_cap::QP_TS_FORMAT.is_set(&roce) })
     }
@@ -197,6 +199,19 @@ impl Mlx5 {
         let number = create_cq_out::CQN.get(&firmware.run(&input)?) as u32;
         self.resources.push(Resource::Object(Object::CompletionQueue, number));
         Ok(number)
+    }
+}
+
+/// Turns RoCE on until TEARDOWN_HCA, as rdma-core's VFIO provider does, and says whether it may.
+fn enable_roce(firmware: &mut Firmware) -> Result<bool> {
+    use defs::{modify_nic_vport_context_in as input, modify_nic_vport_field_select as changes};
+    let fields = [
+        (input::FIELD_SELECT.at(changes::ROCE_EN), 1),
+        (input::NIC_VPORT_CONTEXT.at(nic_vport_context::ROCE_EN), 1),
+    ];
+    match firmware.run(&message::<{ input::BYTES }>(Opcode::MODIFY_NIC_VPORT_CONTEXT, &fields)) {
+        Err(DriverError::Failed(failure)) if failure.delivery_status == 0 => Ok(false),
+        outcome => outcome.map(|_| true),
     }
 }
 

@@ -143,7 +143,7 @@ fn stop_listening_for_page_requests(firmware: &mut Firmware) -> Result<Option<St
 
 /// Asks until all pages are back, or none has come for as long as firmware may take.
 fn reclaim_pages(firmware: &mut Firmware, patience: Duration) -> Result<String> {
-    let mut without_progress = Duration::ZERO;
+    let (held_at_first, mut without_progress) = (firmware.pages.held(), Duration::ZERO);
     while firmware.pages.held() > 0 {
         let (held, asked_at) = (firmware.pages.held(), Instant::now());
         firmware.free_page_slot()?;
@@ -169,5 +169,5 @@ fn reclaim_pages(firmware: &mut Firmware, patience: Duration) -> Result<String> 
         }
         firmware.device.pause(PAGE_RETURN_PAUSE);
     }
-    Ok(format!("all {} are back", units::counted(firmware.pages.ledger.given, "page")))
+    Ok(format!("{} returned; firmware holds none", units::counted(held_at_first, "page")))
 }
