@@ -55,7 +55,7 @@ pub struct Finding {
     /// The lines of a log that show it, counted from 1; of many, the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<u64>,
-    /// The log that has those lines, where several were read.
+    /// The scenario that has those lines, or the log where several were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
 }

@@ -25,6 +25,7 @@ mod output_file;
 mod progress;
 mod report;
 mod rlimits;
+mod scenario;
 mod time;
 mod trace;
 mod units;
@@ -41,6 +42,7 @@ pub use harness::{bind, doctor, list, release};
 pub use host::Rebind;
 pub use observation::IrqMode;
 pub use report::Report;
+pub use scenario::Scenario;
 pub use time::Cancel;
 pub use trace::TraceFile;
 
@@ -62,5 +64,6 @@ pub mod results {
     pub use crate::report::{
         DeviceInfo, LogSummary, LoggedAdapter, RunInfo, UnrecognisedLine, Verdict,
     };
+    pub use crate::scenario::ScenarioStep;
     pub use crate::trace::summary::{OpcodeSummary, TraceEvent, TraceSummary};
 }

@@ -98,6 +98,25 @@ pub fn find_capability<E>(
     Ok(None)
 }
 
+/// Finds an extended capability, as [`find_capability`] does the others.
+pub fn find_extended_capability<E>(
+    wanted: ExtendedCapability,
+    mut read32: impl FnMut(u16) -> Result<u32, E>,
+) -> Result<Option<u16>, E> {
+    let mut offset = LEGACY_CONFIG_BYTES as u16;
+    for _ in 0..(CONFIG_BYTES - LEGACY_CONFIG_BYTES) / 8 {
+        let first_word = read32(offset)?;
+        if first_word as u16 == wanted.0 {
+            return Ok(Some(offset));
+        }
+        offset = extract(first_word, header::EXTENDED_NEXT) as u16 & !3;
+        if first_word == ALL_ONES || usize::from(offset) < LEGACY_CONFIG_BYTES {
+            break;
+        }
+    }
+    Ok(None)
+}
+
 /// The MSI-X capability: offsets from its start, and masks.
 pub mod msix {
     /// Message control, 16 bits.
@@ -256,6 +275,13 @@ mod tests {
         let config = [(STATUS, 0x10), (CAPABILITY_LIST, 0x60), (0x60, 0x9c10), (0x9c, 0x6011)];
         assert_eq!(walk(&config, Capability::MSIX), Some(0x9c));
         assert_eq!(walk(&config, Capability::MSI), None);
+    }
+
+    #[test]
+    fn finds_an_extended_capability_and_survives_a_loop() {
+        let read = |offset| Ok::<_, ()>(if offset == 0x100 { 0x1501_0001 } else { 0x1001_000e });
+        assert_eq!(find_extended_capability(ExtendedCapability::ARI, read), Ok(Some(0x150)));
+        assert_eq!(find_extended_capability(ExtendedCapability::ACS, read), Ok(None));
     }
 
     #[test]

@@ -15,6 +15,7 @@ mod mkey;
 mod model;
 mod output;
 mod progress;
+mod run;
 mod trace;
 
 use std::io::Write;
@@ -72,6 +73,8 @@ enum Command {
     Release(host::ReleaseArgs),
     /// Send one raw firmware command
     Cmd(cmd::Args),
+    /// Run a scenario file on one device or several
+    Run(run::Args),
     /// Decode a recorded trace
     Trace(trace::Args),
     /// Compare two JSON results, or two traces
@@ -114,6 +117,7 @@ fn run(command: &Command, output: &Output) -> Outcome {
         Command::Bind(args) => host::bind(args, output),
         Command::Release(args) => host::release(args, output),
         Command::Cmd(args) => cmd::run(args, output),
+        Command::Run(args) => run::run(args, output),
         Command::Trace(args) => trace::run(args, output),
         Command::Diff(args) => diff::run(args, output),
         Command::Model(args) => output.refuse_files().and_then(|()| model::run(args, output)),

@@ -90,3 +90,32 @@ pub struct PageLedger {
     /// Pages that it gave back.
     pub returned: u64,
 }
+
+/// The replies in which firmware describes its card, as they came.
+#[derive(Clone, Debug)]
+pub(crate) enum Replies {
+    Mlx5(Vec<CapabilityGroup>),
+    Hcr(HcrReplies),
+}
+
+/// One group of mlx5 capabilities, before the driver changed any.
+#[derive(Clone, Debug)]
+pub(crate) struct CapabilityGroup {
+    pub(crate) kind: hw_defs::mlx5::CapabilityType,
+    pub(crate) current: Vec<u8>,
+    pub(crate) maximum: Vec<u8>,
+}
+
+/// Of an mthca or mlx4 card. A reply that the card does not give is empty.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HcrReplies {
+    pub(crate) firmware: Vec<u8>,
+    pub(crate) limits: Vec<u8>,
+    pub(crate) adapter: Vec<u8>,
+    /// mthca: to QUERY_DDR or ENABLE_LAM.
+    pub(crate) memory: Vec<u8>,
+    /// mlx4: to QUERY_PORT, of the first port.
+    pub(crate) port: Vec<u8>,
+    /// To SET_ICM_SIZE.
+    pub(crate) aux_pages: Option<u64>,
+}

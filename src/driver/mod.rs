@@ -100,6 +100,9 @@ pub(crate) trait Adapter {
     /// leaves its facts out.
     fn query_details(&mut self) -> Result<()>;
 
+    /// All that firmware says of the card, once it is up. A query that it refuses is left out.
+    fn replies(&mut self) -> Result<Replies>;
+
     /// What has been learned so far. It does not touch the card.
     fn facts(&self) -> Facts;
 

@@ -21,8 +21,19 @@ pub fn check(
 
 /// Brings the device up and reads its firmware, capabilities and health.
 pub fn info(target: &Target, options: &Options) -> Result<Report, UsageError> {
-    session::run(target, options, &mut Info)
+    info_with(target, options, &mut |_| Ok(()))
 }
+
+/// As [`info`], with more to gather in its step `details`.
+pub(super) fn info_with(
+    target: &Target,
+    options: &Options,
+    gather: Gather<'_>,
+) -> Result<Report, UsageError> {
+    session::run(target, options, &mut Info(gather))
+}
+
+type Gather<'a> = &'a mut dyn FnMut(&mut Bench) -> driver::Result<()>;
 
 struct Check<'a> {
     until: Option<&'a str>,
@@ -78,9 +89,9 @@ impl Experiment for Check<'_> {
     }
 }
 
-struct Info;
+struct Info<'a>(Gather<'a>);
 
-impl Experiment for Info {
+impl Experiment for Info<'_> {
     fn command(&self) -> &'static str {
         "info"
     }
@@ -90,7 +101,10 @@ impl Experiment for Info {
     }
 
     fn run(&mut self, bench: &mut Bench, _: &Options, report: &mut Report) -> Result<(), Stopped> {
-        bench.step("details", |bench| bench.adapter.query_details().map(|()| String::new()))?;
+        bench.step("details", |bench| {
+            bench.adapter.query_details()?;
+            self.0(bench).map(|()| String::new())
+        })?;
         report
             .verdict
             .caveats

@@ -4,6 +4,7 @@ mod budget;
 mod check;
 mod cmd;
 mod explain;
+mod export;
 mod fastreg;
 pub(crate) mod host;
 mod icm;
@@ -19,7 +20,10 @@ pub use check::{check, info};
 pub(crate) use cmd::MOST_MESSAGE_BYTES;
 pub use cmd::{CommandPlan, cmd};
 pub use explain::explain;
+pub(crate) use export::export_card;
 pub use fastreg::fastreg;
+// Scenarios are read as card files are.
+pub(crate) use hcadiag_model::document;
 pub use host::{bind, doctor, list, release};
 pub use icm::icm;
 pub use irq::irq;

@@ -19,6 +19,7 @@ use crate::compare::Comparison;
 use crate::diagnosis::catalogue;
 use crate::driver::{Capability, IcmMap, PageLedger};
 use crate::finding::{Finding, Severity};
+use crate::scenario::ScenarioStep;
 use crate::trace::summary::TraceSummary;
 
 /// The version of the JSON document. Later releases only add to it.
@@ -75,6 +76,12 @@ pub struct Report {
     /// The registrations that were made by work request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fastreg: Option<FastregResult>,
+    /// Of a scenario: a document for each device and step that ran, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<Report>,
+    /// Within `runs`: the step of the scenario that this document stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scenario_step: Option<ScenarioStep>,
 }
 
 /// Where and when a command ran.
@@ -219,8 +226,14 @@ impl Report {
                 format!("{} {} (simulated)", self.run.command, device.address)
             }
             Some(device) => format!("{} {}", self.run.command, device.address),
+            None if self.is_simulated() => format!("{} (simulated)", self.run.command),
             None => self.run.command.clone(),
         }
+    }
+
+    /// Whether any of its devices is a model.
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.device.iter().chain(self.devices.iter().flatten()).any(|device| device.simulated)
     }
 
     /// Whether the command ran to its end and found no error.

@@ -1,6 +1,7 @@
 //! The `hcadiag` binary, run as its users run it.
 
 mod cmd;
+mod export;
 mod faults;
 mod garble;
 mod host;
@@ -8,6 +9,7 @@ mod icm;
 mod mkey;
 mod mlx5;
 mod model;
+mod scenario;
 mod stopping;
 mod support;
 mod sweep;

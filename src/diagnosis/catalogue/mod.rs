@@ -5,12 +5,14 @@ mod fastreg;
 mod host;
 mod log;
 mod mkey;
+mod scenario;
 
 pub(crate) use card::*;
 pub(crate) use fastreg::*;
 pub(crate) use host::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
+pub(crate) use scenario::*;
 
 use crate::finding::{Finding, Severity};
 
@@ -75,6 +77,7 @@ pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
         FASTREG_ENTRIES,
         LOG_ENTRIES,
         MKEY_ENTRIES,
+        SCENARIO_ENTRIES,
     ]
     .into_iter()
     .flatten()

@@ -13,7 +13,7 @@ use super::queue::Queue;
 use super::{Answer, Commands, KeyFormat, Output, Request};
 use crate::bus::{Bar, Device};
 use crate::driver::icm::{Area, Icm, Plan, Table};
-use crate::driver::{Capability, DriverError, Facts, IcmMap, Result, Settings};
+use crate::driver::{Capability, DriverError, Facts, HcrReplies, IcmMap, Result, Settings};
 use crate::units;
 
 /// Tokens have 16 bits.
@@ -44,6 +44,8 @@ pub(crate) struct Card {
     pub(crate) commands: Commands,
     pub(crate) firmware: Answer,
     pub(crate) limits: Answer,
+    /// Those that bring-up itself has no more use for.
+    pub(crate) replies: HcrReplies,
     pub(crate) plan: Plan,
     pub(crate) inta_pin: u8,
     pub(super) icm: Icm,
@@ -63,6 +65,7 @@ impl Card {
             settings,
             firmware: Answer::default(),
             limits: Answer::default(),
+            replies: HcrReplies::default(),
             plan: Plan::default(),
             inta_pin: 0,
             icm: Icm::default(),
@@ -187,6 +190,7 @@ impl Card {
                 what,
             });
         }
+        self.replies.aux_pages = Some(aux_pages);
         self.map_area(Area::Auxiliary, aux_pages)?;
         self.will_undo(Undo::Tables);
         let before = self.device().lent_bytes();
@@ -239,6 +243,7 @@ impl Card {
 
     pub(crate) fn query_adapter(&mut self) -> Result<String> {
         let adapter = Answer::to(&mut self.commands, Opcode::QUERY_ADAPTER)?;
+        self.replies.adapter = adapter.bytes.to_vec();
         self.inta_pin = adapter.get(query_adapter::INTA_PIN) as u8;
         let stored = hcr::board_id(&adapter.bytes);
         let text = stored.split(|&byte| byte == 0).next().unwrap_or_default();
@@ -249,6 +254,19 @@ impl Card {
             self.facts.psid.as_deref().unwrap_or("unnamed"),
             self.inta_pin
         ))
+    }
+
+    pub(super) fn replies(&mut self) -> Result<HcrReplies> {
+        if self.family == Family::Mlx4 {
+            let first_port = Request { input_modifier: 1, ..mlx4::Opcode::QUERY_PORT.into() };
+            match Answer::to(&mut self.commands, first_port) {
+                // Early firmware lacks the command.
+                Err(DriverError::Failed(_)) => {}
+                port => self.replies.port = port?.bytes.to_vec(),
+            }
+        }
+        let [firmware, limits] = [&self.firmware, &self.limits].map(|answer| answer.bytes.to_vec());
+        Ok(HcrReplies { firmware, limits, ..self.replies.clone() })
     }
 
     pub(super) fn facts(&self) -> Facts {

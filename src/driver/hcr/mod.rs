@@ -36,7 +36,7 @@ pub(super) use slots::{Output, Request};
 use self::slots::Ticket;
 use super::{
     Acknowledged, Adapter, Completion, DriverError, Facts, KeyDone, KeyPlan, KeyShape, KeyWork,
-    Probe, RawCommand, RawReply, Result, Settings,
+    Probe, RawCommand, RawReply, Replies, Result, Settings,
 };
 use crate::bus::Device;
 use crate::observation::{Command, Health, Limit, Progress, Route};
@@ -113,6 +113,10 @@ impl Adapter for Driver {
     /// Bring-up has asked for all that there is to show.
     fn query_details(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn replies(&mut self) -> Result<Replies> {
+        self.card.replies().map(Replies::Hcr)
     }
 
     fn facts(&self) -> Facts {

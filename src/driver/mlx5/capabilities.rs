@@ -8,23 +8,22 @@ use hw_defs::mlx5::{
 
 use super::firmware::Firmware;
 use super::queue::{command, message, set_fields};
-use crate::driver::{Capability, DriverError, Result};
+use crate::driver::{Capability, CapabilityGroup, DriverError, Result};
 
 /// The part of a group of capabilities that Linux defines.
 pub(super) type Group = [u8; cmd_hca_cap::BYTES];
 
 /// The general capabilities.
 pub(super) struct Capabilities {
+    at_power_on: Group,
     current: Group,
     maximum: Group,
 }
 
 impl Capabilities {
     pub(super) fn query(firmware: &mut Firmware) -> Result<Self> {
-        Ok(Self {
-            current: query_general(firmware, true)?,
-            maximum: query_general(firmware, false)?,
-        })
+        let current = query_general(firmware, true)?;
+        Ok(Self { at_power_on: current, current, maximum: query_general(firmware, false)? })
     }
 
     /// Reads the current values again: what was set takes effect with INIT_HCA.
@@ -78,6 +77,29 @@ impl Capabilities {
         wanted
     }
 
+    /// The general group, and those that it announces and that this driver never sets.
+    pub(super) fn groups(&self, firmware: &mut Firmware) -> Result<Vec<CapabilityGroup>> {
+        let group = |kind, [current, maximum]: [Group; 2]| CapabilityGroup {
+            kind,
+            current: current.to_vec(),
+            maximum: maximum.to_vec(),
+        };
+        let mut groups = vec![group(CapabilityType::GENERAL, [self.at_power_on, self.maximum])];
+        let others = [
+            (CapabilityType::GENERAL_2, cmd_hca_cap::HCA_CAP_2),
+            (CapabilityType::ROCE, cmd_hca_cap::ROCE),
+        ];
+        for (kind, _) in others.into_iter().filter(|(_, flag)| flag.is_set(&self.maximum)) {
+            let both = query_group(firmware, kind, true)
+                .and_then(|current| Ok([current, query_group(firmware, kind, false)?]));
+            match both {
+                Err(DriverError::Failed(failure)) if failure.delivery_status == 0 => {}
+                both => groups.push(group(kind, both?)),
+            }
+        }
+        Ok(groups)
+    }
+
     pub(super) fn list(&self) -> Vec<Capability> {
         let describe = |&(name, field): &(&str, Field)| Capability {
             name: name.to_ascii_lowercase(),
@@ -118,7 +140,7 @@ mod tests {
     /// The values are those of `handle_hca_cap` in the core's `main.c`.
     #[test]
     fn doorbell_pages_follow_the_hosts_page_size() {
-        let mut card = Capabilities { current: [0; _], maximum: [0; _] };
+        let mut card = Capabilities { at_power_on: [0; _], current: [0; _], maximum: [0; _] };
         cmd_hca_cap::CMDIF_CHECKSUM.set(&mut card.current, 3);
         let asked = |card: &Capabilities, page_bytes| {
             [cmd_hca_cap::LOG_UAR_PAGE_SZ, cmd_hca_cap::UAR_4K, cmd_hca_cap::CMDIF_CHECKSUM]

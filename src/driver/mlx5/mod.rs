@@ -39,7 +39,7 @@ use self::probe::Prober;
 use self::teardown::Resource;
 use super::{
     Acknowledged, Adapter, Completion, DriverError, Facts, FastRegistration, KeyDone, KeyPlan,
-    KeyShape, KeyWork, Probe, RawCommand, RawReply, Result, Settings,
+    KeyShape, KeyWork, Probe, RawCommand, RawReply, Replies, Result, Settings,
 };
 use crate::bus::Device;
 use crate::observation::{Command, Health, Limit, Progress, Route};
@@ -129,6 +129,10 @@ impl Adapter for Mlx5 {
             };
         }
         Ok(())
+    }
+
+    fn replies(&mut self) -> Result<Replies> {
+        self.capabilities.get()?.groups(self.firmware.get()?).map(Replies::Mlx5)
     }
 
     fn facts(&self) -> Facts {

@@ -115,6 +115,7 @@ impl InfiniHost {
 
     fn query_card_memory(&mut self, card: &mut Card) -> Result<String> {
         let memory = Answer::to(&mut card.commands, Opcode::QUERY_DDR)?;
+        card.replies.memory = memory.bytes.to_vec();
         let (start, end) = (memory.get(query_ddr::START), memory.get(query_ddr::END));
         let firmware = card.firmware.get(query_fw::START);
         if !(start.is_multiple_of(PAGE_BYTES) && start < firmware && firmware <= end) {
@@ -221,6 +222,7 @@ fn enable_card_memory(card: &mut Card) -> Result<String> {
     let memory = Answer::to(&mut card.commands, Opcode::ENABLE_LAM);
     match card.unless_refused(Undo::System, memory) {
         Ok(memory) => {
+            card.replies.memory = memory.bytes.to_vec();
             let bytes = memory
                 .get(query_ddr::END)
                 .saturating_sub(memory.get(query_ddr::START))

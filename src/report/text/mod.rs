@@ -10,6 +10,7 @@ pub(crate) mod info;
 pub(crate) mod irq;
 pub(crate) mod mkey;
 mod page;
+pub(crate) mod run;
 pub(crate) mod trace;
 
 use std::time::Duration;
@@ -129,7 +130,7 @@ fn finding(page: &mut Page, finding: &Finding, name_device: bool) {
 }
 
 fn verdict(page: &mut Page, report: &Report, quiet: bool) {
-    let simulated = report.device.as_ref().is_some_and(|device| device.simulated);
+    let simulated = report.is_simulated();
     page.gap();
     page.spans(&[
         (BOLD, if simulated { "Verdict (simulated): " } else { "Verdict: " }),

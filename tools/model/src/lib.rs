@@ -8,6 +8,7 @@
 pub mod card;
 mod config_space;
 mod device;
+pub mod document;
 mod family;
 mod fault;
 mod firmware;

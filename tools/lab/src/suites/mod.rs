@@ -1,6 +1,7 @@
 //! The tests, a file per suite, and the loop that runs them.
 
 mod bring_up;
+mod export;
 mod faults;
 mod guests;
 mod headers;
@@ -31,6 +32,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("faults", faults::TESTS),
     ("signals", signals::TESTS),
     ("mkey", mkey::TESTS),
+    ("export", export::TESTS),
 ];
 
 pub(crate) struct Test {

@@ -9,9 +9,6 @@ use super::{Command, DONE, Hca, Outcome, Phase, Refusal, power_of_two, require};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
 
-/// Bytes of auxiliary memory that describe one page of ICM. This fits both cards whose logs give
-/// the figure to within a few pages, which their card files add.
-const AUX_BYTES_PER_PAGE: u64 = 8;
 /// How much the `dma-stray` fault writes.
 const STRAY_BYTES: u64 = 64;
 
@@ -69,7 +66,7 @@ impl Hca {
             let why = format!("{bytes:#x} bytes of ICM are more than the limit, {most:#x}");
             return Err(Refusal::malformed(why).with_status(Status::EXCEED_LIM));
         }
-        let pages = (bytes.div_ceil(PAGE_BYTES) * AUX_BYTES_PER_PAGE).div_ceil(PAGE_BYTES);
+        let pages = super::Section::aux_pages_for_tables(bytes);
         let pages = pages.saturating_add(self.identity.aux_base_pages);
         self.memory.bounds = 0..bytes;
         self.aux_pages_needed = Some(pages);

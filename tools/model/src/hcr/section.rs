@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hw_defs::hcr::{limits, query_adapter, query_fw};
+use hw_defs::hcr::{PAGE_BYTES, limits, query_adapter, query_fw};
 use hw_defs::{Field, Layout};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,15 @@ pub struct Section {
     /// mlx4: the reply to QUERY_PORT, for every port.
     #[serde(skip_serializing_if = "Fields::is_empty")]
     pub query_port: Fields,
+}
+
+impl Section {
+    /// The auxiliary pages that so much ICM takes, beside [`Section::aux_base_pages`].
+    pub fn aux_pages_for_tables(icm_bytes: u64) -> u64 {
+        /// One page table entry.
+        const BYTES_PER_PAGE: u64 = 8;
+        (icm_bytes.div_ceil(PAGE_BYTES) * BYTES_PER_PAGE).div_ceil(PAGE_BYTES)
+    }
 }
 
 /// The bytes of a reply.

@@ -122,7 +122,9 @@ impl Capabilities {
         let mut block = self.current[group];
         for field in GROUPS[group].writable {
             let value = field.get(wanted);
-            parameter(value <= field.get(&self.maximum[group]), "a value is above its maximum")?;
+            // Linux writes back the current value of all that it leaves alone.
+            let is_allowed = value <= field.get(&self.maximum[group]) || value == field.get(&block);
+            parameter(is_allowed, "a value is above its maximum")?;
             field.set(&mut block, value);
         }
         if group == GENERAL {

@@ -1,0 +1,39 @@
+//! `hcadiag run`.
+
+use std::path::PathBuf;
+
+use super::args::RunArgs;
+use super::{Outcome, Output, progress};
+use crate::harness::Target;
+use crate::report::text;
+use crate::scenario::Scenario;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hcadiag run examples/irq-routing.toml 0000:01:00.0 0000:81:00.0
+  hcadiag run examples/bring-up-soak.toml model:cx4lx model:sinai
+  hcadiag run examples/key-limit.toml model:cx4lx --fault mkey-limit=165000")]
+pub(super) struct Args {
+    /// The scenario file
+    #[arg(value_name = "SCENARIO.toml")]
+    scenario: PathBuf,
+    /// PCI addresses, model:CARD or model:FILE.toml; one that fails does not stop the rest
+    #[arg(value_name = "DEVICE", required = true)]
+    targets: Vec<Target>,
+    /// Send raw commands that may leave something persistent
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+pub(super) fn run(args: &Args, output: &Output) -> Outcome {
+    let mut scenario = Scenario::load(&args.scenario)?;
+    if args.force {
+        scenario.force();
+    }
+    let report = progress::with_bar(args.run.options()?, output, |options| {
+        scenario.run(&args.targets, options)
+    })?;
+    output.emit(&report, &text::run::body)
+}

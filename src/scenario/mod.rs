@@ -1,0 +1,77 @@
+//! Scenario files: steps with expectations, run on the harness.
+
+mod action;
+mod expect;
+mod file;
+mod measure;
+mod runner;
+mod table;
+mod tally;
+mod vet;
+
+use std::path::Path;
+
+pub use tally::ScenarioStep;
+
+use crate::harness::document::{Document, Format, Mistake};
+use crate::harness::{Options, Target, UsageError};
+use crate::report::Report;
+
+const FORMAT: Format = Format { name: "scenario", version: 1 };
+
+/// A scenario file that has been read and found sound.
+#[derive(Debug)]
+pub struct Scenario {
+    document: Document,
+    script: file::Script,
+}
+
+impl Scenario {
+    /// Reads a file. A mistake is reported with its line and column.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, UsageError> {
+        let document = Document::read(path.as_ref(), FORMAT);
+        Self::from_document(document.map_err(|error| UsageError(error.to_string()))?)
+    }
+
+    /// Reads the text of a file. Errors and findings name `origin`.
+    pub fn from_toml(text: &str, origin: &str) -> Result<Self, UsageError> {
+        Self::from_document(Document::new(text, origin))
+    }
+
+    /// Lets its raw commands through although they may leave something persistent. A file cannot
+    /// ask for this itself, since files are passed around.
+    pub fn force(&mut self) {
+        self.script.steps.iter_mut().for_each(|step| step.action.force());
+    }
+
+    /// Checks every step against every device, and only then runs them on one after the other.
+    ///
+    /// What `options` sets replaces the file's `[options]`, but not a step's own.
+    pub fn run(&self, targets: &[Target], options: &Options) -> Result<Report, UsageError> {
+        if targets.is_empty() {
+            return Err(UsageError("name at least one device to run the scenario on".to_owned()));
+        }
+        let devices = targets.iter().map(|target| vet::vet(self, target, options));
+        Ok(runner::run(self, &devices.collect::<Result<Vec<_>, _>>()?, options))
+    }
+
+    fn from_document(document: Document) -> Result<Self, UsageError> {
+        match document.parse(FORMAT).and_then(|tables| file::read(tables.get_ref())) {
+            Ok(script) => Ok(Self { document, script }),
+            Err(mistake) => Err(usage(&document, mistake)),
+        }
+    }
+
+    fn line(&self, at: usize) -> u64 {
+        self.document.position(at).0 as u64
+    }
+
+    /// Such as `soak.toml:12`.
+    fn cite(&self, at: usize) -> String {
+        format!("{}:{}", self.document.origin(), self.line(at))
+    }
+}
+
+fn usage(document: &Document, mistake: Mistake) -> UsageError {
+    UsageError(document.error(mistake).to_string())
+}
