@@ -2,9 +2,9 @@
  * A client of rdma-core's VFIO provider for mlx5, which shares no code with hcadiag.
  *
  *   rdma-client ADDRESS key       opens, registers and deregisters memory, closes
- *   rdma-client ADDRESS open      opens and closes
  *   rdma-client ADDRESS nop N     prints the seconds that N NOPs took
  *   rdma-client ADDRESS mkey N    prints the seconds that creating and destroying N keys took
+ *   rdma-client ADDRESS hold N    the same, but all N are live before any is destroyed
  */
 #include <endian.h>
 #include <errno.h>
@@ -87,39 +87,43 @@ static void time_nops(struct ibv_context *context, long count)
 }
 
 /* Keys without a translation list: ibv_reg_mr would also map memory, which is not the same work. */
-static void time_keys(struct ibv_context *context, long count)
+static void time_keys(struct ibv_context *context, long rounds, long live)
 {
+	struct mlx5dv_devx_obj **keys = calloc(live, sizeof(*keys));
 	struct ibv_pd *pd = alloc_pd(context);
 	struct mlx5dv_pd number = {};
 	struct mlx5dv_obj object = { .pd = { .in = pd, .out = &number } };
 	uint32_t in[CREATE_MKEY_IN_WORDS] = { htobe32(OP_CREATE_MKEY << 16) }, out[4];
 
+	require(keys != NULL, "calloc");
 	succeed(mlx5dv_init_obj(&object, MLX5DV_OBJ_PD), "mlx5dv_init_obj");
 	in[MKC_ACCESS] = htobe32(MKC_LOCAL_READ_WRITE);
 	in[MKC_QPN] = htobe32(MKC_ANY_QP);
 	in[MKC_PD] = htobe32(MKC_LENGTH64 | number.pdn);
 
 	double start = now();
-	while (count-- > 0) {
-		struct mlx5dv_devx_obj *key =
-			mlx5dv_devx_obj_create(context, in, sizeof(in), out, sizeof(out));
-
-		require(key != NULL, "CREATE_MKEY");
-		succeed(be32toh(out[0]) >> 24 ? EIO : 0, "status of CREATE_MKEY");
-		succeed(mlx5dv_devx_obj_destroy(key), "DESTROY_MKEY");
+	while (rounds-- > 0) {
+		for (long i = 0; i < live; i++) {
+			keys[i] = mlx5dv_devx_obj_create(context, in, sizeof(in), out, sizeof(out));
+			require(keys[i] != NULL, "CREATE_MKEY");
+			succeed(be32toh(out[0]) >> 24 ? EIO : 0, "status of CREATE_MKEY");
+		}
+		for (long i = 0; i < live; i++)
+			succeed(mlx5dv_devx_obj_destroy(keys[i]), "DESTROY_MKEY");
 	}
 	printf("%f\n", now() - start);
+	free(keys);
 	succeed(ibv_dealloc_pd(pd), "ibv_dealloc_pd");
 }
 
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 2 ? argv[2] : "";
-	int plain = argc == 3 && (!strcmp(mode, "key") || !strcmp(mode, "open"));
-	int counted = argc == 4 && (!strcmp(mode, "nop") || !strcmp(mode, "mkey"));
+	long count = argc == 4 ? atol(argv[3]) : 0;
+	int counted = !strcmp(mode, "nop") || !strcmp(mode, "mkey") || !strcmp(mode, "hold");
 
-	if (!plain && !counted) {
-		fprintf(stderr, "usage: rdma-client ADDRESS key | open | nop N | mkey N\n");
+	if (counted ? count < 1 : argc != 3 || strcmp(mode, "key")) {
+		fprintf(stderr, "usage: rdma-client ADDRESS key | nop N | mkey N | hold N\n");
 		return 2;
 	}
 
@@ -132,9 +136,11 @@ int main(int argc, char **argv)
 	if (!strcmp(mode, "key"))
 		register_memory(context);
 	else if (!strcmp(mode, "nop"))
-		time_nops(context, atol(argv[3]));
+		time_nops(context, count);
 	else if (!strcmp(mode, "mkey"))
-		time_keys(context, atol(argv[3]));
+		time_keys(context, count, 1);
+	else
+		time_keys(context, 1, count);
 
 	succeed(ibv_close_device(context), "ibv_close_device");
 	ibv_free_device_list(devices);

@@ -58,7 +58,7 @@ fn compare_rates(work: &str, ours: f64, theirs: f64, goal: f64) {
 
 fn our_nop_rate(guest: &mut Guest, completion: &str, count: u32) -> Result<f64> {
     let arguments = format!("cmd $DEV0 NOP --repeat {count} --completion {completion}");
-    Report::in_guest(guest, &arguments)?.clean()?.number("/cmd/per_second")
+    Report::in_guest(guest, &arguments)?.clean()?.number("/command/per_second")
 }
 
 fn their_seconds(guest: &mut Guest, work: &str) -> Result<f64> {

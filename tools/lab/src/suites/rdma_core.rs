@@ -7,7 +7,8 @@ use crate::guest::Machine;
 use crate::lab::Lab;
 use crate::rdma_client;
 
-pub(super) const TESTS: &[Test] = &[Test::always("creates_a_key", creates_a_key)];
+pub(super) const TESTS: &[Test] =
+    &[Test::always("creates_a_key", creates_a_key), Test::with_all("lends_pages", lends_pages)];
 
 fn creates_a_key(lab: &Lab) -> Result<()> {
     let programs = vec![rdma_client::build(lab)?];
@@ -18,5 +19,14 @@ fn creates_a_key(lab: &Lab) -> Result<()> {
         let output = guest.run(&format!("rdma-client {device} key"))?.exits(0)?;
         ensure!(output.stdout.ends_with("destroyed it\n"), "{output}");
     }
+    guest.finish()
+}
+
+/// More keys than the first pages hold, so that another driver meets the model's page requests.
+fn lends_pages(lab: &Lab) -> Result<()> {
+    let programs = vec![rdma_client::build(lab)?];
+    let mut guest = lab.boot(&Machine { programs, ..Machine::with(["cx4lx"]) })?;
+    guest.bind_to_vfio()?;
+    guest.ok("rdma-client $DEV0 hold 40000")?;
     guest.finish()
 }
