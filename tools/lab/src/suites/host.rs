@@ -71,7 +71,9 @@ fn unprivileged_user(lab: &Lab) -> Result<()> {
     guest.ok("chmod 666 /dev/vfio/vfio")?;
     cure_and_check(&mut guest, Guest::run_as_user, "host.permission")?;
 
-    guest.run_as_user(&format!("ulimit -S -l 64; {CHECK}"))?.exits(0)?;
+    // Soft limits are raised: this card has more vectors than the shell allows files.
+    let every_vector = "hcadiag irq $DEV0 --count 1 --require-all";
+    guest.run_as_user(&format!("ulimit -S -l 64; ulimit -S -n 24; {every_vector}"))?.exits(0)?;
     only_error(guest.run_as_user(&format!("ulimit -l 64; {DOCTOR}"))?, 1, "host.memlock")?;
     // It shows at once, during bring-up, and in the kernel's refusal.
     for (kibibytes, options) in [(0, ""), (2048, ""), (2048, "--memory 1G")] {
