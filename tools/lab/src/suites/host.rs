@@ -137,6 +137,11 @@ fn in_use(lab: &Lab) -> Result<()> {
 
 fn shared_group(lab: &Lab) -> Result<()> {
     let mut guest = lab.boot(&Machine { shared_group: true, ..Machine::with(["cx4lx"]) })?;
+    // The bridge is in the group too, and its hot-plug driver blocks it like any other.
+    let refusal = guest.run("hcadiag bind $DEV0 --json")?.exits(3)?.json()?;
+    let bridge = &refusal["findings"][0];
+    ensure!(bridge["summary"].to_string().contains("bound to shpchp"), "{refusal}");
+    guest.ok(&cure(bridge)?)?;
     only_error(guest.run("hcadiag bind $DEV0 --json")?, 3, "host.group-not-viable")?;
     ensure!(guest.driver_of("$DEV0")?.is_none(), "a refused bind bound it");
     guest.ok("hcadiag bind $DEV0 --force")?;
