@@ -7,7 +7,7 @@ use crate::guest::Machine;
 use crate::lab::Lab;
 use crate::report::Report;
 
-pub(super) const TESTS: &[Test] = &[Test::always("each_family", each_family)];
+pub(super) const TESTS: &[Test] = &[Test::with_all("each_family", each_family)];
 
 const CARDS: [&str; 3] = ["cx4lx", "sinai", "cx3"];
 const SCENARIO: &str = r"version = 1\n[[step]]\nrun = 'check'\nrepeat = 2\nexpect.lost = 0\n";
@@ -36,6 +36,9 @@ fn each_family(lab: &Lab) -> Result<()> {
     guest.finish()
 }
 
+/// Without the comments, and without the two capabilities that QEMU hides from its guest.
 fn figures(card_file: &str) -> Vec<&str> {
-    card_file.lines().map(|line| line.split_once('#').map_or(line, |(figure, _)| figure)).collect()
+    let shown =
+        card_file.lines().filter(|line| !line.starts_with("ari ") && !line.starts_with("sriov "));
+    shown.map(|line| line.split_once('#').map_or(line, |(figure, _)| figure)).collect()
 }
