@@ -157,9 +157,10 @@ impl Firmware {
                 Completion::Irq => {
                     let mut interrupted = false;
                     let waited = wait.for_interrupt(|_, _| interrupted = true)?;
-                    if interrupted {
-                        self.consume_events(true)?;
-                    }
+                    // An empty page queue is still armed, and each doorbell costs a bus write. So
+                    // it is armed again only if no command explains the wake-up.
+                    let explained = interrupted && self.consume_command_events(true)?;
+                    self.consume_page_events(!explained)?;
                     waited
                 }
             };
@@ -250,28 +251,39 @@ impl Firmware {
     /// Consumes the events of both queues. After an `interrupt`, even an empty queue is armed again.
     #[inline]
     pub(super) fn consume_events(&mut self, interrupt: bool) -> Result<()> {
-        let seen = &mut self.events_seen;
-        if let Some(CommandEvents { queue, announced }) = &mut self.command_events {
-            let any = queue.consume(|event| {
-                *seen = seen.saturating_add(1);
-                *announced |= announced_slots(event);
-            })?;
-            if any || interrupt {
-                queue.report(true)?;
-            }
+        self.consume_command_events(interrupt)?;
+        self.consume_page_events(interrupt)
+    }
+
+    /// Says whether there were any. With `rearm`, even an empty queue is armed again.
+    #[inline]
+    fn consume_command_events(&mut self, rearm: bool) -> Result<bool> {
+        let Some(CommandEvents { queue, announced }) = &mut self.command_events else {
+            return Ok(false);
+        };
+        let any = queue.consume(|event| {
+            self.events_seen = self.events_seen.saturating_add(1);
+            *announced |= announced_slots(event);
+        })?;
+        if any || rearm {
+            queue.report(true)?;
         }
-        if let Some(queue) = &mut self.page_events {
-            let any = queue.consume(|event| {
-                *seen = seen.saturating_add(1);
-                if event_type(event) == EventType::PAGE_REQUEST {
-                    self.pages.note_request(event);
-                }
-            })?;
-            // Only while commands sleep: otherwise no vector may be there to take the interrupt.
-            let arm = self.completion == Completion::Irq;
-            if any || interrupt && arm {
-                queue.report(arm)?;
+        Ok(any)
+    }
+
+    #[inline]
+    fn consume_page_events(&mut self, rearm: bool) -> Result<()> {
+        let Some(queue) = &mut self.page_events else { return Ok(()) };
+        let any = queue.consume(|event| {
+            self.events_seen = self.events_seen.saturating_add(1);
+            if event_type(event) == EventType::PAGE_REQUEST {
+                self.pages.note_request(event);
             }
+        })?;
+        // Only while commands sleep: otherwise no vector may be there to take the interrupt.
+        let arm = self.completion == Completion::Irq;
+        if any || rearm && arm {
+            queue.report(arm)?;
         }
         Ok(())
     }
