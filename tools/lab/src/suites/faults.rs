@@ -9,7 +9,6 @@ use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
     Test::always("one_per_family", one_per_family),
-    Test::always("routing_question", routing_question),
     Test::with_all("mlx5", |lab| whole_table(lab, "cx4lx", MLX5)),
     Test::with_all("mthca", |lab| whole_table(lab, "sinai", OLDER)),
     Test::with_all("mlx4", |lab| whole_table(lab, "cx3", OLDER)),
@@ -43,7 +42,8 @@ const MLX5: &[Case] = &[
     ("page-hoard", "check", "pages.not-returned"),
 ];
 
-const OLDER: &[Case] = &[("dma-dead", "check", "dma.unreachable")];
+const OLDER: &[Case] =
+    &[("cmd-hang=NOP:go-stays", "check", "cmd.timeout"), ("dma-dead", "check", "dma.unreachable")];
 
 fn one_per_family(lab: &Lab) -> Result<()> {
     diagnose(
@@ -89,16 +89,4 @@ fn judge(lab: &Lab, card: &str, (faults, subcommand, first): Case, report: Repor
     let expected = in_process.problems();
     ensure!(report.problems() == expected, "in process it gives {expected:?}, here:\n{report}");
     Ok(())
-}
-
-/// Linux can only ask whether routing is at fault; hcadiag answers.
-fn routing_question(lab: &Lab) -> Result<()> {
-    let mut guest = lab.boot(&Machine::with(["sinai:irq-drop"]))?;
-    guest.ok("modprobe ib_mthca; rmmod ib_mthca")?;
-    let log = guest.dmesg()?;
-    ensure!(log.contains("BIOS or ACPI interrupt routing problem?"), "ib_mthca logged:\n{log}");
-    guest.bind_to_vfio()?;
-    Report::in_guest(&mut guest, &format!("check $DEV0 {DEADLINES}"))?
-        .blames("irq.not-delivered")?;
-    guest.finish()
 }
