@@ -29,7 +29,8 @@ const INCIDENTAL: [&str; 18] = [
     "COMM_CHANNEL",
     "CLOCK",
 ];
-const LONGEST_LIST_SHOWN: usize = 8;
+/// Of a list of addresses, only the first is shown.
+const ADDRESS_BITS: usize = 64;
 /// The header that every mlx5 message has, which a trace line already shows.
 const HEADER: [&str; 4] = ["OPCODE", "OP_MOD", "STATUS", "SYNDROME"];
 
@@ -59,7 +60,7 @@ pub struct DecodedField {
 
 impl DecodedField {
     pub(crate) fn is_zero(&self) -> bool {
-        self.value.bytes().all(|digit| matches!(digit, b'0' | b'x'))
+        matches!(self.value.split(' ').next(), Some("0" | "0x0"))
     }
 }
 
@@ -74,15 +75,15 @@ struct Placed {
 pub(crate) fn decode(message: &Message<'_>, side: Side) -> Vec<DecodedField> {
     let bytes = message.bytes(side);
     let decoded = |Placed { name, field, incidental }| {
-        let is_long_list = incidental && field.width > LONGEST_LIST_SHOWN * 64;
-        DecodedField {
-            name,
-            value: if is_long_list {
-                format!("{} addresses", field.width / 64)
-            } else {
-                value(field, bytes)
-            },
-        }
+        let value = match field.width / ADDRESS_BITS {
+            count @ 2.. if incidental => format!(
+                "{:#x} and {} more",
+                Field::new(field.offset, ADDRESS_BITS).get(bytes),
+                count - 1
+            ),
+            _ => value(field, bytes),
+        };
+        DecodedField { name, value }
     };
     message.fields(side).into_iter().map(decoded).collect()
 }

@@ -16,6 +16,8 @@ mod model;
 mod output;
 mod progress;
 mod run;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 use std::io::Write;

@@ -15,7 +15,7 @@ pub(super) fn event(event: &KeyEvent, context: &Context<'_>) -> Finding {
         }
         KeyEvent::Leak { ref refusal, reached, refilled, created, destroyed } => {
             let finding = catalogue::MKEY_LEAK
-                .finding(format!("Freed keys do not come back: {reached} fitted, and with all of them freed only {refilled} do"))
+                .finding(format!("Freed keys do not come back: {reached} fitted, and with all of them freed there is room for {refilled}"))
                 .evidence(format!("{} made and {destroyed} freed, each free confirmed by firmware.", counted(created, "key")))
                 .evidence(match refusal {
                     KeyRefusal::Firmware(_) => "Firmware got all the memory that it asked for, so the host is not the limit.",
