@@ -20,7 +20,9 @@ fn command_lines(text: &str) -> Vec<&str> {
     let commands = piped.filter(|line| line.starts_with("hcadiag "));
     commands
         .map(|line| {
-            ["  ", " #", " >", " |"].iter().fold(line, |line, end| line.split(end).next().unwrap())
+            ["  ", " #", " >", " 2>", " |"]
+                .iter()
+                .fold(line, |line, end| line.split(end).next().unwrap())
         })
         .collect()
 }

@@ -52,7 +52,7 @@ fn limit(refusal: &KeyRefusal, keys: &str, budget: u64, device: &str) -> Finding
         KeyRefusal::Budget(_) => catalogue::MKEY_BUDGET
             .finding(format!("Keys stopped at {keys}, at hcadiag's own memory budget of {}", size(budget)))
             .evidence("This card keeps its keys in host memory, so it fails the same way on a host that is short of it.")
-            .next("Raise `--memory` to reach the card's own limit."),
+            .next(format!("Raise `--memory` to reach the card's own limit. By default it stays within the memlock limit, which `hcadiag doctor {device}` checks.")),
         KeyRefusal::HostMemory(reason, _) => catalogue::MKEY_HOST_MEMORY
             .finding(format!("Keys stopped at {keys}, because the host refused more memory: {reason}"))
             .evidence("This card keeps its keys in host memory; its own limit was not reached.")

@@ -85,11 +85,14 @@ fn prepare(bench: &mut Bench, options: &KeyOptions) -> std::result::Result<Keys,
 fn free(bench: &mut Bench, name: &str, keys: &mut Keys) -> std::result::Result<(), Stopped> {
     let (started, live) = (Instant::now(), keys.live());
     let outcome = keys.free(bench).map(|()| {
-        format!(
-            "{} freed; {} still lent",
-            units::counted(live, "key"),
-            units::size(bench.device.lent_bytes())
-        )
+        let left = match bench.adapter.facts().pages {
+            Some(pages) => format!(
+                "firmware holds {}",
+                units::counted(pages.given.saturating_sub(pages.returned), "page")
+            ),
+            None => format!("{} still lent", units::size(bench.device.lent_bytes())),
+        };
+        format!("{} freed; {left}", units::counted(live, "key"))
     });
     bench.record(name, started, outcome)
 }

@@ -30,6 +30,13 @@ pub(crate) fn render(report: &Report, text: &str) -> String {
             body {
                 h1 { "hcadiag " (printable(&report.title())) }
                 (sections(report))
+                @for run in &report.runs {
+                    @let step = run.scenario_step.as_ref().map_or("", |step| &step.name);
+                    details.run open[!run.passed()] {
+                        summary { (printable(step)) ": " (printable(&run.title())) }
+                        (sections(run))
+                    }
+                }
                 details open[report.steps.is_empty()] { summary { "The report as text" } pre { (text) } }
                 footer { (run.tool) " on " (printable(&run.host)) ", Linux " (printable(&run.kernel)) ", " (run.started) }
             }
