@@ -33,7 +33,6 @@ pub(crate) enum Source {
 pub(crate) struct Context<'a> {
     pub(crate) source: Source,
     pub(crate) device: Option<&'a str>,
-    all: &'a [Observed],
 }
 
 impl Context<'_> {
@@ -43,11 +42,6 @@ impl Context<'_> {
         let is_argument =
             |device: &&str| self.source == Source::Live || device.parse::<PciAddress>().is_ok();
         self.device.filter(is_argument).unwrap_or("DEVICE")
-    }
-
-    /// Everything that was seen of the same device.
-    pub(crate) fn observations(&self) -> impl Iterator<Item = &Observation> {
-        self.all.iter().filter(|seen| seen.device.as_deref() == self.device).map(|seen| &seen.what)
     }
 }
 
@@ -63,7 +57,7 @@ pub(crate) fn diagnose(observed: &[Observed], source: Source) -> Vec<Finding> {
     let mut causes: HashMap<&Option<String>, usize> = HashMap::new();
     let mut aftermath = Vec::new();
     for seen in observed {
-        let context = Context { source, device: seen.device.as_deref(), all: observed };
+        let context = Context { source, device: seen.device.as_deref() };
         let mut finding = judge(&seen.what, &context);
         finding.device.clone_from(&seen.device);
         finding.count = seen.count;

@@ -27,7 +27,7 @@ fn suite(report: &Report) -> TestSuite {
         ("started", Some(report.run.started.clone())),
         ("firmware", device.and_then(|device| device.firmware.clone())),
         ("psid", device.and_then(|device| device.psid.clone())),
-        ("simulated", device.map(|device| device.simulated.to_string())),
+        ("simulated", Some(report.is_simulated().to_string())),
     ];
     for (name, value) in properties {
         suite.add_properties(value.map(|value| (name.to_owned(), printable(&value))));
