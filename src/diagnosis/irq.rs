@@ -50,7 +50,10 @@ fn not_delivered(lost: &Undelivered, context: &Context<'_>) -> Finding {
                 "The card completed {} and wrote its event, but the interrupt never arrived",
                 lost.command
             ),
-            "The driver found the event only when the command had timed out.".to_owned(),
+            format!(
+                "{} The driver found its event only when it had timed out.",
+                lost.command.described()
+            ),
         ),
     };
     let mut finding = catalogue::IRQ_NOT_DELIVERED

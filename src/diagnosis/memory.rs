@@ -15,6 +15,7 @@ pub(super) fn mailbox_untouched(command: Command, context: &Context<'_>) -> Find
     };
     catalogue::DMA_UNREACHABLE
         .finding(format!("The card's DMA does not reach host memory: {command} succeeded but wrote nothing"))
+        .evidence(command.described())
         .evidence(format!("Firmware reported success for {command}, and its output mailbox is as the host left it."))
         .evidence("The command went through registers, so the card is alive and its BAR works.")
         .suspect("The IOMMU blocks or misdirects the card's DMA, as in a nested guest.")

@@ -24,15 +24,12 @@ pub(super) fn records(items: &[&Item]) -> Vec<Record> {
     records.extend(initialization(items));
     records.extend(nop_test(items));
     records.extend(crash(items));
-    records.sort_by_key(|record| record.place.line);
+    records.sort_by_key(|record| record.order);
     for item in items {
         let owner = match item.event {
-            Event::Detail => {
-                records.iter_mut().rev().find(|record| record.place.line <= item.place.line)
-            }
+            Event::Detail => records.iter_mut().rev().find(|record| record.order <= item.order),
             Event::CqeHeader(_) => records.iter_mut().find(|record| {
-                matches!(record.what, Observation::ErrorCqe { .. })
-                    && record.place.line >= item.place.line
+                matches!(record.what, Observation::ErrorCqe { .. }) && record.order >= item.order
             }),
             _ => None,
         };
@@ -45,7 +42,19 @@ pub(super) fn records(items: &[&Item]) -> Vec<Record> {
             }
         }
     }
+    note_suppressed(items, &mut records);
     records
+}
+
+fn note_suppressed(items: &[&Item], records: &mut [Record]) {
+    let counts = items
+        .iter()
+        .map(|item| if let Event::Suppressed(count) = item.event { count.into() } else { 0 });
+    let refusal =
+        records.iter_mut().find(|record| matches!(record.what, Observation::CommandFailed(_)));
+    if let (Some(refusal), count @ 1_u64..) = (refusal, counts.sum()) {
+        refusal.once(format!("The kernel's rate limit left out at least {count} more refusals."));
+    }
 }
 
 fn logged(item: &Item, what: Logged) -> Record {
@@ -141,33 +150,79 @@ fn completes(last: &mut Record, next: &Record, item: &Item) -> bool {
 }
 
 fn health_reports(items: &[&Item], records: &mut Vec<Record>) {
-    let mut report: Vec<(&Item, &HealthLine)> = Vec::new();
-    for &item in items {
-        let Event::Health(line) = &item.event else { continue };
-        let opens = |line: &HealthLine| {
-            matches!(line, HealthLine::MissedCount | HealthLine::AllOnes | HealthLine::ResetRequest)
-        };
-        let repeats = |earlier: &HealthLine| match (earlier, line) {
+    let lines = items.iter().filter_map(|&item| match &item.event {
+        Event::Health(line) => Some((item, line)),
+        _ => None,
+    });
+    // Some fields may be all ones in a real buffer.
+    let is_gone = lines.clone().any(|(_, line)| {
+        reads_all_ones(line)
+            && !matches!(
+                line,
+                HealthLine::AssertVariable(..)
+                    | HealthLine::ExtendedSyndrome(_)
+                    | HealthLine::Time(_)
+                    | HealthLine::Processor(_)
+            )
+    });
+    let (unread, read): (Vec<_>, Vec<_>) =
+        lines.partition(|(_, line)| is_gone && reads_all_ones(line));
+    let gone = Observation::Unhealthy { health: Health::Gone, during: None };
+    records.extend(Record::of_all(unread.into_iter().map(|(item, _)| item), gone));
+
+    let mut reports: Vec<Vec<(&Item, &HealthLine)>> = Vec::new();
+    for (item, line) in read {
+        let opens =
+            |line: &HealthLine| matches!(line, HealthLine::MissedCount | HealthLine::ResetRequest);
+        let repeats = |(_, earlier): &(&Item, &HealthLine)| match (earlier, line) {
             (HealthLine::AssertVariable(earlier, _), HealthLine::AssertVariable(index, _)) => {
                 earlier == index
             }
-            _ => discriminant(earlier) == discriminant(line) || (opens(line) && !opens(earlier)),
+            _ => discriminant(*earlier) == discriminant(line) || (opens(line) && !opens(earlier)),
         };
-        if report.len() == MOST_WORDS || report.iter().any(|(_, earlier)| repeats(earlier)) {
-            records.extend(health_report(&std::mem::take(&mut report)));
+        match reports
+            .last_mut()
+            .filter(|report| report.len() < MOST_WORDS && !report.iter().any(repeats))
+        {
+            Some(report) => report.push((item, line)),
+            None => reports.push(vec![(item, line)]),
         }
-        report.push((item, line));
     }
-    records.extend(health_report(&report));
+    // A counter that cannot be read stands still too.
+    let stands_alone = |report: &&Vec<(&Item, &HealthLine)>| {
+        !is_gone
+            || report.iter().any(|(_, line)| {
+                matches!(line, HealthLine::Syndrome(_) | HealthLine::Headline(Some(_)))
+            })
+    };
+    records.extend(reports.iter().filter(stands_alone).filter_map(|report| health_report(report)));
+}
+
+fn reads_all_ones(line: &HealthLine) -> bool {
+    match line {
+        HealthLine::Firmware(version) => version.ends_with(".65535"),
+        line => matches!(
+            line,
+            HealthLine::AllOnes
+                | HealthLine::AssertVariable(_, u32::MAX)
+                | HealthLine::ExitPointer(u32::MAX)
+                | HealthLine::ReturnAddress(u32::MAX)
+                | HealthLine::HardwareId(u32::MAX)
+                | HealthLine::Time(u32::MAX)
+                | HealthLine::Processor(u8::MAX)
+                | HealthLine::Syndrome(u8::MAX)
+                | HealthLine::ExtendedSyndrome(u16::MAX)
+        ),
+    }
 }
 
 fn health_report(report: &[(&Item, &HealthLine)]) -> Option<Record> {
     let mut buffer = HealthBuffer::default();
-    let (mut all_ones, mut missed) = (false, false);
+    let mut missed = false;
     for (_, line) in report {
         match **line {
             HealthLine::MissedCount => missed = true,
-            HealthLine::AllOnes => all_ones = true,
+            HealthLine::AllOnes => {}
             HealthLine::ResetRequest => buffer.reset_required = Some(true),
             HealthLine::Headline(syndrome) => buffer.syndrome = buffer.syndrome.or(syndrome),
             HealthLine::AssertVariable(_, value) => buffer.assert_variables.push(value),
@@ -183,11 +238,7 @@ fn health_report(report: &[(&Item, &HealthLine)]) -> Option<Record> {
             HealthLine::ExtendedSyndrome(syndrome) => buffer.extended_syndrome = Some(syndrome),
         }
     }
-    all_ones |= buffer.syndrome == Some(u8::MAX)
-        || [buffer.hardware_id, buffer.assert_exit_pointer].contains(&Some(u32::MAX));
-    let health = if all_ones {
-        Health::Gone
-    } else if missed && (buffer.syndrome == Some(0) || buffer == HealthBuffer::default()) {
+    let health = if missed && (buffer.syndrome == Some(0) || buffer == HealthBuffer::default()) {
         Health::Stalled { counter: None }
     } else {
         Health::Fatal(Box::new(buffer))
@@ -204,11 +255,16 @@ fn error_buffers(items: &[&Item], records: &mut Vec<Record>) {
         .copied()
         .filter(|item| matches!(item.event, Event::ErrorBuffer | Event::ErrorWord(_)))
         .collect();
+    let word =
+        |item: &&Item| if let Event::ErrorWord(word) = item.event { Some(word) } else { None };
+    let has_words = lines.iter().any(|item| word(item).is_some());
     for dump in lines.chunk_by(|_, next| matches!(next.event, Event::ErrorWord(_))) {
-        let word =
-            |item: &&Item| if let Event::ErrorWord(word) = item.event { Some(word) } else { None };
         let words: Vec<u32> = dump.iter().filter_map(word).take(MOST_WORDS).collect();
         let is_bare = words.is_empty();
+        // Sorting parts a heading from its words.
+        if is_bare && has_words {
+            continue;
+        }
         let health = match !is_bare && words.iter().all(|&word| word == u32::MAX) {
             true => Health::Gone,
             false => Health::Catastrophic { family: dump[0].family.unwrap_or(Family::Mlx4), words },

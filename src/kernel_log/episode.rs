@@ -158,15 +158,15 @@ fn put_cause_first(records: &mut [Record]) {
     if let Some(cause) =
         records.iter().position(|record| !matches!(role(&record.what), Role::Step | Role::Aside))
     {
-        let (line, is_crash) = (
-            records[0].place.line,
+        let (order, is_crash) = (
+            records[0].order,
             matches!(records[cause].what, Observation::Logged(Logged::Crash(_))),
         );
         if !is_crash
             && records[cause].place.is_near(&records[0].place, Reach { lines: 40, ..LOGGED_LATE })
         {
             records[..=cause].rotate_right(1);
-            records[0].order = line;
+            records[0].order = order;
         }
     }
     let explains = |record: &Record| {

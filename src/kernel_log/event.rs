@@ -23,6 +23,8 @@ pub(super) enum Event {
     Seen(Observation, Vec<String>),
     /// More on the problem before it.
     Detail,
+    /// Rate limiting left out so many refusals.
+    Suppressed(u32),
     Step(FailedStep),
     /// The driver with this name gave up.
     ProbeFailed(String, FailedStep),
@@ -198,6 +200,8 @@ pub(super) struct Item {
     pub(super) subject: Subject,
     pub(super) family: Option<Family>,
     pub(super) place: Place,
+    /// Its rank among all items, since one line may hold several.
+    pub(super) order: u64,
     /// The message's own words, cut short.
     pub(super) quote: String,
     /// How it was tied to a device that it does not name by address.

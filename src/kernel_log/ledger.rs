@@ -22,7 +22,6 @@ pub(super) struct Record {
     pub(super) what: Observation,
     pub(super) family: Option<Family>,
     pub(super) place: Place,
-    /// The line by which it is ranked.
     pub(super) order: u64,
     pub(super) lines: Vec<u64>,
     subject: Subject,
@@ -39,7 +38,7 @@ impl Record {
             what,
             family: item.family,
             place: item.place.clone(),
-            order: item.place.line,
+            order: item.order,
             lines: vec![item.place.line],
             subject: item.subject.clone(),
             count: 1,

@@ -8,6 +8,7 @@ use hw_defs::adapters::Family;
 use regex::bytes::{Captures, Regex};
 
 use super::event::{Place, Subject};
+use super::paste::Tidy;
 
 pub(super) const ADDRESS: &str = r"1?[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]";
 /// No message is wrapped over more lines.
@@ -17,12 +18,13 @@ const TERMINAL_WIDTHS: [usize; 4] = [80, 100, 120, 132];
 
 /// What may stand before a message's text: stamps of every style, and the tag of its device.
 static START: LazyLock<Regex> = LazyLock::new(|| {
+    const WEEKDAY: &str = "(?:mon|tue|wed|thu|fri|sat|sun)";
     const MONTH: &str = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)";
     super::regex(&format!(
         r"(?x)
           \[\s?(?<uptime>\d+\.\d+)(?:\s?<\s?[\d.]+>)?\]
         | \b\d{{1,3}},\d+,(?<micros>\d+),[-c+][^;\s]*;
-        | \[?(?:(?:[a-z]{{3}}\s)??{MONTH}\s(?<day>\d\d?)\s|(?:[a-z]{{3}}\s)?\d{{4}}-\d\d-(?<iso_day>\d\d)[t\s])
+        | \[?(?:\b(?:{WEEKDAY}\s)?{MONTH}\s(?<day>\d\d?)\s|(?:{WEEKDAY}\s)?\d{{4}}-\d\d-(?<iso_day>\d\d)[t\s])
           (?<clock>\d\d:\d\d:\d\d)(?:[.,]\d+)?(?:z|[+-]\d\d:?\d\d)?(?:\s\d{{4}}\]|\])?
           (?:\s(?<host>[\w.-]+)\skernel:)?
         | \[\s?\+\d+\.\d+\] | \[{MONTH}\s?\d+\s\d\d:\d\d\] | \[\s?[tc]\d+\] | <\d>
@@ -31,7 +33,7 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
         | (?<driver>[a-z][\w-]*)\s(?<address>{ADDRESS}):
         | mlx5_core\.sf\s(?<sub_function>mlx5_core\.sf\.\d+)(?:\s[\w.@-]+(?:\s\(\w+\))?)?:
         | \binfiniband\s(?<ib_name>[\w.-]+):
-        | (?:^|\s)(?<name>(?:mlx[45]_|mthca)\d+):
+        | \b(?<name>(?:mlx[45]_|mthca)\d+):
         | (?<module>\b(?:mlx[45]_(?:core|en|ib)|ib_mthca|mlx5):\s|<mlx4_ib>)"
     ))
 });
@@ -67,18 +69,34 @@ impl Message<'_> {
 
     /// Where the line that holds `offset` ends, within this message.
     pub(super) fn end_of_line(&self, offset: usize) -> usize {
-        let next = self.paragraph.lines.iter().find(|line| line.0 > offset);
-        next.map_or(self.range.end, |line| line.0.min(self.range.end))
+        let next = self.paragraph.lines.iter().find(|line| line.offset > offset);
+        next.map_or(self.range.end, |line| line.offset.min(self.range.end))
+    }
+
+    fn line(&self, offset: usize) -> Option<&Line> {
+        self.paragraph.lines.iter().rfind(|line| line.offset <= offset)
+    }
+
+    /// How deeply the line that holds `offset` was quoted.
+    pub(super) fn depth(&self, offset: usize) -> usize {
+        self.line(offset).map_or(0, |line| line.depth)
     }
 
     pub(super) fn place(&self, offset: usize) -> Place {
-        let line = self.paragraph.lines.iter().rfind(|line| line.0 <= offset);
+        let line = self.line(offset);
         Place {
-            line: line.map_or(0, |line| line.1),
+            line: line.map_or(0, |line| line.number),
             seconds: self.seconds,
             host: Rc::clone(&self.paragraph.host),
         }
     }
+}
+
+#[derive(Clone, Copy)]
+struct Line {
+    offset: usize,
+    number: u64,
+    depth: usize,
 }
 
 /// Lines that may belong together, joined.
@@ -86,8 +104,9 @@ impl Message<'_> {
 pub(super) struct Paragraph {
     text: String,
     lower: String,
-    /// The offset at which each line starts, and its number.
-    lines: Vec<(usize, u64)>,
+    lines: Vec<Line>,
+    /// The time of a stamp that ended the last paragraph, and so belongs to this one.
+    stamp: Option<Option<f64>>,
     host: Rc<str>,
     last_width: usize,
     widest: usize,
@@ -102,8 +121,7 @@ impl Paragraph {
     pub(super) fn add(
         &mut self,
         number: u64,
-        line: &str,
-        width: usize,
+        &Tidy { text: ref line, width, depth }: &Tidy,
         wanted: bool,
         each: &mut dyn FnMut(&Message<'_>),
     ) {
@@ -135,7 +153,7 @@ impl Paragraph {
             self.text.push(' ');
             self.lower.push(' ');
         }
-        self.lines.push((self.text.len(), number));
+        self.lines.push(Line { offset: self.text.len(), number, depth });
         self.text.push_str(line);
         self.lower.push_str(lower);
         self.last_width = width;
@@ -156,23 +174,24 @@ impl Paragraph {
 
     /// Keeps an endless reflowed paragraph short, without cutting its last message.
     fn flush_all_but_last(&mut self, each: &mut dyn FnMut(&Message<'_>)) {
-        let recent = self.lines[MOST_LINES / 2].0;
+        let recent = self.lines[MOST_LINES / 2].offset;
         let Some(cut) = START.find_at(self.lower.as_bytes(), recent).map(|found| found.start())
         else {
             return self.flush(each);
         };
         let (text, lower) = (self.text.split_off(cut), self.lower.split_off(cut));
-        let first = self.lines.iter().rposition(|line| line.0 <= cut).unwrap_or(0);
+        let first = self.lines.iter().rposition(|line| line.offset <= cut).unwrap_or(0);
         let lines = self.lines[first..]
             .iter()
-            .map(|&(at, number)| (at.saturating_sub(cut), number))
+            .map(|&line| Line { offset: line.offset.saturating_sub(cut), ..line })
             .collect();
         self.flush(each);
         (self.text, self.lower, self.lines) = (text, lower, lines);
     }
 
     pub(super) fn flush(&mut self, each: &mut dyn FnMut(&Message<'_>)) {
-        let (mut tag, mut seconds, mut is_stamped) = (Tag::default(), None, false);
+        let (mut tag, mut seconds, mut is_stamped) =
+            (Tag::default(), self.stamp.flatten(), self.stamp.is_some());
         let mut from = 0;
         while from < self.lower.len() {
             let start = START.captures_at(self.lower.as_bytes(), from);
@@ -201,6 +220,7 @@ impl Paragraph {
                 }
             }
         }
+        self.stamp = is_stamped.then_some(seconds);
         self.text.clear();
         self.lower.clear();
         self.lines.clear();
@@ -218,6 +238,10 @@ impl Paragraph {
         } else if let Some(name) = group("sub_function").or(group("ib_name")).or(group("name")) {
             (name, Subject::Name(name.to_owned()))
         } else {
+            // The subject of a patch reads "net/mlx5: ...".
+            if self.lower[..start.name("module")?.start()].ends_with('/') {
+                return Some(Tag::default());
+            }
             (group("module")?.trim_matches([':', ' ', '<', '>']), Subject::Unnamed)
         };
         Some(Tag { subject, driver: driver.to_owned(), family: family_of(driver) })

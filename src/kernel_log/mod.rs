@@ -52,14 +52,23 @@ fn read_with(
     stop: &dyn Fn() -> bool,
 ) -> io::Result<Contents> {
     let mut unwrapper = paste::Unwrapper::default();
-    let mut sieve = sieve::Sieve::default();
+    let sieve = sieve::Sieve::new();
     let mut paragraph = message::Paragraph::default();
+    // The last line, if it was dropped: a wrapped message may show its worth only on its second.
+    let (mut dropped, mut dropped_number) = (Vec::new(), 0);
     let mut take = |number, line: &[u8]| {
         let wanted = sieve.wants(line, &mut reader.devices);
+        let mut each = |message: &message::Message<'_>| reader.read(message);
+        if wanted && !dropped.is_empty() {
+            paragraph.add(dropped_number, &paste::tidy(&dropped), true, &mut each);
+        }
         if wanted || paragraph.is_open() {
-            paragraph.add(number, &paste::tidy(line), line.len(), wanted, &mut |message| {
-                reader.read(message)
-            });
+            paragraph.add(number, &paste::tidy(line), wanted, &mut each);
+        }
+        dropped.clear();
+        if !paragraph.is_open() {
+            dropped.extend_from_slice(line);
+            dropped_number = number;
         }
     };
     let totals =

@@ -70,8 +70,15 @@ fn without_quoting(mut line: &[u8]) -> &[u8] {
     line.strip_prefix(b" ").unwrap_or(line)
 }
 
-/// The line as printable ASCII with single spaces, without its quoting.
-pub(super) fn tidy(line: &[u8]) -> String {
+/// A line as printable ASCII with single spaces, without its quoting.
+pub(super) struct Tidy {
+    pub(super) text: String,
+    /// How wide it was, and how deeply it was quoted.
+    pub(super) width: usize,
+    pub(super) depth: usize,
+}
+
+pub(super) fn tidy(line: &[u8]) -> Tidy {
     // The kernel's own `name=value` has lower-case digits, so little but `=20` could be mistaken.
     const ESCAPES: [(&[u8], u8); 10] = [
         (b"=3D", b'='),
@@ -86,7 +93,7 @@ pub(super) fn tidy(line: &[u8]) -> String {
         (b"&gt;", b'>'),
     ];
     let mut text = String::with_capacity(line.len());
-    let mut rest = line;
+    let (mut rest, mut depth) = (line, 0);
     while let [first, after @ ..] = rest {
         let escape = matches!(first, b'=' | b'#' | b'&')
             .then(|| ESCAPES.iter().find(|(escape, _)| rest.starts_with(escape)))
@@ -98,6 +105,7 @@ pub(super) fn tidy(line: &[u8]) -> String {
             None => (*first, after),
         };
         let is_quoting = text.is_empty() && matches!(byte, b'>' | b'|');
+        depth += usize::from(is_quoting);
         if byte.is_ascii_graphic() && !is_quoting {
             text.push(char::from(byte));
         } else if !text.is_empty() && !text.ends_with(' ') {
@@ -105,5 +113,5 @@ pub(super) fn tidy(line: &[u8]) -> String {
         }
     }
     text.truncate(text.trim_end().len());
-    text
+    Tidy { text, width: line.len(), depth }
 }

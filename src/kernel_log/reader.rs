@@ -24,6 +24,8 @@ pub(super) struct Reader {
     pub(super) unrecognised_count: u64,
     pub(super) unrecognised: Vec<UnrecognisedLine>,
     items: Vec<Item>,
+    item_count: u64,
+    has_host: bool,
     dump: Dump,
     /// The header of the dump that is awaited.
     dump_header: Option<(Subject, u64)>,
@@ -47,7 +49,7 @@ impl Reader {
                 from = line_end;
                 continue;
             };
-            let next = reading.range.end.max(line_end);
+            let next = Some(reading.range.end).filter(|&end| end > from).unwrap_or(line_end);
             let subject = if is_tagged { tag.subject.clone() } else { Subject::Unnamed };
             let is_header = matches!(reading.event, Event::CqeHeader(_));
             self.take(message, subject, reading);
@@ -61,7 +63,7 @@ impl Reader {
 
     fn read_dump(&mut self, message: &Message<'_>, from: usize, to: usize) {
         let place = message.place(from);
-        for word in message.lower(from..to).split_ascii_whitespace() {
+        for word in message.lower(from..to).split([' ', '"']).filter(|word| !word.is_empty()) {
             let Some(cqe) = self.dump.feed(word, place.line) else { continue };
             let header =
                 self.dump_header.take().filter(|header| place.line.saturating_sub(header.1) <= 32);
@@ -71,6 +73,7 @@ impl Reader {
                 family: Some(Family::Mlx5),
                 place: place.clone(),
                 quote: String::new(),
+                order: 0,
                 tie: None,
             });
         }
@@ -100,8 +103,15 @@ impl Reader {
         let family = self.devices.family_of(&subject).or(reading.family);
         let place = message.place(reading.range.start);
         self.adapter_lines += u64::from(family.is_some());
-        let item =
-            Item { event: reading.event, subject, family, place, quote: reading.quote, tie: None };
+        let item = Item {
+            event: reading.event,
+            subject,
+            family,
+            place,
+            quote: reading.quote,
+            order: 0,
+            tie: None,
+        };
         match item.event {
             Event::Learned(_) | Event::Routine if family.is_none() => return,
             Event::Unrecognised { .. } => self.note_unrecognised(&item),
@@ -154,7 +164,16 @@ impl Reader {
         self.push(item);
     }
 
-    fn push(&mut self, item: Item) {
+    fn push(&mut self, mut item: Item) {
+        self.item_count += 1;
+        item.order = self.item_count;
+        // What came before the first host's name could be made out is that host's too.
+        if !self.has_host && !item.place.host.is_empty() {
+            self.has_host = true;
+            self.items
+                .iter_mut()
+                .for_each(|earlier| earlier.place.host.clone_from(&item.place.host));
+        }
         // Of a run of chatter only the end matters.
         if matches!(item.event, Event::Routine) {
             self.items.pop_if(|last| {

@@ -1,50 +1,77 @@
 //! Tells the few lines that may matter from the rest. It sets the speed on a large journal.
-
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
+//!
+//! Each run of four bytes is looked up in a table. With this many words, in either letter case, that
+//! is faster than the vector search of `regex`, whose fingerprints common text keeps hitting.
 
 use super::devices::Devices;
 use crate::address::PciAddress;
 
-/// Every line with a format in `formats` holds one of these, in lower case.
+/// Every message with a format in `formats` holds one of these near its start.
 #[rustfmt::skip]
 const WORDS: &[&str] = &[
-    "mlx", "mthca", "infiniband ", "mellanox", "_rxe", "rxe_", "rxe0", "cqe", "bogus cq", "syndrome",
-    "reg_mr", "mtt entries", "00000000 ", "000: 00", "020: ", "030: ", "dmar", "fault reason", "amd-vi",
-    "smmu", "vfio", "pcie bus error", "aer: ", "eeh: ", "pciehp", "dpc:", "] type 0", "to [bus",
-    "failed with error", "genirq", "linux version", "oops", "unable to handle", "kernel bug at",
+    "mlx4", "mlx5", "mthca", "infiniband ", "_rxe", "rxe_", "rxe0", "rxe1", " cqe", "bogus", "syndrome",
+    "hw_synd", "fw status", "go bit", "will cause a leak", "reg_mr", "reg mr", "mem_reg", "mtt entries",
+    "registering memory", "00000000 ", "000: 00", "020: ", "030: ", "dmar", "[fault reason", "amd-vi",
+    "smmu", "vfio", "pcie bus error", "aer: ", "eeh: ", "pciehp", "dpc:", "] type 0", "[bus ",
+    "probe of", "probe with", "genirq", "linux version", "oops", "unable to handle", "bug at ",
     "null pointer deref", "general protection", "corrupt", "overwritten", "warning: cpu", "warning: at",
-    "blocked for more", "soft lockup", "kernel panic", "bad page state",
+    "blocked for more", "soft lockup", "panic - ", "bad page state",
 ];
 /// How a PCI address ends where it starts a message.
 const ADDRESS_ENDS: [&str; 8] = [".0: ", ".1: ", ".2: ", ".3: ", ".4: ", ".5: ", ".6: ", ".7: "];
+const SLOT_BITS: u32 = 14;
 
-static WANTED: LazyLock<Regex> = LazyLock::new(|| {
-    let words: Vec<String> =
-        WORDS.iter().chain(&ADDRESS_ENDS).map(|word| regex::escape(word)).collect();
-    super::regex(&words.join("|"))
-});
-
-#[derive(Default)]
 pub(super) struct Sieve {
-    lower: Vec<u8>,
+    /// For each hash of four bytes, its place in `words`. The list at place 0 is empty.
+    slots: Box<[u8; 1 << SLOT_BITS]>,
+    words: Vec<Vec<&'static str>>,
+}
+
+fn slot(start: [u8; 4]) -> usize {
+    const LOWER_CASE: u32 = 0x2020_2020;
+    const GOLDEN_RATIO: u32 = 0x9e37_79b1;
+    ((u32::from_le_bytes(start) | LOWER_CASE).wrapping_mul(GOLDEN_RATIO) >> (u32::BITS - SLOT_BITS))
+        as usize
 }
 
 impl Sieve {
-    /// Whether the line is worth parsing. In passing, it notes which driver has which device.
-    pub(super) fn wants(&mut self, line: &[u8], devices: &mut Devices) -> bool {
-        self.lower.clear();
-        self.lower.extend(line.iter().map(u8::to_ascii_lowercase));
-        WANTED.find_iter(&self.lower).any(|found| {
-            if !found.as_bytes().starts_with(b".") {
-                return true;
+    pub(super) fn new() -> Self {
+        let mut sieve = Self { slots: Box::new([0; _]), words: vec![Vec::new()] };
+        for word in WORDS.iter().chain(&ADDRESS_ENDS) {
+            let start = word.as_bytes().first_chunk().expect("every word has four bytes");
+            let place = &mut sieve.slots[slot(*start)];
+            if *place == 0 {
+                *place = sieve.words.len() as u8;
+                sieve.words.push(Vec::new());
             }
-            driver_and_address(&self.lower[..found.start() + 2]).is_some_and(|(driver, address)| {
-                devices.note_driver(address, driver);
-                devices.family(address).is_some()
-            })
+            sieve.words[usize::from(*place)].push(word);
+        }
+        sieve
+    }
+
+    /// Whether the line is worth parsing. In passing, it notes which driver has which device.
+    pub(super) fn wants(&self, line: &[u8], devices: &mut Devices) -> bool {
+        line.array_windows().enumerate().any(|(at, &start)| match self.slots[slot(start)] {
+            0 => false,
+            place => self.confirms(place, line, at, devices),
         })
+    }
+
+    #[cold]
+    fn confirms(&self, place: u8, line: &[u8], at: usize, devices: &mut Devices) -> bool {
+        let is_here = |word: &&&str| {
+            line[at..]
+                .get(..word.len())
+                .is_some_and(|text| text.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        match self.words[usize::from(place)].iter().find(is_here) {
+            Some(word) if word.starts_with('.') => driver_and_address(&line[..at + ".0".len()])
+                .is_some_and(|(driver, address)| {
+                    devices.note_driver(address, &driver.to_ascii_lowercase());
+                    devices.family(address).is_some()
+                }),
+            word => word.is_some(),
+        }
     }
 }
 

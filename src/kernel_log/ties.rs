@@ -22,6 +22,11 @@ pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
         if let Event::Crash(kind) = items[index].event {
             tie_crash(items, index, kind);
         }
+    }
+    // Those with no name at all take their neighbours' devices, so they come last.
+    let (unnamed, named): (Vec<_>, Vec<_>) =
+        (0..items.len()).partition(|&index| items[index].subject == Subject::Unnamed);
+    for index in named.into_iter().chain(unnamed) {
         let Some((subject, how)) = better_subject(items, index, devices) else { continue };
         items[index].family = items[index].family.or(devices.family_of(&subject));
         items[index].tie = how.or(items[index].tie.take());

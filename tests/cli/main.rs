@@ -1,6 +1,7 @@
 //! The `hcadiag` binary, run as its users run it.
 
 mod cmd;
+mod explain;
 mod export;
 mod faults;
 mod garble;

@@ -111,6 +111,9 @@ fn with_numbers(finding: Finding, failure: &CommandFailure) -> Finding {
     if let Some(modifier) = failure.modifier {
         finding = finding.evidence(format!("Its opcode modifier was {modifier:#x}."));
     }
+    if command.name() == Some("SET_PORT") && hcr::Status(status) == hcr::Status::BAD_SIZE {
+        finding = finding.evidence("Linux expects BAD_SIZE from a ConnectX-2 when it sets an InfiniBand port up, and newer kernels no longer print it.");
+    }
     finding = finding.evidence(match status_names(command.family, status) {
         Some((name, meaning)) => format!("Status {status:#x} is {name}: {meaning}."),
         None => format!("Status {status:#x} is unknown: Linux has no name for it."),

@@ -58,7 +58,7 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .suspect("For a virtual function: its physical function was unloaded or reset.")
             .next(check(context)),
         Topic::PagesRefused => catalogue::MEMORY_REFUSED
-            .finding(format!("The driver could not give firmware the pages that it asked for{subject}"))
+            .finding("The driver could not give firmware the pages that it asked for")
             .evidence("Firmware keeps its objects in host pages, so commands that create objects may fail from here on.")
             .suspect("The host, or the card's NUMA node, is out of memory or of I/O addresses.")
             .next(format!("`hcadiag icm {device}` shows how many pages firmware takes.")),

@@ -42,6 +42,7 @@ pub(super) const FORMATS: &[Format] = &[
         u16::MAX => health(HealthLine::AllOnes),
         _ => hit.fatal_step(None, None),
     }),
+    (ANYWHERE, r"mlx5_cmd_\w+: {d} callbacks suppressed", |hit| Some(Event::Suppressed(hit.number(1)?))),
 
     // Bring-up.
     (OWN, r"firmware version: (\d+\.\d+\.\d+)", |hit| match hit.word(1)? {
@@ -62,13 +63,13 @@ pub(super) const FORMATS: &[Format] = &[
     }),
 
     // Pages and keys.
-    (OWN, r"failed to allocate page\b|failed dma mapping page|page notify failed|give fail {d}", |hit| {
-        Some(Event::topic(Topic::PagesRefused, hit.errno(1).map(|errno| format!(": {errno}")).unwrap_or_default()))
+    (OWN, r"failed to allocate page\b|failed dma mapping page|page notify failed", |_| {
+        Some(Event::topic(Topic::PagesRefused, ""))
     }),
     (OWN, r"fw did not return all pages|timeout reclaiming (?:ec )?vfs pages|aborting while there are \d+ pending pages|fw returned \d+, driver asked \d+", |_| {
         Some(Event::topic(Topic::PagesKept, ""))
     }),
-    (OWN, r"func_id 0x\w+, npages -?\d+, err {d}|failed reclaiming pages(?:: err {d})?|reclaim fail {d}|reclaim_pages err \({d}\)", |hit| {
+    (OWN, r"func_id 0x\w+, npages -?\d+, err {d}|failed reclaiming pages(?:: err {d})?|(?:give|reclaim) fail {d}|reclaim_pages err \({d}\)", |hit| {
         hit.step(None, (1..=4).find_map(|group| hit.errno(group)))
     }),
     (ANYWHERE, r"async reg mr failed\. status {d}", |hit| hit.step(hit.command("CREATE_MKEY"), hit.errno(1))),
@@ -84,7 +85,7 @@ pub(super) const FORMATS: &[Format] = &[
         3 => Some(Event::topic(Topic::FunctionDisabled, "was disabled")),
         4 => Some(Event::topic(Topic::FunctionDisabled, "is being reset by software")),
         5 => health(HealthLine::ResetRequest),
-        _ => None::<Event>,
+        _ => None,
     }),
     (OWN, r"pci slot is unavailable|pci reads still not working", |_| health(HealthLine::AllOnes)),
     (OWN, r"health issue observed, ([a-z\s]+),", |hit| health(HealthLine::Headline(syndrome_named(hit.word(1)?)))),
@@ -126,7 +127,7 @@ pub(super) const FORMATS: &[Format] = &[
     (ANYWHERE, r"error cqe on cqn 0x\w+, ci 0x\w+, s?qn {x},(?: opcode 0x\w+,)? syndrome {x}, vendor syndrome {x}", |hit| {
         Some(Event::CqeHeader(Some(format!("{} on queue {:#x}", syndromes(hit, 2, 3)?, hit.hex::<u32>(1)?))))
     }),
-    (Scope::Any, r"on (?<name>mlx5_\d+):\d/\w+ \(synd {x} vend {x} hw_synd", |hit| Some(Event::CqeHeader(Some(syndromes(hit, 2, 3)?)))),
+    (ANYWHERE, r"\(synd {x} vend {x} hw_synd", |hit| Some(Event::CqeHeader(Some(syndromes(hit, 1, 2)?)))),
     (OWN, r"wc error: \d+, message: ([a-z\s]{1,40}(?:error|exceeded|flushed))", |hit| Some(Event::CqeHeader(Some(hit.word(1)?.to_owned())))),
     (ANYWHERE, r"dump error cqe|got completion with error", |_| Some(Event::CqeHeader(None))),
     (OWN, r"^(?:requestor|responder) error cqe on|^syndrome 0x\w+, vendor syndrome", |_| Some(Event::Detail)),

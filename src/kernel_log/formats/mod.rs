@@ -43,15 +43,19 @@ type Format = (Scope, &'static str, fn(&Hit<'_>) -> Option<Event>);
 const TABLES: [&[Format]; 4] = [platform::FORMATS, mlx5::FORMATS, older::FORMATS, LAST_RESORT];
 
 const LAST_RESORT: &[Format] = &[
+    (Scope::Adapter, HARMLESS, |_| Some(Event::Routine)),
     (Scope::Adapter, ROUTINE, |hit| (!hit.reports_failure).then_some(Event::Routine)),
     (Scope::Adapter, r"^.{0,120}?[,.] aborting\b(?: \({d}\))?", |hit| {
         hit.fatal_step(None, hit.errno(1))
     }),
 ];
 
+/// What reads like a failure and is none.
+const HARMLESS: &str = "^(?:module verification failed|can't disable aspm|invalid vpd tag 0x00)";
+
 /// What the drivers, and the PCI core in their name, say when all is well.
 const ROUTINE: &str = "^(?:enabling device|pci int|setting latency|irq \\d+ for|adding to iommu|removing from iommu\
-    |ptm is|rate limit|e-switch|mlx5e|flow counters|firmware diagnostics|supported tc|lag |lag:|shared_fdb|modify lag\
+    |loading out-of-tree|missing \\w+ capability|ptm is|rate limit|e-switch|mlx5e|flow counters|firmware diagnostics|supported tc|lag |lag:|shared_fdb|modify lag\
     |shutdown was|mlx[45]_shutdown|using \\d+|using (?:64|iommu)|dmfs|pcie link|pcie slot|pcie bw|bar \\d|rom |vf |vf\\(|reg 0x|pme#\
     |supports d|max |reserved |base mm|blueflame|local ca|flags|dev_cap|num sys|fw (?:size|supports)|clear int|mapped \
     |unmapping|hca (?:context|memory|-attached|core)|no hca-attached|memory key throughput|allocated eq|(?:setting|clearing) mask\
@@ -75,7 +79,7 @@ static ANY_FORMAT: LazyLock<RegexSet> = LazyLock::new(|| {
 
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     super::regex(
-        r"\b(?:fail|errors?\b|err\b|errno|time ?out|timed out|abort|fatal|cannot|can't|can not|couldn't|could not|unable|invalid|corrupt|bad\b|denied|refus|reject|not respond|overrun|overflow|panic|stuck|hung|hang|exceed|crash|dead\b|bug\b|fault|out of memory|no space|no memory|unrecover|compromis)",
+        r"\b(?:fail|errors?\b|err\b|errno|time ?out|timed out|abort|fatal|cannot|can't|can not|couldn't|could not|unable|invalid|corrupt|bad\b|denied|refus|reject|not respond|overrun|overflow|panic|stuck|hung|hang|exceed|crash|dead\b|bug\b|fault|out of memory|no space|no memory|unhandled|unrecover|compromis)",
     )
 });
 
@@ -97,7 +101,7 @@ pub(super) struct Reading {
     pub(super) event: Event,
     pub(super) subject: Option<Subject>,
     pub(super) family: Option<Family>,
-    /// What was read of the message, in whole lines.
+    /// What was read of the message.
     pub(super) range: Range<usize>,
     pub(super) quote: String,
 }
@@ -133,6 +137,8 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
         let end = message.end_of_line((start + span.end).saturating_sub(1)).max(start);
         let hit = Hit { message, start, end, groups, family, reports_failure };
         if let Some(event) = handler(&hit) {
+            // A crash's heading may go on to name the module.
+            let end = if matches!(event, Event::Crash(_)) { start + span.end } else { end };
             let subject = hit.subject();
             let named = hit.groups.name("name").and_then(|name| family_of(hit.lower(name.range())));
             let reading = Reading {
@@ -157,10 +163,13 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
 }
 
 /// Where a message surely ends: in a log with stamps, a line without one continues it, unless it
-/// begins like a sentence.
+/// is quoted differently or begins like a sentence.
 fn end_of_own_words(message: &Message<'_>, start: usize) -> usize {
     let mut end = message.end_of_line(start);
-    while message.is_stamped && end < message.range.end {
+    while message.is_stamped
+        && end < message.range.end
+        && message.depth(end) == message.depth(start)
+    {
         match message.text(end..message.range.end).as_bytes() {
             [b'A'..=b'Z', b'a'..=b'z' | b' ' | b'\'', ..] => break,
             _ => end = message.end_of_line(end),

@@ -30,6 +30,7 @@ pub(super) const FORMATS: &[Format] = &[
     (MTHCA, r"hca fw version (\d+\.\d+\.\d+) is old \((\d+\.\d+\.\d+) is current", |hit| {
         Some(Event::topic(Topic::OldFirmware, format!("{} is older than {}", hit.word(1)?, hit.word(2)?)))
     }),
+    (MLX4, r"running in (master|slave) mode", |hit| Some(Event::fact("SR-IOV", format!("{} mode", hit.word(1)?)))),
     (BOTH, r"catastrophic error buffer at", |_| Some(Event::Routine)),
     (BOTH, r"mapped \d+ chunks/{d} kb for (fw|icm aux)", |hit| {
         let name = if hit.word(2)? == "fw" { "firmware area" } else { "auxiliary memory" };

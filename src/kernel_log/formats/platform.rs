@@ -100,6 +100,7 @@ pub(super) const FORMATS: &[Format] = &[
         // A question mark is the kernel's doubt that the frame belongs to the trace.
         (!hit.has(1)).then(|| Event::Frame(hit.word(2).or(hit.word(3)).and_then(family_of)))
     }),
+    (ANY, r"drivers/\S*/(mlx[45]|mthca|rxe)/[\w/]+\.[ch]:\d", |hit| Some(Event::Frame(family_of(hit.word(1)?)))),
     (ANY, r"\b(?:rdma_rxe|rxe\d+):.", |hit| hit.reports_failure.then(|| Event::topic(Topic::SoftwareRoce, ""))),
 
     // Applications.
@@ -126,7 +127,7 @@ fn pcie_error(kind: &'static str, corrected: bool) -> Option<Event> {
 }
 
 fn link(text: &str) -> String {
-    text.replace("PCIe ", "")
+    text.split(' ').filter(|word| !word.eq_ignore_ascii_case("pcie")).collect::<Vec<_>>().join(" ")
 }
 
 fn narrow_link(hit: &Hit<'_>) -> Option<Event> {

@@ -1,6 +1,7 @@
 //! The tests, a file per suite, and the loop that runs them.
 
 mod bring_up;
+mod explain;
 mod export;
 mod faults;
 mod guests;
@@ -33,6 +34,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("signals", signals::TESTS),
     ("mkey", mkey::TESTS),
     ("export", export::TESTS),
+    ("explain", explain::TESTS),
 ];
 
 pub(crate) struct Test {

@@ -1,0 +1,191 @@
+//! What each kind of log is found to say.
+
+use super::{assert_explains, explain};
+
+const MLX5: &str = "mlx5_core 0000:01:00.0:";
+const MLX4: &str = "mlx4_core 0000:01:00.0:";
+const MTHCA: &str = "ib_mthca 0000:01:00.0:";
+
+/// Lines of one driver; one that starts with `!` has no tag.
+fn log(tag: &str, lines: &[&str]) -> String {
+    let line = |line: &&str| {
+        line.strip_prefix('!').map_or(format!("{tag} {line}\n"), |bare| format!("{bare}\n"))
+    };
+    lines.iter().map(line).collect()
+}
+
+#[test]
+fn each_message_gives_its_finding() {
+    #[rustfmt::skip]
+    let cases: &[(&str, &[&str], &str, &[&str])] = &[
+        (MLX5, &["mlx5_cmd_check:744:(pid 13): CREATE_EQ(0x301) op_mod(0x0) failed, status bad parameter(0x3), syndrome (0x8fef)", "mlx5_load:1053:(pid 13): Failed to create EQs", "probe with driver mlx5_core failed with error -22"],
+            "error cmd.failed", &["CREATE_EQ", "event queue", "BAD_PARAM_ERR", "0x8fef is unknown", "EINVAL"]),
+        (MLX5, &["mlx5_cmd_out_err:779:(pid 0): CREATE_MKEY(0x200) op_mod(0x0) failed, status limits exceeded(0x8), syndrome (0x18af6), err(-12)", "!mlx5_cmd_out_err: 21 callbacks suppressed"],
+            "error mkey.limit", &["memory key", "issue 6264", "ENOMEM", "mkey fill 0000:01:00.0", "21 more"]),
+        (MLX5, &["!command failed, status limits exceeded(0x8), syndrome 0x5a7939", "Failed allocating uar, aborting"], "error cmd.failed", &["ALLOC_UAR", "inferred"]),
+        (MLX5, &["wait_func:1203:(pid 4): ENABLE_HCA(0x104) timeout. Will cause a leak of a command resource"], "error cmd.timeout", &["ENABLE_HCA", "ARI"]),
+        (MLX5, &["wait_func_handle_exec_timeout:1062:(pid 1): cmd[0]: CREATE_EQ(0x301) recovered after timeout"], "error irq.not-delivered", &["CREATE_EQ", "hcadiag irq"]),
+        (MLX5, &["wait_fw_init:211:(pid 8): Waiting for FW pre-initializing, timeout abort in 19s (0x87010000)", "wait_fw_init:201:(pid 8): Firmware over 120000 MS in pre-initializing state, aborting"],
+            "error fw.stuck-initializing", &["0x87010000", "Arm side"]),
+        (MLX5, &["wait_fw_init:211:(pid 8): Waiting for FW initialization, timeout abort in 100s (0xffffffff)"], "error pci.device-gone", &["all ones"]),
+        (MLX5, &["device's health compromised - reached miss count"], "error fw.stalled", &[]),
+        (MLX5, &["device's health compromised - reached miss count", "assert_var[0] 0xffffffff", "time 1742220438", "synd 0x7: irisc not responding", "ext_synd 0x8f7a", "!mlx5_core 0000:01:00.1: device's health compromised - reached miss count"],
+            "error fw.fatal", &["DEAD_IRISC", "0x8f7a is unknown", "2025-03-17T14:07:18Z", "0000:01:00.1"]),
+        (MLX5, &["device's health compromised - reached miss count", "hw_id 0xffffffff", "synd 0xff: unrecognized error"], "error pci.device-gone", &[]),
+        (MLX5, &["give_pages:389:(pid 7): failed to allocate page", "pages_work_handler:618:(pid 7): give fail -12"], "error memory.refused", &["pages"]),
+        (MLX5, &["mlx5_reclaim_root_pages:700:(pid 7): FW did not return all pages. giving up..."], "error pages.not-returned", &[]),
+        (MLX5, &["mlx5_pcie_event:326:(pid 12): Detected insufficient power on the PCIe slot (27W)."], "warning pci.slot-power", &["27W"]),
+        (MLX5, &["temp_warn:170:(pid 0): High temperature on sensors with bit set 0 1"], "warning fw.high-temperature", &[]),
+        (MLX5, &["63.008 Gb/s available PCIe bandwidth, limited by 8 GT/s x8 link at 0000:00:01.0 (capable of 126.016 Gb/s with 8 GT/s x16 link)"], "warning host.link-degraded", &["x8 at 0000:00:01.0", "x16"]),
+        (MLX5, &["!mlx5_core 0000:01:00.0 eth1: Error cqe on cqn 0x817, ci 0x8, qn 0x1dbb, opcode 0xd, syndrome 0x1, vendor syndrome 0x68", "!00000020: 00 00 00 00 00 00 00 00 00 00 00 00 00 00 00 00", "!00000030: 00 00 00 00 60 10 68 01 0a 00 1d bb 00 0f 9f d2"],
+            "error cqe.error", &["SEND", "0x1dbb", "local length", "hardware syndrome 0x60", "unknown"]),
+        (MLX5, &["!mlx5_core 0000:01:00.0 eth1: Error cqe on cqn 0x428, ci 0x0, sqn 0x10a9, syndrome 0x4, vendor syndrome 0x32"], "error cqe.error", &["local protection", "0x32"]),
+        (MLX5, &["frobnicate:12:(pid 1): the widget failed"], "warning log.unrecognised", &["the widget failed"]),
+
+        (MLX4, &["command 0x19 failed: fw status = 0x9"], "error cmd.failed", &["RST2INIT_QP", "BAD_RES_STATE"]),
+        (MLX4, &["command 0x49 timed out (go bit not cleared)", "device is going to be reset", "device was reset successfully", "command 0x21 failed: fw status = 0x1"], "error cmd.timeout", &["DUMP_ETH_STATS"]),
+        (MLX4, &["Internal error detected:", "  buf[00]: 001805a5", "  buf[01]: 00000000"], "error fw.fatal", &["0x001805a5"]),
+        (MLX4, &["Internal error detected:", "  buf[00]: ffffffff", "  buf[01]: ffffffff"], "error pci.device-gone", &[]),
+        (MLX4, &["Installed FW has unsupported command interface revision 0", "QUERY_FW command failed, aborting"], "error dma.unreachable", &["QUERY_FW"]),
+        (MLX4, &["Missing UAR, aborting"], "error host.bar-unassigned", &["BAR 2"]),
+        (MLX4, &["FW size 385 KB", "!Completion event for bogus CQ 00000000"], "error eq.no-entry", &[]),
+        (MLX4, &["Failed to map MTT context memory, aborting", "!mlx4_core: probe of 0000:01:00.0 failed with error -12"], "error driver.step-failed", &["MTT", "ENOMEM"]),
+        (MLX4, &["NOP command failed to generate MSI-X interrupt IRQ 241).", "NOP command IRQ test passed"], "error irq.not-delivered", &["MSI-X (IRQ 241)", "works on INTx"]),
+        (MTHCA, &["NOP command failed to generate interrupt (IRQ 16), aborting.", "BIOS or ACPI interrupt routing problem?", "HW2SW_EQ failed (-11)"], "error cmd.timeout", &["routing does not explain", "go bit"]),
+        (MTHCA, &["MAP_FA returned status 0x03, aborting."], "error cmd.failed", &["MAP_FA", "BAD_PARAM"]),
+        (MTHCA, &["INIT_HCA command returned -16, aborting."], "error cmd.timeout", &["INIT_HCA", "EBUSY"]),
+        (MTHCA, &["Catastrophic error detected: uplink bus error", "  buf[00]: 03000000"], "error fw.fatal", &["uplink"]),
+
+        (MLX5, &["PTM is not supported by PCIe", "!DMAR: [DMA Write NO_PASID] Request device [01:00.0] fault addr 0xffe4c000 [fault reason 0x05] PTE Write access is not set"], "error dma.unreachable", &["DMA write", "0xffe4c000", "PTE Write"]),
+        (MLX5, &["PTM is not supported by PCIe", "!dmar: DMAR:[DMA Read] Request device [01:00.0] fault addr fffff000", "!DMAR:[fault reason 02] Present bit in context entry is clear"], "error dma.unreachable", &["0xfffff000", "Present bit"]),
+        (MLX5, &["PTM is not supported by PCIe", "!DMAR: [INTR-REMAP] Request device [01:00.0] fault index 14 [fault reason 38] Blocked an interrupt request due to source-id verification failure"], "error irq.blocked", &["source-id"]),
+        (MLX5, &["AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x002f address=0x24d08000 flags=0x0000]"], "error dma.unreachable", &["0x24d08000"]),
+        (MLX4, &["FW size 385 KB", "!AMD-Vi: Event logged [IO_PAGE_FAULT device=01:00.0 domain=0x0001 address=0x0000000000003000 flags=0x0020]"], "error dma.unreachable", &["DMA write at I/O address 0x3000"]),
+        (MLX5, &["PTM is not supported by PCIe", "!arm-smmu-v3 fc900000.iommu: event 0x10 received:", "!arm-smmu-v3 fc900000.iommu: \t0x0000010000000010", "!arm-smmu-v3 fc900000.iommu: \t0x0000020000000000", "!arm-smmu-v3 fc900000.iommu: \t0x000000090000f040"],
+            "error dma.unreachable", &["DMA write at I/O address 0x90000f040"]),
+        (MLX5, &["PTM is not supported by PCIe", "!arm-smmu-v3 arm-smmu-v3.0.auto: event: F_TRANSLATION client: 0000:01:00.0 sid: 0x100 ssid: 0x0 iova: 0x9b0cc000 ipa: 0x0"], "error dma.unreachable", &["0x9b0cc000"]),
+        (MLX5, &["PCIe Bus Error: severity=Corrected, type=Physical Layer, (Receiver ID)", "   [ 0] RxErr"], "warning pci.bus-error", &["RxErr"]),
+        (MLX5, &["!pci 0000:00:01.0: PCI bridge to [bus 01]", "!pcieport 0000:00:01.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer, (Requester ID)", "poll_health:478:(pid 0): Fatal error 1 detected"],
+            "error pci.bus-error", &["Port 0000:00:01.0", "all ones"]),
+        (MLX4, &["!genirq: Flags mismatch irq 16. 00000000 (vfio-intx(0000:01:00.0)) vs. 00000000 (vfio-intx(0000:04:00.0))"], "error host.shared-intx", &["IRQ 16 with 0000:04:00.0"]),
+        (MTHCA, &["!ib_mthca: Initializing 0000:01:00.0", "!Oops: 0002 [1] SMP", "!Slab corruption: start=ffff880096c743b8, len=256", "NOP command failed to generate interrupt (IRQ 16), aborting."],
+            "error memory.corrupted", &["DMA", "NOP"]),
+    ];
+    for (tag, lines, heading, mentions) in cases {
+        assert_explains(&log(tag, lines), &[&format!("{heading} 0000:01:00.0")], mentions);
+    }
+}
+
+#[test]
+fn a_vendors_decode_needs_all_three_syndromes() {
+    let dump = |hardware| {
+        let zeros = "00000000 00000000 00000000 00000000\n".repeat(3);
+        format!(
+            "mlx5_0:dump_cqe:262:(pid 1): dump error cqe\n{zeros}00000000 {hardware}007806 2500002a 14a527d0\n"
+        )
+    };
+    let fields = [
+        "UMR",
+        "queue pair 0x2a",
+        "0x14a5",
+        "bind",
+        "more translation entries than",
+        "fastreg DEVICE",
+    ];
+    assert_explains(&dump("0f"), &["error cqe.error mlx5_0"], &fields);
+    assert_explains(&dump("08"), &["error cqe.error mlx5_0"], &["no public decode"]);
+}
+
+#[test]
+fn advice_begins_with_what_to_capture() {
+    let report = explain(log(MLX5, &["device's health compromised - reached miss count"]));
+    let first = &report.findings[0].next[0];
+    for capture in ["rdma resource show mr", "debug/mlx5/0000:01:00.0", "devlink health dump show"]
+    {
+        assert!(first.contains(capture), "{first}");
+    }
+}
+
+#[test]
+fn a_healthy_log_names_its_devices_and_tables() {
+    let mthca = [
+        "FW version 000100020000, max commands 16",
+        "Catastrophic error buffer at 0xb9382a50, size 0x10",
+        "profile[ 0]--13/11 @ 0x               0 (size 0x20000000)",
+        "profile[ 1]-- 9/17 @ 0x        20000000 (size 0x  800000)",
+        "NOP command IRQ test passed",
+        "a novel remark",
+    ];
+    let prose = "Subject: [PATCH] net/mlx5: Fix an error path\nThe mlx5 driver failed for me.\n";
+    let report = assert_explains(
+        &(log(MTHCA, &mthca) + prose + "mlx5_core 0000:02:00.0: firmware version: 14.21.1000"),
+        &[],
+        &[],
+    );
+    let devices: Vec<_> = report
+        .devices
+        .iter()
+        .flatten()
+        .map(|device| (device.name.as_deref(), device.firmware.as_deref()))
+        .collect();
+    assert_eq!(
+        devices,
+        [
+            (Some("InfiniHost III Lx MT25204"), Some("1.2.0")),
+            (Some("ConnectX-4 Lx"), Some("14.21.1000"))
+        ]
+    );
+    let tables: Vec<_> = report
+        .icm
+        .iter()
+        .flat_map(|icm| &icm.tables)
+        .map(|table| (table.name.as_str(), table.entries, table.bytes))
+        .collect();
+    assert_eq!(tables, [("uarc", 2048, 0x2000_0000), ("mpt", 1 << 17, 0x80_0000)]);
+    assert_eq!((report.logs[0].unrecognised, report.passed()), (1, true));
+}
+
+#[test]
+fn others_troubles_are_not_the_adapters() {
+    let log = "\
+[ 1.0] mlx5_core 0000:01:00.0: firmware version: 16.35.4030
+[ 1.5] mlx5_core 0000:01:00.0 eth0: Link up
+[ 1.6] nvme 0000:03:00.0: enabling device (0000 -> 0002)
+[ 2.0] DMAR: [DMA Read] Request device [03:00.0] PASID ffffffff fault addr 1000 [fault reason 06] PTE Read access is not set
+[ 3.0] BUG: kernel NULL pointer dereference, address: 0000000000000008
+[ 3.0] Modules linked in: mlx5_ib mlx5_core
+[90.0] WARNING: CPU: 0 PID: 0 at drivers/infiniband/sw/rxe/rxe_comp.c:741 rxe_completer+0xd84/0xe30 [rdma_rxe]
+";
+    let log = log.replace("[90.0]", &format!("{}[90.0]", "\n".repeat(9)));
+    let expected = [
+        "warning log.software-roce -",
+        "note log.other-device 0000:03:00.0",
+        "note kernel.crash -",
+    ];
+    let report = assert_explains(&log, &expected, &["no adapter firmware"]);
+    assert!(
+        report.findings[1]
+            .summary
+            .contains("not a Mellanox matter: it is another device's (driver nvme)")
+    );
+}
+
+#[test]
+fn boots_and_nodes_keep_their_own_causes() {
+    let timeout = "mlx4_core 0000:01:00.0: command 0x49 timed out (go bit not cleared)";
+    let fatal = "mlx4_core 0000:01:00.0: Internal error detected:";
+    let apart = ["error fw.fatal 0000:01:00.0", "error cmd.timeout 0000:01:00.0"];
+    assert_explains(&format!("{fatal}\n{timeout}"), &apart[..1], &["DUMP_ETH_STATS"]);
+    assert_explains(&format!("{fatal}\nLinux version 6.12.0\n{timeout}"), &apart, &[]);
+    assert_explains(&format!("[ 10.0] {fatal}\n[ 9000.0] {timeout}"), &apart, &[]);
+    assert_explains(&format!("n1: {fatal}\nn2: {timeout}"), &apart, &["Logged by n1"]);
+    let report = assert_explains(&format!("{timeout}\n").repeat(3), &apart[1..], &[]);
+    assert_eq!((report.findings[0].count, &report.findings[0].lines[..]), (3, &[1, 2, 3][..]));
+}
+
+#[test]
+fn a_sub_function_is_a_device_of_its_own() {
+    let log = "mlx5_core 0000:01:00.0: firmware version: 22.44.1036
+mlx5_core.sf mlx5_core.sf.2: wait_func:1203:(pid 4): CREATE_CQ(0x400) timeout. Will cause a leak of a command resource";
+    assert_explains(log, &["error cmd.timeout mlx5_core.sf.2"], &["CREATE_CQ"]);
+}
