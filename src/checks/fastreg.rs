@@ -68,7 +68,7 @@ pub(crate) fn fastreg(
         let peer = if setup.loopback {
             "connected to itself"
         } else {
-            "with no peer: the card advertises no loopback"
+            "with no peer: the card allows no loopback"
         };
         Ok(format!("QP {}, {peer}", setup.queue_pair))
     })?;

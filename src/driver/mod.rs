@@ -110,6 +110,15 @@ pub(crate) trait Adapter {
     /// it needs to tell a stopped health counter from a slow one, but no longer than until it moves.
     fn health(&mut self, watch: bool) -> Result<Health>;
 
+    /// Fails if the card shows that it will complete nothing more. An error that firmware has
+    /// recorded and survived does not count.
+    fn expect_alive(&mut self) -> Result<()> {
+        match self.health(false)? {
+            Health::Good => Ok(()),
+            health => Err(DriverError::Unhealthy { health, during: None }),
+        }
+    }
+
     /// After a timeout: whether the card still answers a harmless polled command, on mlx5 in
     /// another slot, within the shorter of the deadline and [`crate::time::AFTER_TIMEOUT`]. A
     /// refusal is an answer.

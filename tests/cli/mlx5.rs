@@ -207,6 +207,22 @@ fn a_dead_card_gets_no_more_commands() {
     }
 }
 
+/// `poll_health` reports a syndrome without the reset bit, and lets commands go on.
+#[test]
+fn an_error_that_firmware_survived_is_reported_and_stops_nothing() {
+    // The commands are slow enough for each wait to look at the card's health.
+    let card = Variant::of(
+        "cx4lx",
+        &[("mlx5.health_syndrome", 0x10.into()), ("timing.latency_us", 25_000.into())],
+    );
+    let run = card.run("check");
+    let report = run.json();
+    assert_eq!(run.codes(), ["fw.fatal"]);
+    assert_eq!(steps_with(&report, "failed"), ["health"]);
+    assert!(steps_with(&report, "passed").contains(&"disable-hca"));
+    assert_eq!(report["pages"]["given"], report["pages"]["returned"]);
+}
+
 #[test]
 fn firmware_from_before_interface_steps_is_left_at_step_0() {
     let run = hcadiag("check model:cx4lx --until set-issi --fault cmd-fail=QUERY_ISSI:0x2 -v");
@@ -223,8 +239,29 @@ fn fastreg_runs_on_every_card_and_writes_where_loopback_is_allowed() {
         assert_eq!(counts, if loopback { [300, 300, 900] } else { [300, 0, 600] }, "{card}");
         loopbacks.push(loopback);
     }
-    // The InfiniBand card advertises no loopback; the virtual function has it once RoCE is on.
-    assert_eq!(loopbacks, [true, false, true, true]);
+    // The InfiniBand card has it on trial, and the virtual function once RoCE is on.
+    assert_eq!(loopbacks, [true; 4]);
+}
+
+/// No capability promises loopback on InfiniBand, and `umr.c` needs none to register.
+#[test]
+fn an_infiniband_port_that_does_not_loop_back_is_not_blamed() {
+    let lossy = Variant::of("cx4", &[("mlx5.loopback_needs_link", true.into())]);
+    let refused =
+        hcadiag("mkey fastreg model:cx4 --cycles 9 --fault cmd-fail=INIT2RTR_QP@1:0x3 --json");
+    for run in [lossy.run("mkey fastreg --cycles 9"), refused] {
+        let report = passed(&run, "no loopback");
+        let result = &report["fastreg"];
+        let counts = [&result["cycles"], &result["writes_verified"], &result["work_requests"]];
+        assert_eq!(counts, [9, 0, 18]);
+        assert_eq!(report["pages"]["given"], report["pages"]["returned"]);
+    }
+}
+
+#[test]
+fn loopback_that_is_advertised_and_fails_is_an_error() {
+    let lossy = Variant::of("cx4lx", &[("mlx5.loopback_needs_link", true.into())]);
+    assert_eq!(lossy.run("mkey fastreg").codes(), ["cqe.error"]);
 }
 
 #[test]
@@ -247,7 +284,10 @@ fn an_error_cqe_is_decoded_with_its_cycle_and_the_card_is_torn_down() {
             "{summary}"
         );
         let result = &report["fastreg"];
-        assert_eq!([&result["failed_cycle"], &result["work_requests"]], [cycle, request - 1]);
+        assert_eq!(
+            [&result["failed_cycle"], &result["work_requests"]],
+            [cycle, request - 1 + request / 2]
+        );
         assert_eq!(report["pages"]["given"], report["pages"]["returned"]);
     }
 }

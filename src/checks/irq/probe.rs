@@ -8,7 +8,7 @@ use hw_defs::adapters::Family;
 use crate::bus::Waited;
 use crate::checks::Bench;
 use crate::driver::{DriverError, Probe, Result};
-use crate::observation::{Command, Health, Limit, Progress, Route, Stall};
+use crate::observation::{Command, Limit, Progress, Route, Stall};
 
 /// So many interrupts with no event behind them are no race any more.
 const STORM: u64 = 32;
@@ -139,10 +139,7 @@ impl Prober {
                 Waited::Cancelled => return Err(DriverError::Cancelled),
                 Waited::CheckHealth | Waited::Expired => {}
             }
-            match bench.adapter.health(false)? {
-                Health::Good => {}
-                health => return Err(DriverError::Unhealthy { health, during: None }),
-            }
+            bench.adapter.expect_alive()?;
             let progress = bench.adapter.probe_progress()?;
             if Stage::of(progress) > stage {
                 stage = Stage::of(progress);

@@ -8,7 +8,7 @@ use super::keys::{direct_key, free_key, key_index, key_of, with_variant};
 use super::queue_pair::QueuePair;
 use super::teardown::{Object, Resource};
 use super::work_requests::{LIST_PAGES, Place, WorkRequest};
-use crate::bus::{DmaBuffer, Waited};
+use crate::bus::DmaBuffer;
 use crate::driver::{
     DriverError, FastRegistration, FastregSetup, Fence, Payload, Result, Work, WorkFailure,
     WorkFailureCause,
@@ -147,26 +147,13 @@ impl Registrar {
         firmware: &mut Firmware,
         position: usize,
     ) -> Result<Option<WorkFailureCause>> {
-        let (device, limit) = (firmware.device.clone(), firmware.limit());
-        let mut wait = device.wait(limit.used);
-        let cqe = loop {
-            firmware.consume_events(false)?;
-            firmware.serve_pages()?;
-            if let Some(cqe) = self.queue_pair.poll()? {
-                break cqe;
-            }
-            match wait.pause() {
-                Waited::Again => {}
-                Waited::CheckHealth => firmware.expect_alive(None)?,
-                Waited::Cancelled => return Err(DriverError::Cancelled),
-                Waited::Expired => {
-                    firmware.note_missed_deadline();
-                    return match firmware.health(true)? {
-                        Health::Good => Ok(Some(WorkFailureCause::NoCompletion(limit))),
-                        health => Err(DriverError::Unhealthy { health, during: None }),
-                    };
-                }
-            }
+        let limit = firmware.limit();
+        let Some(cqe) = self.queue_pair.await_completion(firmware, limit.used)? else {
+            firmware.note_missed_deadline();
+            return match firmware.health(true)? {
+                Health::Good => Ok(Some(WorkFailureCause::NoCompletion(limit))),
+                health => Err(DriverError::Unhealthy { health, during: None }),
+            };
         };
         let (index, expected) = (cqe64::WQE_COUNTER.get(&cqe) as u16, self.in_flight[position]);
         match CqeOpcode(defs::CQE_OPCODE.get(&cqe) as u8) {

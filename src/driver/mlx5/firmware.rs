@@ -351,7 +351,7 @@ impl Firmware {
 
     pub(super) fn health(&mut self, watch: bool) -> Result<Health> {
         let health = if watch { self.segment.watch_health()? } else { self.segment.health()? };
-        if health != Health::Good {
+        if self.segment.is_beyond_commands(&health)? {
             self.condition = Condition::Dead;
         }
         Ok(health)

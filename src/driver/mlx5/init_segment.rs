@@ -43,21 +43,16 @@ pub(super) struct InitSegment {
     health_interval: Duration,
     /// The health counter's last value, and when it was first seen.
     heartbeat: Option<(u32, Instant)>,
-    /// Firmware can go on working after it has reported an error, so an old one ends no wait.
-    syndrome_at_start: u32,
 }
 
 impl InitSegment {
     pub(super) fn map(device: &Rc<Device>) -> Result<Self> {
-        let mut segment = Self {
+        Ok(Self {
             device: Rc::clone(device),
             bar: device.bar(0)?,
             health_interval: HEALTH_INTERVAL,
             heartbeat: None,
-            syndrome_at_start: 0,
-        };
-        segment.syndrome_at_start = segment.read(init_seg::HEALTH.at(health_buffer::SYND))?;
-        Ok(segment)
+        })
     }
 
     pub(super) fn bar(&self) -> &Bar {
@@ -153,21 +148,25 @@ impl InitSegment {
         Ok(requested_timeout(self.read(init_seg::CMD_EXEC_TO)?))
     }
 
+    /// Firmware can only lengthen it: Linux adds up to a second to each, and ends no wait by it.
     pub(super) fn set_health_interval(&mut self, interval: Duration) {
-        self.health_interval = interval;
+        self.health_interval = interval.max(HEALTH_INTERVAL);
     }
 
     /// Why a command in flight will never complete, if the card shows a reason.
     pub(super) fn cause_of_death(&mut self) -> Result<Option<Health>> {
-        Ok(match self.health()? {
-            Health::Good => None,
-            Health::Fatal(buffer)
-                if buffer.reset_required != Some(true)
-                    && buffer.syndrome.map(u32::from) == Some(self.syndrome_at_start) =>
-            {
-                self.has_stalled()?.then_some(Health::Fatal(buffer))
+        let health = self.health()?;
+        Ok(self.is_beyond_commands(&health)?.then_some(health))
+    }
+
+    /// Whether a card in this state completes nothing more.
+    pub(super) fn is_beyond_commands(&mut self, health: &Health) -> Result<bool> {
+        Ok(match health {
+            Health::Good => false,
+            Health::Fatal(buffer) => {
+                has_stopped_firmware(buffer, self.counter_age()?, self.health_interval)
             }
-            health => Some(health),
+            _ => true,
         })
     }
 
@@ -179,7 +178,7 @@ impl InitSegment {
         if self.read(init_seg::HEALTH.at(health_buffer::SYND))? != 0 {
             return self.read_health_buffer();
         }
-        Ok(if self.has_stalled()? { self.stalled() } else { Health::Good })
+        Ok(if self.counter_age()? >= self.stall_time() { self.stalled() } else { Health::Good })
     }
 
     /// Looks until the health counter moves, or has stood still for as long as Linux allows.
@@ -211,13 +210,14 @@ impl InitSegment {
         Health::Stalled { counter: self.heartbeat.map(|(counter, _)| counter) }
     }
 
-    fn has_stalled(&mut self) -> Result<bool> {
+    /// For how long the health counter has been seen to stand still.
+    fn counter_age(&mut self) -> Result<Duration> {
         let counter = self.read(init_seg::HEALTH_COUNTER)?;
         match self.heartbeat {
-            Some((last, since)) if last == counter => Ok(since.elapsed() >= self.stall_time()),
+            Some((last, since)) if last == counter => Ok(since.elapsed()),
             _ => {
                 self.heartbeat = Some((counter, Instant::now()));
-                Ok(false)
+                Ok(Duration::ZERO)
             }
         }
     }
@@ -251,6 +251,12 @@ impl InitSegment {
     }
 }
 
+/// Firmware survives many of the errors that it records, and Linux goes on unless it asks for a
+/// reset. Firmware that died on one need not ask, but then its counter misses the next sample.
+fn has_stopped_firmware(error: &HealthBuffer, counter_age: Duration, interval: Duration) -> bool {
+    error.reset_required == Some(true) || counter_age >= interval
+}
+
 /// A firmware version as the vendor writes it.
 pub(super) fn version_text(major: u64, minor: u64, subminor: u64) -> String {
     format!("{major}.{minor}.{subminor:04}")
@@ -276,6 +282,22 @@ mod tests {
         assert_eq!(requested_timeout(1 << 29 | 60), Some(Duration::from_secs(60)));
         assert_eq!(requested_timeout(2 << 29 | 2), Some(Duration::from_secs(120)));
         assert_eq!(requested_timeout(u32::MAX), Some(LONGEST_REQUESTED_TIMEOUT));
+    }
+
+    /// As `sensor_fw_synd_rfr` in the core's `health.c`.
+    #[test]
+    fn while_the_counter_moves_only_an_error_that_asks_for_a_reset_is_fatal() {
+        let is_fatal = |asks, counter_age| {
+            let error = HealthBuffer {
+                syndrome: Some(1),
+                reset_required: Some(asks),
+                ..Default::default()
+            };
+            has_stopped_firmware(&error, counter_age, HEALTH_INTERVAL)
+        };
+        assert!(is_fatal(true, Duration::ZERO));
+        assert!(!is_fatal(false, Duration::from_millis(1999)));
+        assert!(is_fatal(false, Duration::from_secs(2)));
     }
 
     #[test]

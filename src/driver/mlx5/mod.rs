@@ -159,6 +159,10 @@ impl Adapter for Mlx5 {
         }
     }
 
+    fn expect_alive(&mut self) -> Result<()> {
+        self.firmware.get()?.expect_alive(None)
+    }
+
     fn polled_retry(&mut self) -> Result<bool> {
         probe::polled_retry(self.firmware.get()?)
     }

@@ -1,5 +1,7 @@
 //! A queue pair that only sends, with its completion queue.
 
+use std::time::Duration;
+
 use hw_defs::Field;
 use hw_defs::mlx5::{
     self as defs, CapabilityType, CqeOpcode, FenceMode, Opcode, PAGE_BYTES, WQE_BLOCK_BYTES, ads,
@@ -16,7 +18,7 @@ use super::firmware::Firmware;
 use super::queue::{message, set_fields};
 use super::teardown::{Object, Resource};
 use super::work_requests::WorkRequest;
-use crate::bus::{DmaBuffer, barrier};
+use crate::bus::{DmaBuffer, Waited, barrier};
 use crate::driver::{DriverError, Result};
 
 /// One page each: the send queue, the completion queue, and their doorbell records.
@@ -38,6 +40,8 @@ const MTU_4096: u64 = 5;
 const MOST_RETRIES: u64 = 7;
 /// 4.096 µs times two to this power: 67 ms.
 const LOG_ACK_TIMEOUT: u64 = 14;
+/// Far longer than a write that never leaves the card takes.
+const TRIAL_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) type Cqe = [u8; cqe64::BYTES];
 
@@ -74,8 +78,39 @@ impl QueuePair {
         self.uar.ring_send_doorbell(self.last_posted)
     }
 
+    /// Consumes the next completion, unless none comes within `patience`.
+    pub(super) fn await_completion(
+        &mut self,
+        firmware: &mut Firmware,
+        patience: Duration,
+    ) -> Result<Option<Cqe>> {
+        let device = firmware.device.clone();
+        let mut wait = device.wait(patience);
+        loop {
+            firmware.consume_events(false)?;
+            firmware.serve_pages()?;
+            if let Some(cqe) = self.poll()? {
+                return Ok(Some(cqe));
+            }
+            match wait.pause() {
+                Waited::Again => {}
+                Waited::CheckHealth => firmware.expect_alive(None)?,
+                Waited::Cancelled => return Err(DriverError::Cancelled),
+                Waited::Expired => return Ok(None),
+            }
+        }
+    }
+
+    /// Whether a write to itself succeeds. If not, the queue pair is of no more use.
+    fn reaches_itself(&mut self, firmware: &mut Firmware) -> Result<bool> {
+        self.post(WorkRequest::empty_write(), FenceMode::NONE)?;
+        self.ring()?;
+        let cqe = self.await_completion(firmware, TRIAL_PATIENCE)?;
+        Ok(cqe.is_some_and(|cqe| CqeOpcode(defs::CQE_OPCODE.get(&cqe) as u8) == CqeOpcode::REQ))
+    }
+
     /// Consumes the next completion, if the card has written it.
-    pub(super) fn poll(&mut self) -> Result<Option<Cqe>> {
+    fn poll(&mut self) -> Result<Option<Cqe>> {
         let place = COMPLETION_QUEUE + (self.consumed % COMPLETIONS) as usize * cqe64::BYTES;
         let word = self.memory.load32(place + defs::CQE_OWNER.dword_offset())?;
         if defs::CQE_OPCODE.of_dword(word) == u32::from(CqeOpcode::INVALID.0)
@@ -97,6 +132,7 @@ impl QueuePair {
 }
 
 /// What the card allows a queue pair.
+#[derive(Clone, Copy)]
 struct Transport {
     loopback: bool,
     has_timestamp_formats: bool,
@@ -105,7 +141,26 @@ struct Transport {
 impl Mlx5 {
     /// Makes a queue pair that is ready to send, connected to itself where the card allows.
     pub(super) fn create_queue_pair(&mut self) -> Result<QueuePair> {
-        let Transport { loopback, has_timestamp_formats } = self.query_transport()?;
+        let advertised = self.query_transport()?;
+        let port_type = self.capabilities.get()?.get(cmd_hca_cap::PORT_TYPE);
+        // The capabilities speak of RoCE only. Whether an InfiniBand port loops back without a
+        // link, nothing says, so it is tried, and a failure is not held against the card.
+        if !advertised.loopback && port_type == defs::PORT_TYPE_IB {
+            match self.connect(Transport { loopback: true, ..advertised }) {
+                Err(DriverError::Failed(failure)) if failure.delivery_status == 0 => {}
+                outcome => {
+                    let mut queue_pair = outcome?;
+                    if queue_pair.reaches_itself(self.firmware.get()?)? {
+                        return Ok(queue_pair);
+                    }
+                }
+            }
+        }
+        self.connect(advertised)
+    }
+
+    fn connect(&mut self, transport: Transport) -> Result<QueuePair> {
+        let Transport { loopback, has_timestamp_formats } = transport;
         let memory =
             self.device.lend("send and completion queues", MEMORY_BYTES, PAGE_BYTES as u64)?;
         let completion_queue = self.create_completion_queue(&memory)?.into();

@@ -1,4 +1,4 @@
-//! The three work requests of fast registration, as Linux's `wr.c` builds them.
+//! The work requests of fast registration, as Linux's `wr.c` builds them.
 
 use hw_defs::Field;
 use hw_defs::mlx5::{
@@ -124,6 +124,11 @@ impl WorkRequest {
         )
     }
 
+    /// A write of no bytes, for which the responder looks at no key.
+    pub(super) fn empty_write() -> Self {
+        Self::new(WqeOpcode::RDMA_WRITE, TARGET, &[])
+    }
+
     /// Fills in its place and its fence, and gives its blocks.
     pub(super) fn address(&mut self, queue_pair: u32, index: u16, fence: FenceMode) -> &[u8] {
         set_fields(
@@ -158,6 +163,13 @@ mod tests {
         assert_eq!(words[16..24], [0xad00, 0xffff_ff56, 0, 0x0100_0000, 0, 0x7000_0000, 0, 8192]);
         assert_eq!(words[29..31], [4, 12]);
         assert_eq!(words[32..37], [0, 0xa003, 1, 0xb003, 0]);
+    }
+
+    /// `mlx5_ib_post_send` adds no data segment for a length of zero.
+    #[test]
+    fn an_empty_write_has_two_segments() {
+        let words = words(WorkRequest::empty_write().address(0xcd, 0, FenceMode::NONE));
+        assert_eq!((&words[..3], &words[3..]), (&[8, 0xcd02, 8][..], &[0; 13][..]));
     }
 
     /// From `set_linv_wr`.

@@ -57,7 +57,7 @@ impl Function {
         let capabilities = profile.capabilities.clone();
         Self {
             phase: Phase::Disabled,
-            health: Health::new(),
+            health: Health::new(&profile),
             was_misled: false,
             issi: 0,
             roce_is_on: false,

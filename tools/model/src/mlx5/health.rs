@@ -26,8 +26,12 @@ pub(super) struct Health {
 }
 
 impl Health {
-    pub fn new() -> Self {
-        Self { buffer: [0; health_buffer::BYTES], halted_at: None }
+    pub fn new(profile: &Profile) -> Self {
+        let mut health = Self { buffer: [0; health_buffer::BYTES], halted_at: None };
+        if let Some(syndrome) = profile.health_syndrome {
+            health.report(profile, HealthSyndrome(syndrome));
+        }
+        health
     }
 
     /// Whether firmware has stopped running, and so answers no doorbell.

@@ -159,13 +159,14 @@ impl Function {
         let fits = log_longest <= self.capabilities.get(cmd_hca_cap::LOG_MAX_MSG);
         let loops_back = qpc::PRIMARY_ADDRESS_PATH.at(ads::FL).is_set(context);
         let has_path = self.has_path(loops_back);
+        let has_peer = loops_back && !self.profile.loopback_needs_link;
         let pair = self.pair_in(State::Init, input)?;
         if pair.is_reliable {
             parameter(MTUS.contains(&qpc::MTU.get(context)), "there is no such MTU")?;
             parameter(fits, "the longest message is too long")?;
             parameter(has_path, "the port has no address, and allows no forced loopback")?;
             pair.connection.accepts_writes |= qpc::RWE.is_set(context);
-            pair.connection.peer = loops_back.then(|| qpc::REMOTE_QPN.get(context));
+            pair.connection.peer = has_peer.then(|| qpc::REMOTE_QPN.get(context));
             pair.connection.longest_message = 1 << log_longest;
             pair.connection.receive_sequence = qpc::NEXT_RCV_PSN.get(context);
         }

@@ -31,6 +31,12 @@ pub struct Section {
     /// The chip's number in the health buffer.
     #[serde(default)]
     pub hardware_id: u32,
+    /// An error that is in the health buffer from power-on, and that firmware has survived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health_syndrome: Option<u8>,
+    /// Whether forced loopback loses every packet, as the port has no link.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub loopback_needs_link: bool,
     /// Current capabilities at power-on, by group and name. Those left out are zero.
     pub capabilities: BTreeMap<String, BTreeMap<String, u64>>,
     /// Maximum capabilities, where they differ from the current ones.
@@ -45,6 +51,8 @@ pub(super) struct Profile {
     pub pending_firmware: Option<FirmwareVersion>,
     pub psid: String,
     pub hardware_id: u32,
+    pub health_syndrome: Option<u8>,
+    pub loopback_needs_link: bool,
     pub bar_bytes: u64,
     pub vectors: u64,
     pub boot_pages: usize,
@@ -67,6 +75,8 @@ impl Profile {
             pending_firmware: section.pending_firmware,
             psid: card.psid.clone(),
             hardware_id: section.hardware_id,
+            health_syndrome: section.health_syndrome,
+            loopback_needs_link: section.loopback_needs_link,
             bar_bytes: card.pci.bar0_bytes,
             vectors: card.pci.msix.vectors.into(),
             boot_pages: section.boot_pages as usize,
