@@ -224,7 +224,8 @@ impl Firmware {
         if slot == self.queue.page_slot() {
             self.pages.abandon_answer(&mut self.queue);
         }
-        self.pages.refused_gift().map_or(DriverError::Timeout(stall), DriverError::Failed)
+        let cause = self.pages.refused_gift(self.queue.rung_at(slot));
+        cause.map_or(DriverError::Timeout(stall), DriverError::Failed)
     }
 
     pub(super) fn note_missed_deadline(&mut self) {

@@ -229,7 +229,9 @@ impl Keys {
                     self.live += 1;
                     KeyOutcome::Created(key_of(&reply.output, self.variants[slot]))
                 }
-                (true, Some(failure)) => KeyOutcome::NotCreated(firmware.pages.blame(failure)?),
+                (true, Some(failure)) => KeyOutcome::NotCreated(
+                    firmware.pages.blame(failure, firmware.queue.rung_at(slot))?,
+                ),
                 (false, None) => {
                     self.live = self.live.saturating_sub(1);
                     KeyOutcome::Destroyed

@@ -1,6 +1,7 @@
 //! Firmware's requests for pages, answered one at a time while other commands wait.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use hw_defs::Field;
 use hw_defs::mlx5::{
@@ -52,8 +53,8 @@ enum Answer {
 enum Shortage {
     Budget,
     Host(String),
-    /// It refused the pages. Linux takes that to mean that it needs them no longer.
-    Refused(CommandFailure),
+    /// It refused the pages, at this time. Linux takes that to mean that it needs them no longer.
+    Refused(CommandFailure, Instant),
 }
 
 #[derive(Default)]
@@ -184,7 +185,7 @@ impl Pages {
             }
             (Some(Answer::Give(pages)), Some(failure)) => {
                 self.keep(pages);
-                self.shortage = Some(Shortage::Refused(failure));
+                self.shortage = Some(Shortage::Refused(failure, Instant::now()));
             }
             (Some(Answer::Take { asked, rest }), None) => {
                 let mut output = vec![0; return_bytes(asked)];
@@ -238,23 +239,26 @@ impl Pages {
         }
     }
 
-    /// Firmware's refusal of the pages that it last asked for: the cause, if a command then fails.
-    pub(super) fn refused_gift(&self) -> Option<CommandFailure> {
+    /// Firmware's refusal of the pages that it last asked for, if a command that was `started` then
+    /// can have been waiting for them. An earlier one explains nothing.
+    pub(super) fn refused_gift(&self, started: Instant) -> Option<CommandFailure> {
         match self.shortage {
-            Some(Shortage::Refused(failure)) => Some(failure),
+            Some(Shortage::Refused(failure, at)) if at >= started => Some(failure),
             _ => None,
         }
     }
 
-    /// Whose limit a refused key met.
-    pub(super) fn blame(&self, failure: CommandFailure) -> Result<KeyRefusal> {
+    /// Whose limit a refused key met, given when its command was `started`.
+    pub(super) fn blame(&self, failure: CommandFailure, started: Instant) -> Result<KeyRefusal> {
+        if let Some(cause) = self.refused_gift(started) {
+            return Err(DriverError::Failed(cause));
+        }
         match &self.shortage {
-            None => Ok(KeyRefusal::Firmware(failure)),
+            None | Some(Shortage::Refused(..)) => Ok(KeyRefusal::Firmware(failure)),
             Some(Shortage::Budget) => Ok(KeyRefusal::Budget(Some(failure))),
             Some(Shortage::Host(reason)) => {
                 Ok(KeyRefusal::HostMemory(reason.clone(), Some(failure)))
             }
-            Some(Shortage::Refused(cause)) => Err(DriverError::Failed(*cause)),
         }
     }
 }
@@ -273,4 +277,29 @@ fn manage_pages(modifier: u64, function: Function, count: u64) -> [u8; manage_pa
             (manage_pages_in::INPUT_NUM_ENTRIES, count),
         ],
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// `give_pages` ignores firmware's refusal of pages that firmware itself asked for.
+    #[test]
+    fn refused_pages_explain_only_the_commands_that_were_in_flight() {
+        let failure = |opcode| CommandFailure {
+            command: command(opcode),
+            modifier: None,
+            status: 8,
+            syndrome: None,
+            delivery_status: 0,
+        };
+        let (gift, key) = (failure(Opcode::MANAGE_PAGES), failure(Opcode::CREATE_MKEY));
+        let start = Instant::now();
+        let [before, then, after] = [0, 1, 2].map(|seconds| start + Duration::from_secs(seconds));
+        let pages = Pages { shortage: Some(Shortage::Refused(gift, then)), ..Pages::default() };
+        assert!(matches!(pages.blame(key, before), Err(DriverError::Failed(it)) if it == gift));
+        assert!(matches!(pages.blame(key, after), Ok(KeyRefusal::Firmware(it)) if it == key));
+    }
 }

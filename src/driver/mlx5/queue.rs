@@ -160,6 +160,10 @@ impl CommandQueue {
         Opcode(cmd_in::OPCODE.get(&self.slots[slot].input) as u16)
     }
 
+    pub(super) fn rung_at(&self, slot: usize) -> Instant {
+        self.slots[slot].rung_at
+    }
+
     /// How long before `now` the slot's doorbell was rung.
     #[inline]
     pub(super) fn age(&self, slot: usize, now: Instant) -> Duration {
