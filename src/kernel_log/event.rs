@@ -45,7 +45,7 @@ pub(super) enum Event {
     /// A line of a trace, in a module of an adapter's driver or (`None`) of software RoCE.
     Frame(Option<Family>),
     /// An SMMUv3 event begins; its raw words follow.
-    SmmuEvent,
+    SmmuHeading,
     SmmuWord(u64),
     Unrecognised {
         failure: bool,

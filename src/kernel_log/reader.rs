@@ -119,7 +119,7 @@ impl Reader {
                 self.dump.expect(item.place.line);
                 self.dump_header = Some((item.subject.clone(), item.place.line));
             }
-            Event::SmmuEvent => return self.smmu = Some((Vec::new(), item)),
+            Event::SmmuHeading => return self.smmu = Some((Vec::new(), item)),
             Event::SmmuWord(word) => return self.smmu_word(word),
             // Newer kernels follow the raw words with the same event by name.
             Event::Seen(Observation::Logged(Logged::DmaFault { .. }), _)

@@ -38,7 +38,7 @@ pub(super) const FORMATS: &[Format] = &[
     (ANY, r"event: [fc]_\w+ client: (?<device>{a})(?: sid: \w+ ssid: \w+)?(?: iova: {x})?", |hit| {
         Some(Event::logged(Logged::DmaFault { write: None, address: hit.hex(2) }))
     }),
-    (ANY, r"smmu\S*\s\S+ event 0x\w\w received", |_| Some(Event::SmmuEvent)),
+    (ANY, r"smmu\S*\s\S+ event 0x\w\w received", |_| Some(Event::SmmuHeading)),
     (ANY, r"smmu\S*\s\S+: 0x([0-9a-f]{16})\b", |hit| Some(Event::SmmuWord(hit.hex(1)?))),
     (ANY, r"unhandled context fault: fsr=\w+, iova={x}, fsynr=\w+,(?: cbfrsynra=0x(?<stream>[0-9a-f]+))?", |hit| {
         Some(Event::logged(Logged::DmaFault { write: None, address: hit.hex(1) }))

@@ -32,7 +32,8 @@ fn mlx5_breakdowns(lab: &Lab) -> Result<()> {
         ("cx4lx:gone=INIT_HCA", Some(("pci.device-gone", "all ones"))),
         ("cx4lx:cmd-hang=ENABLE_HCA", Some(("cmd.timeout", "ENABLE_HCA"))),
     ];
-    explain(lab, &cases, "modprobe mlx5_core")
+    // A boot each, since the driver waits out its own minute-long timeouts on one card after another.
+    cases.into_iter().try_for_each(|case| explain(lab, &[case], "modprobe mlx5_core"))
 }
 
 fn older_breakdowns(lab: &Lab) -> Result<()> {
