@@ -167,6 +167,15 @@ fn a_key_too_large_for_the_card_or_the_budget_is_refused_before_its_list_is_buil
 }
 
 #[test]
+fn a_card_that_allows_no_key_of_any_use_is_at_fault() {
+    for log_bytes in [0, 12] {
+        let limit = ("mlx5.capabilities.general.log_max_mrw_sz", log_bytes.into());
+        let run = Variant::of("cx4lx", &[limit]).run("check");
+        assert_eq!((run.status, run.codes()), (1, vec!["fw.bad-reply".into()]));
+    }
+}
+
+#[test]
 fn one_hung_slot_is_noticed_while_the_others_keep_completing() {
     let run = hcadiag(
         "mkey churn model:cx4lx --duration 100s --timeout 300ms --fault cmd-hang=CREATE_MKEY@100 --json",

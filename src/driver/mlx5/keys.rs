@@ -24,6 +24,8 @@ const PAGE: u64 = PAGE_BYTES as u64;
 const PAGES_PER_OCTWORD: u64 = (OCTWORD_BYTES / mtt::BYTES) as u64;
 /// The smallest keys of the kernel's cache have room for this many pages.
 const LEAST_CACHE_PAGES: u64 = 4;
+/// A card that allows only smaller keys than this misreports its limit.
+const LEAST_CREDIBLE_KEY_BYTES: u64 = 1 << 30;
 /// Long lists may take this part of the memory that is left; firmware needs the rest for the keys.
 const MAILBOX_SHARE: u64 = 4;
 /// How often commands in flight are held against their deadlines while others keep completing.
@@ -286,7 +288,11 @@ fn check_size(capabilities: &Capabilities, bytes: u64) -> Result<()> {
     let by_list = mkc::TRANSLATIONS_OCTWORD_SIZE.max() * PAGES_PER_OCTWORD * PAGE;
     let by_card = 1u64.checked_shl(capabilities.get(cmd_hca_cap::LOG_MAX_MRW_SZ) as u32);
     match by_list.min(by_card.unwrap_or(u64::MAX)) {
-        most if bytes > most && bytes > PAGE => Err(DriverError::Unsupported(format!(
+        most if bytes > most && most < LEAST_CREDIBLE_KEY_BYTES => Err(DriverError::BadReply {
+            command: Some(command(Opcode::QUERY_HCA_CAP)),
+            what: format!("log_max_mrw_sz says that no key covers more than {}", units::size(most)),
+        }),
+        most if bytes > most => Err(DriverError::Unsupported(format!(
             "a key of 4 KiB pages covers at most {} on this card, not {}",
             units::size(most),
             units::size(bytes)
