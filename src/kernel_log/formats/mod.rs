@@ -66,7 +66,9 @@ const ROUTINE: &str = "^(?:enabling device|pci int|setting latency|irq \\d+ for|
     |start|end|nic mode|crdump|fwtracer|fw tracer|query issi|log_max_qp|interface is|health recovery succeeded\
     |device was reset succ|reset succeeded|vf reset|pci sync fw|sync reset|wait vital|live patch|if you have problems\
     |this driver version|trying again|dropping c-tag|disabling (?:rx|lro|hw)|s-tagged|recovered \\d+ eqes on cmd_eq|done with all\
-    |\\(?\\d[\\d.]* (?:gb/s|kb of)|vfio_ecap|vfio_cap|vgaarb|masking broken|resetting|reset done)";
+    |\\(?\\d[\\d.]* (?:gb/s|kb of)|vfio_ecap|vfio_cap|vgaarb|masking broken|resetting|reset done\
+    |disabling aspm|uar_page_shift|effective reserved|tunneling offload|bus: \\d|(?:rc|uc|ud|xrc) transport|ipoib checksum\
+    |[pq]_key violation counter|(?:[\\w-]+\\s){1,4}support\\b)";
 
 static FORMATS: LazyLock<Vec<(&Format, OnceLock<Regex>)>> = LazyLock::new(|| {
     TABLES.into_iter().flatten().map(|format| (format, OnceLock::new())).collect()

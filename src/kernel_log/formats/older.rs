@@ -86,7 +86,7 @@ pub(super) const FORMATS: &[Format] = &[
     (MTHCA, r"modify qp \d->\d returned {d}", |hit| hit.step(None, hit.errno(1))),
 
     // Errors of the card as a whole.
-    (MLX4, r"internal error detected, restarting device|device is going to be reset|mlx4_ib_handle_catas_error[\w\s:]{0,45}(?:started|ended)|cmd_pending failed|mlx4_pci_(?:err_detected|slot_reset) was called|modify qp \w+ to reset failed|failed to close slave function|communication channel is (?:not idle|offline)", |hit| {
+    (MLX4, r"internal error detected, restarting device|device is going to be reset|mlx4_ib_handle_catas_error[\w\s:]{0,45}(?:started|ended)|cmd_pending failed|failed adding irq rmap|mlx4_pci_(?:err_detected|slot_reset) was called|modify qp \w+ to reset failed|failed to close slave function|communication channel is (?:not idle|offline)", |hit| {
         hit.step(None, None)
     }),
     (MLX4, r"mlx4_restart_one was ended, ret={d}", |hit| match hit.errno(1) {
