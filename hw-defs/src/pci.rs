@@ -147,6 +147,10 @@ pub mod msix {
 pub mod header {
     /// Cache line size, 8 bits.
     pub const CACHE_LINE_SIZE: u16 = 0x0c;
+    /// Header type, 8 bits.
+    pub const TYPE: u16 = 0x0e;
+    /// [`TYPE`]: the device may have other physical functions.
+    pub const MULTI_FUNCTION: u16 = 0x80;
     /// Subsystem vendor id, 16 bits.
     pub const SUBSYSTEM_VENDOR_ID: u16 = 0x2c;
     /// Subsystem id, 16 bits.

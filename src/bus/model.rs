@@ -25,6 +25,9 @@ const MOST_MAPPINGS: usize = 65_535;
 /// Each BAR gets a multiple of this as its address; no BAR is larger.
 const BAR_SPACING: u64 = 1 << 36;
 const BARS: Range<usize> = pci::BAR0 as usize..pci::BAR0 as usize + 4 * pci::BAR_COUNT as usize;
+/// Device Control as on most servers: payloads of 256 bytes, and read requests of 512.
+const DEVICE_CONTROL_AT_OPEN: u32 = pci::deposit(1, express::DEVICE_CONTROL_PAYLOAD)
+    | pci::deposit(2, express::DEVICE_CONTROL_READ_REQUEST);
 
 type Config = [u8; pci::LEGACY_CONFIG_BYTES];
 
@@ -53,6 +56,10 @@ impl ModelBus {
             model.config_write(offset as u64, &(bar * BAR_SPACING).to_le_bytes());
         }
         model.config_write(pci::COMMAND.into(), &pci::COMMAND_MEMORY.to_le_bytes());
+        if let Some(at) = card.pci.capabilities.express {
+            let control = (DEVICE_CONTROL_AT_OPEN as u16).to_le_bytes();
+            model.config_write((at + express::DEVICE_CONTROL).into(), &control);
+        }
         let at_open = physical_config(&model);
         let (virtual_bits, withheld_bits) = permissions(&card.pci);
         Self {
@@ -92,7 +99,8 @@ impl ModelBus {
         }
     }
 
-    /// The read request size reaches the card only when its virtual value changes.
+    /// The read request size reaches the card only when its virtual value changes, and never below
+    /// the physical payload size.
     fn after_device_control_write(&self, at: u16, before: u32) -> Result<(), BusError> {
         let control = self.virtual16(at);
         if control & express::DEVICE_CONTROL_FLR != 0 {
@@ -104,7 +112,10 @@ impl ModelBus {
             }
         }
         if (control ^ before) & express::DEVICE_CONTROL_READ_REQUEST != 0 {
-            self.change_physical16(at, express::DEVICE_CONTROL_READ_REQUEST, control);
+            let mask = express::DEVICE_CONTROL_READ_REQUEST;
+            let payload = pci::extract(self.physical16(at), express::DEVICE_CONTROL_PAYLOAD);
+            let size = pci::extract(control, mask).max(payload);
+            self.change_physical16(at, mask, pci::deposit(size, mask));
         }
         Ok(())
     }

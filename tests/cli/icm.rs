@@ -279,6 +279,24 @@ fn the_other_infinihost_ids_come_up() {
 }
 
 #[test]
+fn every_pci_express_card_gets_the_chips_own_reset_at_a_payload_size_of_256() {
+    for card in OLDER_CARDS {
+        let run = hcadiag(&format!("check model:{card} --json"));
+        assert!(run.status == 0 && run.stdout.contains("payload size of 256"), "{}", run.stdout);
+    }
+}
+
+/// As in Linux's `mlx4_init_fw`.
+#[test]
+fn firmware_may_refuse_to_set_its_page_size() {
+    for status in [2, 3, 4] {
+        let run =
+            hcadiag(&format!("check model:cx1 --json --fault cmd-fail=MOD_STAT_CFG:{status}"));
+        assert!(run.status == 0 && run.stdout.contains("cannot be told"), "{}", run.stdout);
+    }
+}
+
+#[test]
 fn an_mlx4_virtual_function_is_refused() {
     let run = check_changed("cx3", &[("device_id", 0x1004)]);
     assert_eq!(run.status, 3);

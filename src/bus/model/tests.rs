@@ -54,11 +54,13 @@ fn the_ids_answer_during_a_software_reset_and_only_command_restores_the_bars() {
 #[test]
 fn the_payload_size_is_virtual_and_the_read_request_size_passes_only_when_it_changes() {
     let bus = open();
-    write16(&bus, DEVICE_CONTROL, 0x5020);
-    assert_eq!((read16(&bus, DEVICE_CONTROL), bus.physical16(DEVICE_CONTROL)), (0x5020, 0x5000));
+    let write = |control| {
+        write16(&bus, DEVICE_CONTROL, control);
+        (read16(&bus, DEVICE_CONTROL), bus.physical16(DEVICE_CONTROL))
+    };
+    assert_eq!([0, 0x5040].map(write), [(0, 0x1020), (0x5040, 0x5020)]);
     bus.model.reset();
-    write16(&bus, DEVICE_CONTROL, 0x5020);
-    assert_eq!((read16(&bus, DEVICE_CONTROL), bus.physical16(DEVICE_CONTROL)), (0x5020, 0x2000));
+    assert_eq!([0x5040, 0x40].map(write), [(0x5040, 0x2000), (0x40, 0)]);
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl Register {
     /// Starts a command. The register has been [`Register::released`].
     pub(super) fn post(&mut self, posting: &Posting) -> Result<()> {
         if self.family == Family::Mlx4 {
-            // A chip reset leaves zero here. The host's reset of the function need not.
+            // Linux counts on the zero that a chip reset leaves here.
             let shown = match self.toggle {
                 Some(toggle) => toggle,
                 None => register::TOGGLE.of_dword(self.last_dword()?),

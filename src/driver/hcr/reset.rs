@@ -1,8 +1,8 @@
 //! The chip reset with which Linux starts, as far as it works through VFIO.
 //!
 //! The reset wipes config space. VFIO lets a driver put back all of it but the maximum payload
-//! size, Link Control, and anything in another function. Where that matters, the host's reset on
-//! opening the device has to do.
+//! size and Link Control, which the kernel restores when the device is closed, and anything in
+//! another function. Where there is one, the host's reset on opening the device has to do.
 
 use std::time::Duration;
 
@@ -32,25 +32,15 @@ impl Reset {
         if device.is_gone()? {
             return Err(gone());
         }
-        let saved = SavedConfig::read(device)?;
-        match (self.beyond_restoring(&saved), device.can_reset()) {
-            (Some(lost), true) => {
-                return Ok(format!(
-                    "left to the host's reset, since the chip's own would wipe {lost}"
-                ));
-            }
-            (Some(lost), false) => {
-                return Err(DriverError::Unsupported(format!(
-                    "the host cannot reset this function, and the chip's own reset would wipe {lost}, which VFIO cannot restore"
-                )));
-            }
-            (None, _) => {}
+        if self.has_bridge {
+            return leave_to_the_host(device);
         }
+        let saved = SavedConfig::read(device)?;
         let registers = device.bar(hcr::REGISTER_BAR)?;
         if let Some((semaphore, patience)) = self.semaphore
             && !poll(device, patience, || Ok(registers.read32(semaphore)? == 0))?
         {
-            let held = "the flash semaphore stays taken, so a firmware update may be under way and a reset is unsafe";
+            let held = "the flash semaphore stays taken, so a firmware update may be under way and a reset is unsafe; if none is, `flint -d DEVICE --clear_semaphore` frees it";
             return Err(if device.is_gone()? {
                 gone()
             } else {
@@ -66,19 +56,25 @@ impl Reset {
             return Err(gone());
         }
         restored?;
-        Ok("the chip reset itself, and its config space is restored".to_owned())
+        let summary = "the chip reset itself, and its config space is restored";
+        Ok(match saved.express.and_then(Express::lost_payload_bytes) {
+            None => summary.to_owned(),
+            Some(bytes) => format!(
+                "{summary}; payloads and read requests have {} bytes until the run ends, since VFIO cannot restore a payload size of {bytes}",
+                express::size_in_bytes(0)
+            ),
+        })
     }
+}
 
-    fn beyond_restoring(&self, saved: &SavedConfig) -> Option<String> {
-        let control = saved.express.map_or(0, |express| express.device_control);
-        match pci::extract(control.into(), express::DEVICE_CONTROL_PAYLOAD) {
-            _ if self.has_bridge => Some("the config space of the card's PCI-X bridge".to_owned()),
-            0 => None,
-            payload => Some(format!(
-                "the maximum payload size of {} bytes",
-                express::size_in_bytes(payload)
-            )),
-        }
+fn leave_to_the_host(device: &Device) -> Result<String> {
+    let lost = "the config space of the card's PCI-X bridge";
+    if device.can_reset() {
+        Ok(format!("left to the host's reset, since the chip's own would wipe {lost}"))
+    } else {
+        Err(DriverError::Unsupported(format!(
+            "the host cannot reset this function, and the chip's own reset would wipe {lost}, which VFIO cannot restore"
+        )))
     }
 }
 
@@ -111,6 +107,23 @@ struct Express {
     link_control: u16,
 }
 
+impl Express {
+    /// The payload size, unless it is the smallest, which a reset leaves.
+    fn lost_payload_bytes(self) -> Option<u32> {
+        let code = pci::extract(self.device_control.into(), express::DEVICE_CONTROL_PAYLOAD);
+        (code != 0).then(|| express::size_in_bytes(code))
+    }
+
+    /// The bridge keeps the larger payload size, and would answer a long read with more than the
+    /// card now takes. Linux bounds reads in the same way under `pci=pcie_bus_perf`.
+    fn control_after_reset(self) -> u16 {
+        match self.lost_payload_bytes() {
+            Some(_) => self.device_control & !(express::DEVICE_CONTROL_READ_REQUEST as u16),
+            None => self.device_control,
+        }
+    }
+}
+
 struct SavedConfig {
     command: u16,
     /// Offset and value, in the order in which they go back.
@@ -138,7 +151,8 @@ impl SavedConfig {
     }
 
     fn restore(&self, device: &Device) -> Result<()> {
-        if let Some(Express { at, device_control, link_control }) = self.express {
+        if let Some(saved @ Express { at, link_control, .. }) = self.express {
+            let device_control = saved.control_after_reset();
             // VFIO passes the read request size on only when it changes.
             let other_size =
                 device_control ^ pci::deposit(1, express::DEVICE_CONTROL_READ_REQUEST) as u16;

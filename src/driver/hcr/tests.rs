@@ -1,4 +1,4 @@
-//! The reset and the mailboxes, against a bus that only records.
+//! The reset, ownership and the mailboxes, against a bus that only records.
 
 use std::cell::RefCell;
 use std::io;
@@ -18,6 +18,7 @@ type Outcome<T = ()> = std::result::Result<T, BusError>;
 #[derive(Clone, Default)]
 struct Recorder {
     device_control: u16,
+    header_type: u8,
     host_resets: bool,
     semaphore: u32,
     never_returns: bool,
@@ -68,6 +69,7 @@ impl Bus for Recorder {
             0x04 => 0x6,
             0x06 => 0x10,
             0x08 if self.never_returns && !self.log.borrow().is_empty() => u32::MAX,
+            0x0e => self.header_type.into(),
             0x34 => 0x60,
             0x60 => 0x10,
             0x68 => self.device_control.into(),
@@ -127,26 +129,53 @@ fn after_a_second_of_silence_the_read_request_size_goes_back_first_and_command_l
     assert_eq!(log.last().unwrap(), "config 4=6");
 }
 
+/// `pcie_write_mrrs` in Linux's `drivers/pci/probe.c` has the rule: no read above the payload size.
 #[test]
-fn what_cannot_be_restored_is_never_wiped() {
-    for (device_control, has_bridge, lost) in
-        [(0x2020, false, "payload size of 256"), (0, true, "bridge")]
-    {
-        let (refused, log) = Recorder { device_control, ..Recorder::default() }.reset(has_bridge);
-        assert!(
-            matches!(refused, Err(DriverError::Unsupported(why)) if why.contains(lost))
-                && log.is_empty()
-        );
-        let (left, log) =
-            Recorder { device_control, host_resets: true, ..Recorder::default() }.reset(has_bridge);
-        assert!(left.unwrap().contains(lost) && log.is_empty());
+fn a_payload_size_that_is_lost_bounds_the_read_requests() {
+    for host_resets in [false, true] {
+        let card = Recorder { device_control: 0x502f, host_resets, ..Recorder::default() };
+        let (outcome, log) = card.reset(false);
+        assert!(outcome.unwrap().contains("payload size of 256"));
+        assert_eq!(log[..4], ["register f0010=1", "pause 1s", "config 68=102f", "config 68=2f"]);
     }
+}
+
+#[test]
+fn a_bridge_is_never_wiped() {
+    let (refused, log) = Recorder::default().reset(true);
+    assert!(matches!(refused, Err(DriverError::Unsupported(why)) if why.contains("bridge")));
+    assert!(log.is_empty());
+    let (left, log) = Recorder { host_resets: true, ..Recorder::default() }.reset(true);
+    assert!(left.unwrap().contains("bridge") && log.is_empty());
+}
+
+/// The writes are those of `mlx4_free_ownership`, and 0x80 is `PCI_HEADER_TYPE_MFD`.
+#[test]
+fn ownership_that_was_left_taken_is_taken_over_unless_another_function_may_have_it() {
+    let own = |header_type| {
+        let card = Recorder { semaphore: 1, header_type, ..Recorder::default() };
+        let (log, trace) = (Rc::clone(&card.log), crate::trace::Trace::new(Family::Mlx4));
+        let device = Device::new(Box::new(card), 1 << 20, Default::default(), Rc::new(trace));
+        let mut driver =
+            crate::driver::mlx4::attach(Rc::new(device.unwrap()), Settings::default()).unwrap();
+        let outcome = driver.bring_up("ownership");
+        while driver.tear_down().is_some() {}
+        (outcome, log.take())
+    };
+    let (alone, log) = own(0);
+    assert!(alone.unwrap().contains("taken over"));
+    assert_eq!(log, ["register 8069c=0", "pause 1s"]);
+    let (shared, log) = own(0x80);
+    assert!(matches!(shared, Err(DriverError::Unsupported(why)) if why.contains("unbind")));
+    assert!(log.is_empty());
 }
 
 #[test]
 fn a_flash_update_is_not_interrupted() {
     let (refused, log) = Recorder { semaphore: 1, ..Recorder::default() }.reset(false);
-    assert!(matches!(refused, Err(DriverError::Unsupported(why)) if why.contains("semaphore")));
+    assert!(
+        matches!(refused, Err(DriverError::Unsupported(why)) if why.contains("--clear_semaphore"))
+    );
     assert!(log.iter().all(|entry| entry.starts_with("pause")));
 }
 

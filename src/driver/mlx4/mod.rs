@@ -180,16 +180,19 @@ impl ConnectX {
 }
 
 fn take_ownership(card: &mut Card) -> Result<String> {
-    match card.registers()?.read32(mlx4::OWNER)? {
-        0 => {
-            card.will_undo(Undo::Ownership);
-            Ok("no other driver has the card".to_owned())
+    let summary = match card.registers()?.read32(mlx4::OWNER)? {
+        0 => "no other driver has the card",
+        pci::ALL_ONES => return Err(hcr::gone()),
+        // The semaphore keeps a card's functions apart, and VFIO gives this one to nobody else.
+        _ if card.device().config16(pci::header::TYPE)? & pci::header::MULTI_FUNCTION == 0 => {
+            "taken over from a driver that ended without giving it back"
         }
-        pci::ALL_ONES => Err(hcr::gone()),
-        _ => Err(DriverError::Unsupported(
-            "the card's ownership semaphore is taken: another function drives it, or a driver ended without giving it back and only a reset of the slot or the host frees it".to_owned(),
+        _ => return Err(DriverError::Unsupported(
+            "the card's ownership semaphore is taken, and it has other functions: unbind their drivers; if none has one, a driver ended without giving it back, and the card needs a power cycle".to_owned(),
         )),
-    }
+    };
+    card.will_undo(Undo::Ownership);
+    Ok(summary.to_owned())
 }
 
 fn query_firmware(card: &mut Card) -> Result<String> {
@@ -211,9 +214,10 @@ fn run_firmware(card: &mut Card) -> Result<String> {
     let mut input = [0; mod_stat_cfg::BYTES];
     mod_stat_cfg::SET_PAGE_BYTES.set(&mut input, 1);
     match card.commands.run(&Request { input: &input, ..Opcode::MOD_STAT_CFG.into() }) {
-        // Linux goes on without it too.
-        Err(DriverError::Failed(failure)) if Status(failure.status) == Status::BAD_OP => {
-            Ok(format!("{summary}; it cannot be told to use 4 KiB pages"))
+        // Linux goes on after any refusal. Only an internal error is a fault of the card.
+        Err(DriverError::Failed(failure)) if Status(failure.status) != Status::INTERNAL_ERR => {
+            let status = Status(failure.status);
+            Ok(format!("{summary}; it cannot be told to use 4 KiB pages ({status})"))
         }
         outcome => outcome.map(|_| summary),
     }

@@ -108,6 +108,14 @@ impl ConfigSpace {
         1 << extract(flags, msi::FLAGS_LOG_ENABLED)
     }
 
+    pub(crate) fn payload_bytes(&self) -> u64 {
+        self.size(express::DEVICE_CONTROL_PAYLOAD)
+    }
+
+    pub(crate) fn read_request_bytes(&self) -> u64 {
+        self.size(express::DEVICE_CONTROL_READ_REQUEST)
+    }
+
     pub(crate) fn flr_requested(&self) -> bool {
         self.flag(self.capabilities.express, express::DEVICE_CONTROL, express::DEVICE_CONTROL_FLR)
     }
@@ -240,6 +248,12 @@ impl ConfigSpace {
     fn word(&self, at: u16) -> u32 {
         let at = usize::from(at);
         u16::from_le_bytes([self.bytes[at], self.bytes[at + 1]]).into()
+    }
+
+    fn size(&self, mask: u32) -> u64 {
+        let at = self.capabilities.express;
+        let control = at.map_or(0, |at| self.word(at + express::DEVICE_CONTROL));
+        express::size_in_bytes(extract(control, mask)).into()
     }
 
     fn command(&self, bit: u16) -> bool {

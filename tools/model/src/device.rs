@@ -60,6 +60,7 @@ impl Device {
         self.resetting_until = Duration::ZERO;
         // A hypervisor hides wiped BARs from its guest, which then has no reason to write them.
         self.bars_lost = false;
+        self.hw.bridge_payload_bytes = None;
         self.power_cycle();
     }
 
@@ -206,6 +207,8 @@ impl Device {
         if std::mem::take(&mut self.hw.software_reset_requested) {
             self.resetting_until = self.hw.now + Duration::from_millis(self.pci.reset_ms.into());
             self.bars_lost = true;
+            let payload = Some(self.hw.config.payload_bytes());
+            self.hw.bridge_payload_bytes = self.hw.bridge_payload_bytes.max(payload);
             self.power_cycle();
         }
     }

@@ -36,6 +36,8 @@ pub(crate) struct Hardware {
     /// The host cleared bus mastering and has asked for nothing since.
     pub(crate) abandoned: bool,
     pub(crate) software_reset_requested: bool,
+    /// The payload size from before a software reset, which the bridge above still uses.
+    pub(crate) bridge_payload_bytes: Option<u64>,
     command_uses: HashMap<u16, u64>,
 }
 
@@ -55,6 +57,7 @@ impl Hardware {
             gone: false,
             abandoned: false,
             software_reset_requested: false,
+            bridge_payload_bytes: None,
             command_uses: HashMap::new(),
             faults,
         }
@@ -218,6 +221,19 @@ impl Hardware {
                 format_args!("{verb} of {len} bytes at {iova:#x} while bus mastering is off"),
             );
             return Err(DmaLost);
+        }
+        if let (Access::Read, Some(bridge)) = (access, self.bridge_payload_bytes) {
+            let completion = len.min(bridge).min(self.config.read_request_bytes());
+            let payload = self.config.payload_bytes();
+            if completion > payload {
+                self.violation(
+                    ViolationKind::PayloadExceeded,
+                    format_args!(
+                        "read at {iova:#x}: the bridge answers with {completion} bytes at once, and since its reset the card takes {payload}"
+                    ),
+                );
+                return Err(DmaLost);
+            }
         }
         if self.faults.dma_dead {
             // A write is posted, so the card cannot tell that it went nowhere.

@@ -10,6 +10,8 @@ pub enum ViolationKind {
     DmaWithoutBusMaster,
     /// The card was pointed at memory that is not mapped for it, or not for writing.
     DmaUnmapped,
+    /// The card may ask for longer reads than the payload size that a software reset left it.
+    PayloadExceeded,
     /// Memory was unmapped while the card owned it and could still reach it.
     UnmappedWhileOwned,
     /// A register was accessed at a width, a place or a time that it does not allow.
@@ -42,6 +44,7 @@ impl ViolationKind {
         match self {
             Self::DmaWithoutBusMaster => "dma-without-bus-master",
             Self::DmaUnmapped => "dma-unmapped",
+            Self::PayloadExceeded => "payload-exceeded",
             Self::UnmappedWhileOwned => "unmapped-while-owned",
             Self::RegisterAccess => "register-access",
             Self::MisalignedMailbox => "misaligned-mailbox",

@@ -1,6 +1,7 @@
 //! The tests, a file per suite, and the loop that runs them.
 
 mod bring_up;
+mod chip_reset;
 mod explain;
 mod export;
 mod faults;
@@ -29,6 +30,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("host", host::TESTS),
     ("stock_hcr", stock_hcr::TESTS),
     ("bring_up", bring_up::TESTS),
+    ("chip_reset", chip_reset::TESTS),
     ("irq", irq::TESTS),
     ("faults", faults::TESTS),
     ("signals", signals::TESTS),

@@ -37,7 +37,7 @@ pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmwar
     }
     let identity = Identity::new(card, section, "mlx4", [query_fw::LAYOUT, limits::LAYOUT])?;
     let port = encode("mlx4.query_port", &section.query_port, &[query_port::LAYOUT])?;
-    let family = Mlx4 { port, owned: false, flash_locked: false, resetting_itself: false };
+    let family = Mlx4 { port, owned: false, flash_locked: false };
     Ok(Box::new(Adapter::new(card, family, identity)))
 }
 
@@ -48,8 +48,6 @@ struct Mlx4 {
     owned: bool,
     /// The semaphore that a reset needs is taken.
     flash_locked: bool,
-    /// The coming reset is the driver's, across which Linux keeps its ownership.
-    resetting_itself: bool,
 }
 
 impl Family for Mlx4 {
@@ -76,11 +74,10 @@ impl Family for Mlx4 {
             let why = format_args!("reset without the semaphore that keeps flash updates out");
             hw.violation(ViolationKind::RegisterAccess, why);
         }
-        self.resetting_itself = true;
     }
 
+    /// Linux keeps its ownership across its own reset, and nothing says that the host's frees it.
     fn reset(&mut self) {
-        self.owned &= std::mem::take(&mut self.resetting_itself);
         self.flash_locked = false;
     }
 

@@ -101,7 +101,7 @@ fn a_software_reset_leaves_the_card_dead_until_config_space_is_restored() {
 }
 
 #[test]
-fn ownership_lasts_until_it_is_given_back_or_the_host_resets() {
+fn ownership_lasts_until_it_is_given_back() {
     for card in MLX4 {
         let mut host = Host::new(card, &[]);
         let take = |host: &mut Host| host.read(0, mlx4::OWNER) == 0;
@@ -110,7 +110,7 @@ fn ownership_lasts_until_it_is_given_back_or_the_host_resets() {
         assert!(take(&mut host));
         host.device.reset();
         host.restore_config();
-        assert!(take(&mut host));
+        assert!(!take(&mut host));
     }
 }
 

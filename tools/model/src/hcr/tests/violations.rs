@@ -47,6 +47,23 @@ fn mlx4_wants_its_semaphores_taken() {
     driver.expect(&[CommandOrder, RegisterAccess]);
 }
 
+/// Device Control as `mthca_reset` restores it, as `pcie_write_mrrs` bounds it, and as it is left.
+#[test]
+fn after_a_software_reset_reads_must_fit_the_payload_size() {
+    const DEVICE_CONTROL: u16 = 0x68;
+    for (control, violations) in [(0x2020, &[][..]), (0, &[]), (0x2000, &[PayloadExceeded])] {
+        let mut host = Driver::new("sinai", &[]).host;
+        host.set_config(DEVICE_CONTROL, 0x2020);
+        host.write(0, hcr::RESET, 1);
+        host.advance(std::time::Duration::from_secs(1));
+        host.restore_config();
+        host.set_config(DEVICE_CONTROL, control);
+        let mailbox = host.allocate(PAGE);
+        let read = host.device.hw.dma_read(mailbox, &mut [0; init_hca::BYTES]);
+        assert_eq!((read.is_ok(), &host.violations()[..]), (violations.is_empty(), violations));
+    }
+}
+
 #[test]
 fn a_mailbox_must_be_aligned_mapped_and_reachable() {
     for card in ALL {
