@@ -1,11 +1,16 @@
 //! Runs the binary.
 
 use std::process::{Command, Output};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
 pub const MLX5_CARDS: [&str; 4] = ["cx4lx", "cx4", "cx6dx", "cx6dx-vf"];
 pub const OLDER_CARDS: [&str; 5] = ["sinai", "arbel", "tavor", "cx1", "cx3"];
+
+pub static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
+    jsonschema::validator_for(&serde_json::from_str(&hcadiag("schema").stdout).unwrap()).unwrap()
+});
 
 pub struct Run {
     pub status: i32,
@@ -24,11 +29,13 @@ impl From<Output> for Run {
 }
 
 impl Run {
-    /// Standard output as a JSON document.
+    /// Standard output as a JSON document, which must match the schema.
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| {
+        let document = serde_json::from_str(&self.stdout).unwrap_or_else(|error| {
             panic!("{error}\nstdout: {}\nstderr: {}", self.stdout, self.stderr)
-        })
+        });
+        assert!(SCHEMA.is_valid(&document), "this does not match the schema:\n{}", self.stdout);
+        document
     }
 
     /// The codes of the findings in the JSON document, in order.

@@ -14,18 +14,7 @@ pub(crate) fn parse_number<T: TryFrom<u64>>(text: &str) -> Option<T> {
 
 /// A number with a unit, such as `200ms` or `1.5s`.
 pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
-    let seconds_per_unit = match unit {
-        "ns" => 1e-9,
-        "us" | "µs" => 1e-6,
-        "ms" => 1e-3,
-        "s" => 1.0,
-        "m" | "min" => 60.0,
-        "h" => 3600.0,
-        _ => return None,
-    };
-    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds_per_unit).ok()
+    text.trim().to_lowercase().parse::<jiff::SignedDuration>().ok()?.try_into().ok()
 }
 
 /// The candidate that `typed` most resembles.

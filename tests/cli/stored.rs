@@ -1,0 +1,56 @@
+//! Files of each format version open whole. Those under `tests/stored` are never rewritten.
+
+use serde_json::Value;
+
+use crate::support::{Run, command};
+
+const V1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/v1");
+
+fn opens(arguments: &str) -> Value {
+    let run = Run::from(command(&format!("{arguments} --json")).current_dir(V1).output().unwrap());
+    assert_eq!(run.status, 0, "{arguments}\n{}{}", run.stdout, run.stderr);
+    run.json()
+}
+
+#[test]
+fn a_version_1_result() {
+    let text = std::fs::read_to_string(format!("{V1}/check.json")).unwrap();
+    let read: hcadiag::Report = serde_json::from_str(&text).unwrap();
+    assert_eq!(read.findings[0].code, "irq.not-delivered");
+    assert_contains(
+        &serde_json::from_str(&serde_json::to_string(&read).unwrap()).unwrap(),
+        &serde_json::from_str(&text).unwrap(),
+    );
+    assert!(opens("diff check.json check.json")["diff"]["rows"].as_array().unwrap().len() > 100);
+}
+
+/// A later release may add members, and must lose none.
+fn assert_contains(now: &Value, stored: &Value) {
+    match stored {
+        Value::Object(members) => {
+            members.iter().for_each(|(name, member)| assert_contains(&now[name], member))
+        }
+        Value::Array(elements) => elements
+            .iter()
+            .enumerate()
+            .for_each(|(index, element)| assert_contains(&now[index], element)),
+        leaf => assert_eq!(now, leaf),
+    }
+}
+
+#[test]
+fn a_version_1_trace() {
+    let commands = std::fs::read_to_string(format!("{V1}/check.jsonl"))
+        .unwrap()
+        .matches(r#""event":"command""#)
+        .count();
+    let trace = &opens("trace check.jsonl")["trace"];
+    assert_eq!((&trace["complete"], &trace["commands"]), (&true.into(), &commands.into()));
+}
+
+#[test]
+fn a_version_1_scenario_on_version_1_cards() {
+    let report = opens("run scenario.toml model:cx4lx.toml model:sinai.toml model:cx3.toml");
+    // Six steps on three cards, one of them for mlx5 alone.
+    assert_eq!(report["runs"].as_array().unwrap().len(), 16);
+}
