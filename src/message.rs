@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::observation::Command;
 
-/// Fields that hold an address or a token, which differ from run to run and from host to host.
-const INCIDENTAL: [&str; 18] = [
+/// Fields that hold an address or a token, which differ from run to run and from host to host. An
+/// mlx5 key is such a token: which one a command gets depends on the order of completions.
+const INCIDENTAL: [&str; 20] = [
     "PAS",
     "KLM_PAS_MTT",
     "BSF0_KLM0_PAS_MTT0_1",
@@ -17,6 +18,8 @@ const INCIDENTAL: [&str; 18] = [
     "DBR_ADDR",
     "START_ADDR",
     "SW_OWNER_ID",
+    "MKEY_INDEX",
+    "MKEY_7_0",
     "PAGE",
     "ENTRY",
     "START",

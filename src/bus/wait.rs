@@ -5,11 +5,14 @@ use std::time::Duration;
 use super::{BusError, Device};
 use crate::observation::Route;
 use crate::time::{Deadline, Over};
+use crate::units;
 
 /// Reading the clock can be a system call, so a short wait never does it.
 const POLLS_PER_CLOCK_READ: u32 = 64;
 /// Longer than a command usually takes. After it the loop sleeps between polls.
 const SPIN: Duration = Duration::from_millis(2);
+/// A user who has seen nothing for this long wonders whether the tool hangs.
+const NOTICEABLE: Duration = Duration::from_secs(3);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What a waiting loop does next.
@@ -92,6 +95,15 @@ impl<'a> Wait<'a> {
                 (Waited::CheckHealth, elapsed, Duration::ZERO)
             }
             (None, Ok(remaining)) if elapsed >= self.health_checked + HEALTH_INTERVAL => {
+                if self.health_checked < NOTICEABLE
+                    && elapsed >= NOTICEABLE
+                    && remaining > NOTICEABLE
+                {
+                    log::warn!(
+                        "still waiting for the card; the deadline is {}, and --timeout shortens it",
+                        units::duration(self.limit)
+                    );
+                }
                 self.health_checked = elapsed;
                 (Waited::CheckHealth, elapsed, remaining)
             }

@@ -14,6 +14,7 @@ mod irq;
 mod mkey;
 mod model;
 mod output;
+mod paths;
 mod progress;
 mod run;
 #[cfg(test)]
@@ -23,7 +24,7 @@ mod trace;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::harness::UsageError;
 use crate::units::printable;
@@ -95,9 +96,12 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let Cli { command, output } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { command, output } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     start_logging(&output);
-    run(&command, &output).unwrap_or_else(|UsageError(message)| {
+    let outcome = paths::refuse_overlap(&matches).and_then(|()| run(&command, &output));
+    outcome.unwrap_or_else(|UsageError(message)| {
         let lines: Vec<String> = message.lines().map(printable).collect();
         // With standard error closed there is nobody left to tell.
         let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));

@@ -42,9 +42,6 @@ enum Format {
 impl Output {
     /// Finds a file that cannot be written, before anything runs.
     pub(super) fn open_files(&self) -> Result<(), UsageError> {
-        if self.junit.is_some() && self.junit == self.html {
-            return Err(UsageError("--junit and --html name the same file".to_owned()));
-        }
         for (format, path) in [(Format::Junit, &self.junit), (Format::Html, &self.html)] {
             let file = path.as_deref().map(OutputFile::create).transpose().map_err(UsageError)?;
             self.files.borrow_mut().extend(file.map(|file| (format, file)));

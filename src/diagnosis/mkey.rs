@@ -26,6 +26,13 @@ pub(super) fn event(event: &KeyEvent, context: &Context<'_>) -> Finding {
                 .next("Send this report to the vendor, and try another firmware version.")
                 .next("Until then, reuse keys where you can; a function level reset should restore the capacity.")
         }
+        KeyEvent::Relented { failure, live } => {
+            let finding = catalogue::MKEY_PASSING_REFUSAL
+                .finding(format!("Firmware refused a key with {live} live, and then made the next"))
+                .evidence("So this is no limit, yet an application would have seen its registration fail. Only the first such refusal is reported.");
+            with_answer(finding, &KeyRefusal::Firmware(failure), context)
+                .next("Run again with `--depth 1` to see whether it takes parallel commands.")
+        }
         KeyEvent::Duplicate { key, live } => catalogue::MKEY_DUPLICATE
             .finding(format!("Firmware handed out key {key:#x}, whose table slot belongs to a live key"))
             .evidence(format!("{} were live. Two regions under one slot can reach each other's memory.", counted(live, "key")))

@@ -139,12 +139,12 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         Observation::MemoryRefused { wanted, lent, reason } => {
             memory::refused(*wanted, *lent, reason, context)
         }
-        Observation::AccessFailed(reason) => {
-            catalogue::PCI_ACCESS_FAILED.finding(format!("hcadiag {reason}")).next(format!(
+        Observation::AccessFailed(reason) => catalogue::PCI_ACCESS_FAILED
+            .finding(format!("The open device could not be used: {reason}"))
+            .next(format!(
                 "`hcadiag doctor {}` checks the host; `dmesg` has the kernel's side.",
                 context.argument()
-            ))
-        }
+            )),
         Observation::Unsupported(reason) => catalogue::UNSUPPORTED.finding(reason),
     }
 }

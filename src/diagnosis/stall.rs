@@ -93,7 +93,13 @@ fn timeout(stall: &Stall, context: &Context<'_>) -> Finding {
     let mut finding = catalogue::CMD_TIMEOUT.finding(format!("{command} did not complete{within}"));
     finding = finding.evidence(command.described());
     let never_taken = stall.progress.taken == Some(false);
+    let awaits_event =
+        stall.progress.event_written == Some(false) && stall.progress.completed.is_none();
     finding = match stall.polled_retry {
+        Some(true) if awaits_event && !never_taken && stall.event_retry.is_none() => finding
+            .suspect("The card completes commands but writes no event; this family shows a completion in no other way.")
+            .suspect(format!("Firmware hangs in {command} itself, or is slower than the deadline."))
+            .next(format!("`hcadiag check {device}` tells the two apart.")),
         Some(true) => finding.suspect(format!(
             "Firmware hangs in {command} itself, or is slower than the deadline."
         )),

@@ -76,7 +76,7 @@ impl Experiment for Check<'_> {
             bench.step(step, |bench| match step {
                 "irq" => irq::quick_test(
                     bench,
-                    options.irq_timeout,
+                    options.timeouts(),
                     report.irq.insert(Default::default()),
                 ),
                 "mkey" => mkey::single(bench, report.mkey.insert(Default::default())),

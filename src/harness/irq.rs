@@ -46,7 +46,7 @@ impl Experiment for Irq<'_> {
         report: &mut Report,
     ) -> Result<(), Stopped> {
         let result = report.irq.insert(Default::default());
-        bench.step("irq", |bench| irq::test(bench, self.0, options.irq_timeout, result))?;
+        bench.step("irq", |bench| irq::test(bench, self.0, options.timeouts(), result))?;
         let untested =
             result.vectors.iter().filter(|row| row.status == IrqStatus::Untested).count();
         if untested > 0 {

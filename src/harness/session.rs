@@ -69,6 +69,9 @@ pub(crate) fn run(
     let mut site = site::locate(target, options)?;
     let mut report = Report::begin(experiment.command());
     let simulated = matches!(target, Target::Model(_));
+    if simulated {
+        log::info!("{target} is simulated");
+    }
     let mut identity =
         DeviceInfo { address: target.to_string(), simulated, ..DeviceInfo::default() };
     let outcome = match site.product() {

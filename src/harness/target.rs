@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::address::PciAddress;
+use crate::checks::irq::Timeouts;
 use crate::driver::Profile;
 use crate::progress::Progress;
 use crate::time::Cancel;
@@ -73,4 +74,10 @@ pub struct Options {
     /// Records every command, mapping and interrupt.
     pub trace: Option<TraceFile>,
     pub(crate) progress: Progress,
+}
+
+impl Options {
+    pub(super) fn timeouts(&self) -> Timeouts {
+        Timeouts { command: self.timeout, irq: self.irq_timeout }
+    }
 }

@@ -22,6 +22,8 @@ pub(crate) enum KeyEvent {
     Limit { refusal: KeyRefusal, live: u64, advertised: u64, lent: u64, budget: u64, sought: bool },
     /// With every key freed, only `refilled` fit where `reached` had fitted before.
     Leak { refusal: KeyRefusal, reached: u64, refilled: u64, created: u64, destroyed: u64 },
+    /// Firmware said that it had run out, and then made the next key.
+    Relented { failure: CommandFailure, live: u64 },
     /// A new key has the table slot of one that is still live.
     Duplicate { key: u32, live: u64 },
     /// Fewer keys fit than the user expects.

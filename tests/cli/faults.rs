@@ -118,6 +118,13 @@ fn a_late_command_fails_only_past_the_deadline() {
 }
 
 #[test]
+fn a_timeout_that_equals_linuxs_applies_to_a_taken_nop() {
+    let run =
+        hcadiag("check model:cx3 --fault cmd-late=NOP@1:400ms --irq-timeout 200ms --timeout 60s");
+    assert_eq!(run.status, 0, "{}", run.stdout);
+}
+
+#[test]
 fn a_refusal_is_decoded() {
     let runs = leads_with("cmd.failed", "check", &MLX5_CARDS, "cmd-fail=CREATE_EQ:0x3:0x8fef");
     ["CREATE_EQ", "bad parameter", "0x8fef"].iter().for_each(|words| says(&runs, words));

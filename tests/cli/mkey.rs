@@ -80,7 +80,8 @@ fn capacity_that_does_not_return_is_a_leak() {
 #[test]
 fn the_leak_after_165000_registrations_is_found() {
     let churn = "churn model:cx4lx --cycles 1100000 --live 64 --fault mkey-limit=165000";
-    let run = mkey(&format!("{churn} --fault mkey-leak=1"), 1, &["mkey.leak"]);
+    let run =
+        mkey(&format!("{churn} --fault mkey-leak=1"), 1, &["mkey.leak", "mkey.memory-growth"]);
     assert_eq!(run.json()["mkey"]["created"], 165_000);
     assert_eq!(mkey(churn, 0, &[]).json()["mkey"]["cycles"], 1_100_000);
 }
@@ -94,6 +95,25 @@ fn a_refusal_in_churn_is_no_leak_without_lost_capacity() {
         &["cmd.failed"],
     );
     mkey("churn model:cx4lx --cycles 500 --live 64 --fault mkey-limit=64", 0, &[]);
+}
+
+#[test]
+fn one_refusal_is_neither_a_limit_nor_hidden() {
+    for nth in [50, 1500] {
+        let run = mkey(
+            &format!("fill model:cx4lx --max 1000 --fault cmd-fail=CREATE_MKEY@{nth}:8"),
+            0,
+            &["mkey.passing-refusal"],
+        );
+        assert_eq!([&run.json()["mkey"]["created"], &run.json()["mkey"]["refilled"]], [1000, 1000]);
+    }
+}
+
+#[test]
+fn memory_that_grows_in_churn_is_not_called_clean() {
+    let leaking = "churn model:cx4lx --cycles 100000 --fault mkey-leak=1";
+    assert!(!mkey(leaking, 0, &["mkey.memory-growth"]).stdout.contains("no leak"));
+    mkey(&format!("{leaking} --memory 6M"), 1, &["mkey.budget", "mkey.memory-growth"]);
 }
 
 #[test]

@@ -86,6 +86,35 @@ fn a_file_that_cannot_be_written_is_found_before_the_run() {
 }
 
 #[test]
+fn no_output_replaces_an_input_or_another_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let input = folder.path().join("in.toml");
+    fs::write(&input, "precious").unwrap();
+    for arguments in [
+        "explain in.toml --html ./in.toml",
+        "--junit in.toml explain",
+        "run in.toml model:cx4 --junit in.toml",
+        "check model:in.toml --trace in.toml",
+        "info model:in.toml --export-card in.toml",
+        "check model:cx4 --html new --trace ./new",
+    ] {
+        let stdin = fs::File::open(if arguments.ends_with("explain") {
+            input.as_path()
+        } else {
+            "/dev/null".as_ref()
+        })
+        .unwrap();
+        let run = Run::from(command(arguments).current_dir(&folder).stdin(stdin).output().unwrap());
+        assert!(
+            run.status == 2 && run.stderr.contains("choose another name"),
+            "{arguments}: {}",
+            run.stderr
+        );
+    }
+    assert_eq!(fs::read_to_string(&input).unwrap(), "precious");
+}
+
+#[test]
 fn a_file_that_fails_later_costs_neither_the_report_nor_its_exit_status() {
     let run = hcadiag("check model:cx4lx --json --html /dev/full");
     assert_eq!((run.status, run.codes()), (1, vec!["output.lost".to_owned()]));

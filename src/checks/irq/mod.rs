@@ -51,11 +51,18 @@ impl Default for IrqPlan {
     }
 }
 
+/// The deadlines that the user has set.
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    pub(crate) command: Option<Duration>,
+    pub(crate) irq: Option<Duration>,
+}
+
 /// A step that tests what the plan names.
 pub(crate) fn test(
     bench: &mut Bench,
     plan: &IrqPlan,
-    timeout: Option<Duration>,
+    timeouts: Timeouts,
     result: &mut IrqResult,
 ) -> Result<String> {
     let modes = match plan.modes.as_slice() {
@@ -63,7 +70,12 @@ pub(crate) fn test(
         [] => &[IrqMode::Msix, IrqMode::Intx][..],
         chosen => chosen,
     };
-    let mut survey = Survey::new(plan.count.max(1), plan.cpus.clone(), limit(bench, timeout));
+    let mut survey = Survey::new(
+        plan.count.max(1),
+        plan.cpus.clone(),
+        limit(bench, timeouts.irq),
+        timeouts.command,
+    );
     let outcome = modes.iter().try_for_each(|&mode| {
         let vectors =
             (mode == IrqMode::Msix && !plan.vectors.is_empty()).then_some(plan.vectors.as_slice());
@@ -86,10 +98,11 @@ pub(crate) fn test(
 /// A step that tests one MSI-X vector and, if that fails, the other modes.
 pub(crate) fn quick_test(
     bench: &mut Bench,
-    timeout: Option<Duration>,
+    timeouts: Timeouts,
     result: &mut IrqResult,
 ) -> Result<String> {
-    let mut survey = Survey::new(QUICK_COUNT, Vec::new(), limit(bench, timeout));
+    let mut survey =
+        Survey::new(QUICK_COUNT, Vec::new(), limit(bench, timeouts.irq), timeouts.command);
     let mut outcome = survey.test_mode(bench, IrqMode::Msix, Some(&[0]));
     let settled =
         survey.rows.iter().all(|row| row.status == IrqStatus::Passed) || survey.saw_storm();

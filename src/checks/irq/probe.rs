@@ -54,6 +54,8 @@ impl Stage {
 pub(super) struct Prober {
     pub(super) route: Route,
     pub(super) irq_limit: Limit,
+    /// `--timeout`, if the user gave it.
+    pub(super) command_timeout: Option<Duration>,
     /// Interrupts on any vector for which no event was found.
     pub(super) spurious: u64,
 }
@@ -179,14 +181,11 @@ impl Prober {
     }
 
     fn limit(&self, bench: &Bench, stage: Stage) -> Limit {
-        let command = bench.adapter.command_limit();
-        match stage {
-            Stage::Posted => command,
+        match (stage, self.command_timeout) {
+            (Stage::Posted, _) => bench.adapter.command_limit(),
             // A NOP that has been taken is as good as done, unless the user expects a slow card.
-            Stage::Taken if command.used != command.linux => {
-                Limit { used: command.used, ..self.irq_limit }
-            }
-            Stage::Taken | Stage::Completed | Stage::EventWritten => self.irq_limit,
+            (Stage::Taken, Some(used)) => Limit { used, ..self.irq_limit },
+            _ => self.irq_limit,
         }
     }
 

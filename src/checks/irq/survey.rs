@@ -23,6 +23,7 @@ pub(super) struct Survey {
     count: u64,
     cpus: Vec<u32>,
     limit: Limit,
+    command_timeout: Option<Duration>,
     probe: Probe,
     losses_in_a_row: u32,
     has_interrupted: bool,
@@ -32,11 +33,17 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub(super) fn new(count: u64, cpus: Vec<u32>, limit: Limit) -> Self {
+    pub(super) fn new(
+        count: u64,
+        cpus: Vec<u32>,
+        limit: Limit,
+        command_timeout: Option<Duration>,
+    ) -> Self {
         Self {
             count,
             cpus,
             limit,
+            command_timeout,
             probe: Probe::Nop,
             losses_in_a_row: 0,
             has_interrupted: false,
@@ -101,7 +108,12 @@ impl Survey {
             }
             other => other?,
         };
-        let mut prober = Prober { route, irq_limit: self.limit, spurious: 0 };
+        let mut prober = Prober {
+            route,
+            irq_limit: self.limit,
+            command_timeout: self.command_timeout,
+            spurious: 0,
+        };
         prober.settle(bench)?;
         let cpus: Vec<Option<u32>> = if self.cpus.is_empty() {
             vec![None]

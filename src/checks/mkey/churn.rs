@@ -8,7 +8,7 @@ use crate::observation::{KeyEvent, KeyRefusal, Observation};
 use crate::units;
 
 /// Firmware borrows in batches and keeps some spare, so growth below this means nothing.
-const NOTABLE_GROWTH: u64 = 16 << 20;
+const NOTABLE_GROWTH: u64 = 2 << 20;
 
 /// How long to churn.
 #[derive(Clone, Debug)]
@@ -56,7 +56,12 @@ pub(crate) fn churn(
         churned?;
 
         let after = bench.device.lent_bytes();
-        if after.saturating_sub(before) >= NOTABLE_GROWTH {
+        let halfway = result.samples.iter().rfind(|sample| sample.created <= warm + cycles / 2);
+        let still_grows = halfway.is_none_or(|sample| after > sample.lent_bytes);
+        let ran_out =
+            matches!(keys.refusal, Some(KeyRefusal::Budget(_) | KeyRefusal::HostMemory(..)));
+        let growth = after.saturating_sub(before);
+        if (growth >= NOTABLE_GROWTH && still_grows) || (growth > 0 && ran_out) {
             bench.observe(Observation::Key(KeyEvent::MemoryGrew {
                 before,
                 after,

@@ -30,7 +30,7 @@ pub(crate) fn fill(
     let mut keys = prepare(bench, &plan.keys)?;
     bench.step("fill", |bench| {
         let (started, lent_before) = (Instant::now(), bench.device.lent_bytes());
-        let filled = keys.fill(bench, "fill", plan.max.unwrap_or(u64::MAX));
+        let filled = keys.fill_to_limit(bench, "fill", plan.max.unwrap_or(u64::MAX));
         keys.measure(bench, filled.is_err(), result);
         if keys.created > 0 {
             result.per_second = Some(keys.created as f64 / started.elapsed().as_secs_f64());

@@ -104,15 +104,9 @@ fn refill(
     keys: &mut Keys,
     result: &mut KeyResult,
 ) -> std::result::Result<Option<KeyRefusal>, Stopped> {
-    let (reached, depth) = (result.peak_live, keys.depth);
+    let reached = result.peak_live;
     bench.step("refill", |bench| {
-        keys.fill(bench, "refill", reached)?;
-        // Commands in flight may crowd each other out, so the last word is had one at a time.
-        if keys.refusal.take().is_some() {
-            keys.depth = 1;
-            keys.fill(bench, "refill", reached)?;
-            keys.depth = depth;
-        }
+        keys.fill_to_limit(bench, "refill", reached)?;
         Ok(format!("{} of {} fit again", keys.live(), units::counted(reached, "key")))
     })?;
     if !bench.device.cancel().is_requested() {
@@ -151,7 +145,7 @@ fn report_limit(
     let (lent, budget) = (bench.device.lent_bytes(), bench.device.budget());
     let limit = KeyEvent::Limit {
         refusal,
-        live: keys.live(),
+        live: keys.peak_live,
         advertised: keys.advertised(),
         lent,
         budget,

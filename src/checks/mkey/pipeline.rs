@@ -32,6 +32,8 @@ pub(super) struct Keys {
     pub(super) refusal: Option<KeyRefusal>,
     /// The card has handed out a key twice, so no count can be trusted.
     pub(super) confused: bool,
+    /// Firmware has refused a key and then made the next.
+    has_relented: bool,
     pub(super) curve: Option<Curve>,
 }
 
@@ -50,6 +52,7 @@ impl Keys {
             peak_live: 0,
             refusal: None,
             confused: false,
+            has_relented: false,
             curve: Some(Curve::default()),
         }
     }
@@ -79,6 +82,33 @@ impl Keys {
                     .then_some(KeyWork::Create)
             },
         )
+    }
+
+    /// As `fill`, but a refusal counts only if the next key, asked for alone, is refused too.
+    /// Commands in flight may crowd each other out, and firmware may refuse just once.
+    pub(super) fn fill_to_limit(
+        &mut self,
+        bench: &mut Bench,
+        stage: &'static str,
+        most: u64,
+    ) -> Result<()> {
+        loop {
+            self.fill(bench, stage, most)?;
+            let is_limit = |refusal: &mut KeyRefusal| !matches!(refusal, KeyRefusal::Firmware(failure) if !failure.is_exhaustion());
+            let (Some(first), live) = (self.refusal.take_if(is_limit), self.live()) else {
+                return Ok(());
+            };
+            self.fill(bench, stage, live + 1)?;
+            if self.live() == live {
+                self.refusal = Some(first);
+                return Ok(());
+            }
+            if let KeyRefusal::Firmware(failure) = first
+                && !std::mem::replace(&mut self.has_relented, true)
+            {
+                bench.observe(Observation::Key(KeyEvent::Relented { failure, live }));
+            }
+        }
     }
 
     /// Frees a key and makes another, with at most `live` held, for as long as `go_on` says at each

@@ -32,7 +32,7 @@ super::catalogue! { CARD_ENTRIES:
     IRQ_STORM = "irq.storm", Error, InOrder,
         "Interrupts keep coming with no event behind them.";
     IRQ_UNTESTED = "irq.untested", Warning, InOrder,
-        "An interrupt could not be tested, for the reason given. An error under `--require-all`, or when none could be tested.";
+        "An interrupt could not be tested, for the reason given. An error under `--require-all`, or when no interrupt could be raised at all.";
     IRQ_WRONG_CPU = "irq.wrong-cpu", Error, InOrder,
         "An interrupt was taken by a CPU outside its effective affinity.";
     IRQ_WRONG_VECTOR = "irq.wrong-vector", Error, InOrder,

@@ -13,6 +13,8 @@ super::catalogue! { MKEY_ENTRIES:
         "With every key freed, fewer fit than had fitted before.";
     MKEY_MEMORY_GROWTH = "mkey.memory-growth", Warning, InOrder,
         "The card borrowed ever more memory while the number of live keys stayed the same.";
+    MKEY_PASSING_REFUSAL = "mkey.passing-refusal", Warning, InOrder,
+        "Firmware refused a key as if at a limit, and then made the next one.";
     MKEY_TABLE_FULL = "mkey.table-full", Note, InOrder,
         "Keys stopped at a full table of the profile. An error where the limit was not the question.";
 }
