@@ -63,6 +63,7 @@ fn agrees(shown: &[String], printed: &[String]) -> bool {
 fn every_transcript_is_what_the_binary_prints() {
     let binary = Path::new(env!("CARGO_BIN_EXE_hcadiag")).parent().unwrap();
     let search_path = format!("{}:{}", binary.display(), std::env::var("PATH").unwrap());
+    let real_device = Regex::new(r"hcadiag .*\b[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b").unwrap();
     let counts = in_parallel(&pages(), |(path, page)| {
         let folder = tempfile::tempdir().unwrap();
         for linked in ["examples", "tests"] {
@@ -70,9 +71,7 @@ fn every_transcript_is_what_the_binary_prints() {
                 .unwrap();
         }
         for (line, shown) in transcripts(page) {
-            let names_a_real_device =
-                Regex::new(r"hcadiag .*\b[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b").unwrap().is_match(line);
-            assert!(!names_a_real_device, "{line}");
+            assert!(!real_device.is_match(line), "{line}");
             let output = Command::new("sh")
                 .args(["-c", &format!("exec 2>&1; {line}")])
                 .env("PATH", &search_path)
