@@ -7,8 +7,8 @@ use hw_defs::adapters::Family;
 use super::UsageError;
 use crate::diagnosis::{self, Source};
 use crate::finding::{Finding, Severity};
-use crate::kernel_log::{self, Contents};
-use crate::report::{Ending, LogSummary, Report};
+use crate::kernel_log::{self, NodeLog, device_label};
+use crate::report::{DeviceInfo, Ending, LogSummary, Report};
 use crate::time::Cancel;
 
 /// Diagnoses kernel logs, each given by its name and the outcome of opening it.
@@ -32,7 +32,9 @@ pub fn explain(
         let contents = input
             .and_then(|mut input| kernel_log::read(&mut input, &|| cancel.is_requested()))
             .map_err(|error| UsageError(format!("cannot read the log {file}: {error}")))?;
-        report.findings.extend(findings(&contents, &file));
+        for node in &contents.nodes {
+            report.findings.extend(findings(node, &contents.devices, &file));
+        }
         devices.extend(contents.devices);
         report.logs.push(LogSummary { file, ..contents.summary });
     }
@@ -48,19 +50,21 @@ pub fn explain(
     Ok(report)
 }
 
-fn findings(contents: &Contents, file: &str) -> Vec<Finding> {
-    let mut findings = diagnosis::diagnose(&contents.observed, Source::Log);
+fn findings(node: &NodeLog, devices: &[DeviceInfo], file: &str) -> Vec<Finding> {
+    let mut findings = diagnosis::diagnose(&node.observed, Source::Log);
     for finding in &mut findings {
         finding.file = Some(file.to_owned());
-        let adapter =
-            contents.devices.iter().find(|device| Some(&device.address) == finding.device.as_ref());
+        let label =
+            finding.device.as_deref().map(|device| device_label(device, node.name.as_deref()));
+        let adapter = devices.iter().find(|device| Some(&device.address) == label.as_ref());
         let family = match adapter {
             Some(adapter) => adapter.family.as_deref().and_then(Family::from_name),
-            None => contents.family_of_unnamed.filter(|_| finding.device.is_none()),
+            None => node.family_of_unnamed.filter(|_| finding.device.is_none()),
         };
         if let Some(family) = family.filter(|_| finding.severity == Severity::Error) {
             diagnosis::capture_first(finding, family);
         }
+        finding.device = label;
     }
     findings
 }

@@ -1,11 +1,13 @@
 //! What a log says of its PCI devices.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use hw_defs::adapters::{self, Family};
 
-use super::event::{Learned, Subject};
+use super::event::{Event, Item, Learned, Subject};
 use super::message::family_of;
+use super::nodes::{Node, Nodes, device_label};
 use crate::address::PciAddress;
 use crate::driver::{IcmMap, IcmTable};
 use crate::report::{DeviceInfo, LoggedAdapter};
@@ -13,22 +15,29 @@ use crate::report::{DeviceInfo, LoggedAdapter};
 pub(super) const MOST_ADAPTERS: usize = 2048;
 const MOST_OTHERS: usize = 8192;
 const LONGEST_NAME: usize = 40;
+const OTHER_FIRMWARE: &str = "other firmware";
 
 #[derive(Default)]
 pub(super) struct Devices {
     /// In the order in which they appear.
     adapters: Vec<Adapter>,
-    places: HashMap<Subject, usize>,
+    places: HashMap<(Node, Subject), usize>,
+    adapter_addresses: HashSet<PciAddress>,
+    /// Of all nodes together, since most are noted before their line's node is known.
     others: HashMap<PciAddress, Other>,
-    bridges: HashMap<PciAddress, (u8, u8)>,
+    bridges: HashMap<(Node, PciAddress), (u8, u8)>,
     pub(super) overflowed: bool,
 }
 
 struct Adapter {
+    node: Node,
     subject: Subject,
     family: Family,
     product: Option<&'static str>,
+    /// The last version in the log.
     firmware: Option<String>,
+    /// The version as far as `follow_firmware` has come.
+    running: Option<Rc<str>>,
     facts: Vec<(&'static str, String)>,
     tables: Vec<IcmTable>,
 }
@@ -39,6 +48,7 @@ struct Other {
     /// Its driver or its ids, if they show that it is another vendor's.
     owner: Option<String>,
     passed_through: bool,
+    is_port: bool,
 }
 
 /// Whose business a device is.
@@ -50,45 +60,63 @@ pub(super) enum Standing {
 }
 
 impl Devices {
-    pub(super) fn family(&self, address: PciAddress) -> Option<Family> {
-        self.family_of(&Subject::Address(address))
+    fn adapter(&self, node: Node, subject: &Subject) -> Option<&Adapter> {
+        Some(&self.adapters[*self.places.get(&(node, subject.clone()))?])
     }
 
-    pub(super) fn family_of(&self, subject: &Subject) -> Option<Family> {
-        Some(self.adapters[*self.places.get(subject)?].family)
+    fn adapter_mut(&mut self, node: Node, subject: &Subject) -> Option<&mut Adapter> {
+        Some(&mut self.adapters[*self.places.get(&(node, subject.clone()))?])
     }
 
-    pub(super) fn addresses(&self) -> impl Iterator<Item = (PciAddress, Family)> {
-        self.adapters.iter().filter_map(|adapter| match adapter.subject {
-            Subject::Address(address) => Some((address, adapter.family)),
+    pub(super) fn is_adapter_on_some_node(&self, address: PciAddress) -> bool {
+        self.adapter_addresses.contains(&address)
+    }
+
+    pub(super) fn family_of(&self, node: Node, subject: &Subject) -> Option<Family> {
+        Some(self.adapter(node, subject)?.family)
+    }
+
+    pub(super) fn addresses(&self, node: Node) -> impl Iterator<Item = (PciAddress, Family)> {
+        self.adapters.iter().filter_map(move |adapter| match adapter.subject {
+            Subject::Address(address) if adapter.node == node => Some((address, adapter.family)),
             _ => None,
         })
     }
 
-    pub(super) fn add(&mut self, subject: &Subject, family: Family) {
-        if self.places.contains_key(subject) {
+    pub(super) fn add(&mut self, node: Node, subject: &Subject, family: Family) {
+        if self.adapter(node, subject).is_some() {
             return;
         }
         if self.adapters.len() == MOST_ADAPTERS {
             self.overflowed = true;
             return;
         }
-        self.places.insert(subject.clone(), self.adapters.len());
+        if let Subject::Address(address) = *subject {
+            self.adapter_addresses.insert(address);
+        }
+        self.places.insert((node, subject.clone()), self.adapters.len());
         self.adapters.push(Adapter {
+            node,
             subject: subject.clone(),
             family,
             product: None,
             firmware: None,
+            running: None,
             facts: Vec::new(),
             tables: Vec::new(),
         });
     }
 
-    pub(super) fn note_driver(&mut self, address: PciAddress, driver: &str) {
-        if let Some(family) = family_of(driver) {
-            return self.add(&Subject::Address(address), family);
+    pub(super) fn note_driver(&mut self, node: Node, address: PciAddress, driver: &str) {
+        match family_of(driver) {
+            Some(family) => self.add(node, &Subject::Address(address), family),
+            None => self.note_other_driver(address, driver),
         }
+    }
+
+    pub(super) fn note_other_driver(&mut self, address: PciAddress, driver: &str) {
         let Some(other) = self.other(address) else { return };
+        other.is_port |= matches!(driver, "pcieport" | "pcieport-driver" | "pciehp" | "dpc");
         match driver {
             "vfio" | "vfio-pci" | "vfio_pci" | "pci-stub" | "pciback" => {
                 other.passed_through = true
@@ -107,11 +135,11 @@ impl Devices {
         has_room.then(|| self.others.entry(address).or_default())
     }
 
-    pub(super) fn learn(&mut self, subject: &Subject, learned: &Learned) {
+    pub(super) fn learn(&mut self, node: Node, subject: &Subject, learned: &Learned) {
         match (subject, learned) {
             (&Subject::Address(address), &Learned::Ids { vendor, device }) => {
                 match adapters::identify(vendor, device) {
-                    Some(product) => self.add(subject, product.family),
+                    Some(product) => self.add(node, subject, product.family),
                     None => self.other(address).into_iter().for_each(|other| {
                         other.owner = Some(format!("PCI id {vendor:04x}:{device:04x}"));
                     }),
@@ -120,52 +148,104 @@ impl Devices {
             (&Subject::Address(bridge), &Learned::Buses(first, last))
                 if self.bridges.len() < MOST_OTHERS =>
             {
-                self.bridges.insert(bridge, (first, last));
+                self.bridges.insert((node, bridge), (first, last));
             }
             _ => {}
         }
-        if let Some(&place) = self.places.get(subject) {
-            self.adapters[place].learn(learned);
+        if let Some(adapter) = self.adapter_mut(node, subject) {
+            adapter.learn(learned);
+        }
+    }
+
+    /// Gives each item the firmware of its time. A boot or a new probe may bring another.
+    pub(super) fn follow_firmware(&mut self, items: &mut [Item]) {
+        for item in items {
+            let node = item.place.node;
+            if matches!(item.event, Event::Boot) {
+                let own = self.adapters.iter_mut().filter(|adapter| adapter.node == node);
+                own.for_each(|adapter| adapter.running = None);
+            } else if let Some(adapter) = self.adapter_mut(node, &item.subject) {
+                if matches!(item.event, Event::Probe) || item.event.firmware().is_some() {
+                    adapter.running = item.event.firmware().map(|version| cut(version).into());
+                }
+                item.firmware.clone_from(&adapter.running);
+            }
+        }
+    }
+
+    /// Says what was `running` during a problem, unless the list of adapters leaves no doubt.
+    pub(super) fn firmware_note(
+        &self,
+        node: Node,
+        subject: &Subject,
+        running: &[Rc<str>],
+    ) -> Option<String> {
+        let adapter = self.adapter(node, subject)?;
+        let last = adapter.firmware.as_deref()?;
+        let has_changed = adapter.facts.iter().any(|fact| fact.0 == OTHER_FIRMWARE);
+        match running {
+            [] => Some("The log does not show which firmware was running at the time.".to_owned()),
+            [only] if **only == *last => {
+                has_changed.then(|| format!("Firmware {last} was running at the time."))
+            }
+            [only] => Some(format!(
+                "Firmware {only} was running at the time; the last version in the log is {last}."
+            )),
+            several => Some(format!("It happened under firmware {}.", several.join(" and "))),
         }
     }
 
     /// The first adapter below a bridge. `None` if the log does not show the bridge's buses.
-    pub(super) fn below(&self, bridge: PciAddress) -> Option<Option<PciAddress>> {
-        let &(first, last) = self.bridges.get(&bridge)?;
-        let mut addresses = self.addresses().map(|(address, _)| address);
+    pub(super) fn below(&self, node: Node, bridge: PciAddress) -> Option<Option<PciAddress>> {
+        let &(first, last) = self.bridges.get(&(node, bridge))?;
+        let mut addresses = self.addresses(node).map(|(address, _)| address);
         Some(addresses.find(|address| {
             address.domain == bridge.domain && (first..=last).contains(&address.bus)
         }))
     }
 
-    pub(super) fn is_port(&self, address: PciAddress) -> bool {
-        let owner = self.others.get(&address).and_then(|other| other.owner.as_deref());
-        self.bridges.contains_key(&address) || owner == Some("driver pcieport")
+    pub(super) fn is_port(&self, node: Node, address: PciAddress) -> bool {
+        self.bridges.contains_key(&(node, address))
+            || self.others.get(&address).is_some_and(|other| other.is_port)
     }
 
-    pub(super) fn standing(&self, subject: &Subject) -> Standing {
+    /// Whether this is a port that an adapter may be behind, for all that the log shows.
+    pub(super) fn may_lead_to_adapter(&self, node: Node, subject: &Subject) -> bool {
+        let &Subject::Address(port) = subject else { return false };
+        let leads_elsewhere =
+            self.below(node, port) == Some(None) && self.addresses(node).next().is_some();
+        self.is_port(node, port) && self.adapter(node, subject).is_none() && !leads_elsewhere
+    }
+
+    pub(super) fn standing(&self, node: Node, subject: &Subject) -> Standing {
         let address = match *subject {
             Subject::Address(address) | Subject::Requester(address) => address,
-            Subject::Domain(_) if !self.adapters.is_empty() => return Standing::Foreign(None),
+            Subject::Domain(_) if self.adapters.iter().any(|adapter| adapter.node == node) => {
+                return Standing::Foreign(None);
+            }
             Subject::Domain(_) => return Standing::Possible,
             Subject::Name(_) | Subject::Unnamed => return Standing::Adapter,
         };
         let slot = |address: PciAddress| PciAddress { function: 0, ..address };
         match self.others.get(&address) {
-            _ if self.family(address).is_some() => Standing::Adapter,
+            _ if self.adapter(node, &Subject::Address(address)).is_some() => Standing::Adapter,
             Some(Other { owner: Some(owner), .. }) => Standing::Foreign(Some(owner.clone())),
-            _ if self.addresses().any(|(adapter, _)| slot(adapter) == slot(address)) => {
+            _ if self.addresses(node).any(|(adapter, _)| slot(adapter) == slot(address)) => {
                 Standing::Adapter
             }
             Some(Other { passed_through: true, .. }) => Standing::Possible,
-            _ if self.addresses().next().is_none() => Standing::Possible,
+            _ if self.addresses(node).next().is_none() => Standing::Possible,
             _ => Standing::Foreign(None),
         }
     }
 
-    pub(super) fn into_report(self) -> Vec<(DeviceInfo, LoggedAdapter)> {
-        self.adapters.into_iter().filter_map(Adapter::into_report).collect()
+    pub(super) fn into_report(self, nodes: &Nodes) -> Vec<(DeviceInfo, LoggedAdapter)> {
+        self.adapters.into_iter().filter_map(|adapter| adapter.into_report(nodes)).collect()
     }
+}
+
+fn cut(version: &str) -> &str {
+    &version[..version.len().min(LONGEST_NAME)]
 }
 
 impl Adapter {
@@ -191,11 +271,11 @@ impl Adapter {
     }
 
     fn set_firmware(&mut self, version: &str) {
-        let version = &version[..version.len().min(LONGEST_NAME)];
+        let version = cut(version);
         if let Some(earlier) =
             self.firmware.replace(version.to_owned()).filter(|earlier| earlier != version)
         {
-            self.set("other firmware", &earlier);
+            self.set(OTHER_FIRMWARE, &earlier);
         }
     }
 
@@ -207,8 +287,8 @@ impl Adapter {
         }
     }
 
-    fn into_report(mut self) -> Option<(DeviceInfo, LoggedAdapter)> {
-        let address = self.subject.label()?;
+    fn into_report(mut self, nodes: &Nodes) -> Option<(DeviceInfo, LoggedAdapter)> {
+        let address = device_label(&self.subject.label()?, nodes.name(self.node));
         let by_firmware = || product_running(self.family, self.firmware.as_deref()?);
         let name = self.product.or_else(by_firmware).map(String::from);
         self.tables.sort_by_key(|table| table.offset);

@@ -7,6 +7,7 @@ use hw_defs::adapters::Family;
 use super::assemble;
 use super::event::{Event, Item, Learned, Reach};
 use super::ledger::{Ledger, Record};
+use super::nodes::Node;
 use crate::observation::{Crash, CrashKind, Health, Logged, Observation, Tie, Topic};
 
 /// After such a silence, what comes no longer follows from what was.
@@ -65,6 +66,7 @@ pub(super) fn role(what: &Observation) -> Role {
                 | Topic::PowerState
                 | Topic::NoReturnFromReset
                 | Topic::FunctionDisabled
+                | Topic::OwnershipTaken
                 | Topic::EmptyEvent => Role::Outage,
                 _ => Role::Refusal,
             },
@@ -76,16 +78,16 @@ pub(super) fn role(what: &Observation) -> Role {
 
 /// Enters a stretch of the log in the ledger.
 pub(super) fn interpret(items: &[Item], ledger: &mut Ledger) {
-    let mut boots: HashMap<&str, u64> = HashMap::new();
+    let mut boots: HashMap<Node, u64> = HashMap::new();
     let mut open: HashMap<_, usize> = HashMap::new();
     let mut episodes: Vec<Vec<&Item>> = Vec::new();
     for item in items {
-        let boot = boots.entry(&item.place.host).or_default();
+        let boot = boots.entry(item.place.node).or_default();
         if matches!(item.event, Event::Boot) {
             *boot += 1;
             continue;
         }
-        let device = (&*item.place.host, *boot, &item.subject);
+        let device = (item.place.node, *boot, &item.subject);
         match open.get(&device).map(|&index| &mut episodes[index]) {
             Some(episode) if continues(episode, item) => episode.push(item),
             _ => {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use hw_defs::adapters::Family;
 
+use super::nodes::Node;
 use crate::address::PciAddress;
 use crate::driver::IcmTable;
 use crate::observation::{CrashKind, FailedStep, IrqMode, Logged, Observation, Topic};
@@ -74,6 +75,19 @@ impl Event {
             details.push(evidence.into());
         }
         self
+    }
+
+    /// The version of firmware that the message shows to be running.
+    pub(super) fn firmware(&self) -> Option<&str> {
+        match self {
+            Self::Learned(Learned::Firmware(version) | Learned::Interface(version, _)) => {
+                Some(version)
+            }
+            Self::Health(HealthLine::Firmware(version)) if !version.ends_with("65535") => {
+                Some(version)
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn is_trouble(&self) -> bool {
@@ -169,7 +183,7 @@ pub(super) struct Place {
     pub(super) line: u64,
     /// On the clock of its stamp, whichever that is.
     pub(super) seconds: Option<f64>,
-    pub(super) host: Rc<str>,
+    pub(super) node: Node,
 }
 
 /// How far apart two messages may be: in seconds where both have stamps, else in lines.
@@ -185,7 +199,7 @@ impl Place {
     }
 
     pub(super) fn is_near(&self, other: &Self, reach: Reach) -> bool {
-        self.host == other.host
+        self.node == other.node
             && match self.seconds_since(other) {
                 Some(seconds) => seconds.abs() <= reach.seconds,
                 None => self.line.abs_diff(other.line) <= reach.lines,
@@ -206,4 +220,6 @@ pub(super) struct Item {
     pub(super) quote: String,
     /// How it was tied to a device that it does not name by address.
     pub(super) tie: Option<String>,
+    /// The version that its adapter was running, where the log shows it.
+    pub(super) firmware: Option<Rc<str>>,
 }

@@ -1,14 +1,16 @@
 //! The distinct problems of a log, each with its count and its consequences, in bounded memory.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use hw_defs::adapters::Family;
 use hw_defs::mlx5;
 
+use super::NodeLog;
 use super::devices::{Devices, Standing};
 use super::episode::{Role, role};
 use super::event::{Item, Place, Subject};
+use super::nodes::{Node, Nodes};
 use crate::observation::{Health, Logged, Observation, Observed};
 
 /// Errors and lesser problems each have this many places, so that neither crowds the other out.
@@ -30,6 +32,8 @@ pub(super) struct Record {
     details: Vec<String>,
     /// Evidence that only the first occurrence gives.
     notes: Vec<String>,
+    /// The versions under which it happened.
+    firmware: Vec<Rc<str>>,
 }
 
 impl Record {
@@ -44,6 +48,7 @@ impl Record {
             count: 1,
             details: Vec::new(),
             notes: item.tie.iter().cloned().collect(),
+            firmware: item.firmware.iter().cloned().collect(),
         }
     }
 
@@ -73,6 +78,10 @@ impl Record {
         if self.lines.len() < MOST_LINES {
             self.lines.push(item.place.line);
         }
+        // A health buffer names its firmware only after its first line.
+        if self.firmware.is_empty() {
+            self.firmware.extend(item.firmware.clone());
+        }
     }
 
     fn add_detail(&mut self, detail: String) {
@@ -90,6 +99,11 @@ impl Record {
 
     fn absorb(&mut self, repeat: Self) {
         self.count += repeat.count;
+        for version in repeat.firmware {
+            if self.firmware.len() < MOST_DETAILS && !self.firmware.contains(&version) {
+                self.firmware.push(version);
+            }
+        }
         self.lines.extend(repeat.lines.iter().take(MOST_LINES.saturating_sub(self.lines.len())));
         if let (Observation::ErrorCqe { cqe: first, .. }, Observation::ErrorCqe { cqe, .. }) =
             (&self.what, &repeat.what)
@@ -101,6 +115,17 @@ impl Record {
             ));
         }
         repeat.details.into_iter().for_each(|detail| self.add_detail(detail));
+    }
+
+    /// Restates a port's problem as one of whatever is behind it, if it is of that kind.
+    fn blame_port(&mut self) -> bool {
+        let (kind, corrected) = match self.what {
+            Observation::Logged(Logged::PcieError { kind, corrected }) => (kind, corrected),
+            Observation::Unhealthy { health: Health::Gone, .. } => ("it stopped answering", false),
+            _ => return false,
+        };
+        self.what = Observation::Logged(Logged::PortError { kind, corrected });
+        true
     }
 
     /// What repeats have in common.
@@ -159,14 +184,13 @@ impl Record {
 struct Entry {
     record: Record,
     likeness: String,
-    hosts: BTreeSet<Rc<str>>,
     consequences: Vec<(String, Record)>,
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
     entries: Vec<Entry>,
-    places: HashMap<(Subject, String), usize>,
+    places: HashMap<(Node, Subject, String), usize>,
     /// How many of the entries are errors of an adapter.
     errors: usize,
     left_out: u64,
@@ -175,14 +199,9 @@ pub(super) struct Ledger {
 impl Ledger {
     /// Gives the entry that holds the record, if there was room for it.
     pub(super) fn add(&mut self, record: Record) -> Option<usize> {
-        let key = (record.subject.clone(), record.likeness());
-        let host = Rc::clone(&record.place.host);
+        let key = (record.place.node, record.subject.clone(), record.likeness());
         if let Some(&index) = self.places.get(&key) {
-            let entry = &mut self.entries[index];
-            entry.record.absorb(record);
-            if entry.hosts.len() < MOST_LINES {
-                entry.hosts.insert(host);
-            }
+            self.entries[index].record.absorb(record);
             return Some(index);
         }
         let is_error = record.is_error() && record.family.is_some();
@@ -191,12 +210,7 @@ impl Ledger {
             return None;
         }
         self.errors += usize::from(is_error);
-        self.entries.push(Entry {
-            record,
-            likeness: key.1.clone(),
-            hosts: [host].into(),
-            consequences: Vec::new(),
-        });
+        self.entries.push(Entry { record, likeness: key.2.clone(), consequences: Vec::new() });
         self.places.insert(key, self.entries.len() - 1);
         Some(self.entries.len() - 1)
     }
@@ -221,31 +235,23 @@ impl Ledger {
         }
     }
 
-    pub(super) fn family_of_unnamed(&self) -> Option<Family> {
-        let records = self.entries.iter().map(|entry| &entry.record);
-        records.filter(|record| record.subject == Subject::Unnamed).find_map(|record| record.family)
-    }
-
-    /// Every cause in the log's order, each followed by its consequences.
-    pub(super) fn into_observed(mut self, devices: &Devices) -> Vec<Observed> {
-        let has_several_hosts = self
-            .entries
-            .iter()
-            .flat_map(|entry| &entry.hosts)
-            .filter(|host| !host.is_empty())
-            .collect::<BTreeSet<_>>()
-            .len()
-            > 1;
+    /// For each node, every cause in the log's order, each followed by its consequences.
+    pub(super) fn into_observed(mut self, devices: &Devices, nodes: &Nodes) -> Vec<NodeLog> {
         self.entries.sort_by_key(|entry| entry.record.order);
-        let mut observed = Vec::new();
-        for Entry { mut record, hosts, mut consequences, .. } in self.entries {
-            if has_several_hosts {
-                record.once(format!(
-                    "Logged by {}.",
-                    Vec::from_iter(hosts.iter().map(|host| &**host)).join(", ")
-                ));
+        let mut logs: BTreeMap<Node, NodeLog> = BTreeMap::new();
+        for Entry { mut record, mut consequences, .. } in self.entries {
+            let node = record.place.node;
+            let log = logs.entry(node).or_default();
+            log.name = nodes.name(node).map(String::from);
+            if record.subject == Subject::Unnamed {
+                log.family_of_unnamed = log.family_of_unnamed.or(record.family);
             }
-            match devices.standing(&record.subject) {
+            record.notes.extend(devices.firmware_note(node, &record.subject, &record.firmware));
+            record.notes.extend(nodes.name(node).map(|name| format!("Logged by {name}.")));
+            let is_at_port =
+                devices.may_lead_to_adapter(node, &record.subject) && record.blame_port();
+            match devices.standing(node, &record.subject) {
+                _ if is_at_port => consequences.clear(),
                 Standing::Adapter => {}
                 _ if record.family.is_some() => {}
                 Standing::Possible => record.once("The log does not show whether this device is a Mellanox adapter; `lspci -nn` does.".to_owned()),
@@ -257,12 +263,14 @@ impl Ledger {
                     consequences.clear();
                 }
             }
-            observed.push(record.into_observed(false));
-            observed.extend(consequences.into_iter().map(|(_, record)| record.into_observed(true)));
+            log.observed.push(record.into_observed(false));
+            log.observed
+                .extend(consequences.into_iter().map(|(_, record)| record.into_observed(true)));
         }
-        if self.left_out > 0 {
-            observed.push(Observation::Logged(Logged::LeftOut(self.left_out)).into());
-        }
-        observed
+        let left_out = (self.left_out > 0).then(|| NodeLog {
+            observed: vec![Observation::Logged(Logged::LeftOut(self.left_out)).into()],
+            ..NodeLog::default()
+        });
+        logs.into_values().chain(left_out).collect()
     }
 }

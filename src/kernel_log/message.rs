@@ -1,13 +1,13 @@
 //! From lines to messages. A message may be wrapped over lines, and a reflowed line holds several.
 
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::LazyLock;
 
 use hw_defs::adapters::Family;
 use regex::bytes::{Captures, Regex};
 
 use super::event::{Place, Subject};
+use super::nodes::{Node, Nodes};
 use super::paste::Tidy;
 
 pub(super) const ADDRESS: &str = r"1?[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]";
@@ -39,8 +39,9 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Such as `node1: `, `[node1] ` or `node1 | `, from pdsh and its kin.
-static NODE: LazyLock<Regex> =
-    LazyLock::new(|| super::regex(r"^(?:\[([a-z][\w.-]*)\]:?|([a-z][\w.-]*|[\d.]{7,})\s?[:|])\s"));
+static NODE: LazyLock<Regex> = LazyLock::new(|| {
+    super::regex(r"^(?:\[([a-z][\w.-]*)\]:?|([a-z][\w.-]*|[\d.]{7,})\s?[:|])(?:\s|$)")
+});
 
 /// The device and driver that a message names before its text.
 #[derive(Clone, Debug, Default)]
@@ -82,13 +83,13 @@ impl Message<'_> {
         self.line(offset).map_or(0, |line| line.depth)
     }
 
+    pub(super) fn node(&self) -> Node {
+        self.paragraph.nodes.current
+    }
+
     pub(super) fn place(&self, offset: usize) -> Place {
         let line = self.line(offset);
-        Place {
-            line: line.map_or(0, |line| line.number),
-            seconds: self.seconds,
-            host: Rc::clone(&self.paragraph.host),
-        }
+        Place { line: line.map_or(0, |line| line.number), seconds: self.seconds, node: self.node() }
     }
 }
 
@@ -107,7 +108,9 @@ pub(super) struct Paragraph {
     lines: Vec<Line>,
     /// The time of a stamp that ended the last paragraph, and so belongs to this one.
     stamp: Option<Option<f64>>,
-    host: Rc<str>,
+    pub(super) nodes: Nodes,
+    /// A prefix has named the node, which outranks the name in a syslog stamp.
+    is_prefixed: bool,
     last_width: usize,
     widest: usize,
 }
@@ -134,7 +137,7 @@ impl Paragraph {
         if line.is_empty()
             || first_start == Some(0)
             || is_property
-            || node.is_some_and(|node| node != &*self.host)
+            || node.is_some_and(|node| !self.nodes.is_current(node))
         {
             self.flush(each);
         } else if self.lines.len() >= MOST_LINES {
@@ -143,9 +146,10 @@ impl Paragraph {
         if line.is_empty() || is_property || (!wanted && !self.is_open()) {
             return;
         }
-        if let Some(node) = node.filter(|&node| node != &*self.host) {
-            self.host = node.into();
+        if let Some(node) = node {
+            self.nodes.enter(node);
         }
+        self.is_prefixed = node.is_some() || (self.is_prefixed && self.is_open());
         self.widest = self.widest.max(width);
         let broke_a_word =
             TERMINAL_WIDTHS.contains(&self.last_width) && self.last_width == self.widest;
@@ -160,13 +164,17 @@ impl Paragraph {
     }
 
     /// The node that the line is from, and the length of the prefix that says so.
-    fn node_prefix<'a>(&self, lower: &'a str) -> (Option<&'a str>, usize) {
+    fn node_prefix<'a>(&mut self, lower: &'a str) -> (Option<&'a str>, usize) {
         let starts =
             |text: &str| START.find(text.as_bytes()).is_some_and(|found| found.start() == 0);
         let prefix = NODE.captures(lower.as_bytes()).and_then(|found| {
             let node = &lower[found.get(1).or(found.get(2))?.range()];
             let length = found.get(0)?.end();
-            let is_node = node == &*self.host || (starts(&lower[length..]) && !starts(lower));
+            let is_node = self.nodes.is_current(node)
+                || ((self.nodes.recognises(node) || starts(&lower[length..])) && !starts(lower));
+            if !is_node {
+                self.nodes.doubt(node);
+            }
             is_node.then_some((Some(node), length))
         });
         prefix.unwrap_or((None, 0))
@@ -212,10 +220,12 @@ impl Paragraph {
                 None => {
                     (tag, is_stamped) = (Tag::default(), true);
                     seconds = self.seconds(&start).or(seconds);
+                    let host = start.name("host").map(|host| &self.lower[host.range()]);
+                    // Any machine is localhost until it has learnt its name.
                     if let Some(host) =
-                        self.group(&start, "host").filter(|&host| host != &*self.host)
+                        host.filter(|host| !self.is_prefixed && !host.starts_with("localhost"))
                     {
-                        self.host = host.into();
+                        self.nodes.enter(host);
                     }
                 }
             }

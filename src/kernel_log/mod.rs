@@ -13,6 +13,7 @@ mod formats;
 mod ledger;
 mod lines;
 mod message;
+mod nodes;
 mod paste;
 mod reader;
 mod sieve;
@@ -24,6 +25,7 @@ use std::io::{self, Read};
 use hw_defs::adapters::Family;
 use regex::bytes::{Regex, RegexBuilder};
 
+pub(crate) use nodes::device_label;
 pub(crate) use watch::Watch;
 
 use crate::observation::Observed;
@@ -33,12 +35,20 @@ use reader::Reader;
 
 /// What a log holds.
 pub(crate) struct Contents {
+    pub(crate) nodes: Vec<NodeLog>,
+    pub(crate) devices: Vec<DeviceInfo>,
+    pub(crate) summary: LogSummary,
+}
+
+/// The problems of one machine.
+#[derive(Default)]
+pub(crate) struct NodeLog {
+    /// Its name, if the log has several machines.
+    pub(crate) name: Option<String>,
     /// Causes in the log's order, each followed by its consequences.
     pub(crate) observed: Vec<Observed>,
-    pub(crate) devices: Vec<DeviceInfo>,
     /// The family of the first problem whose device the log does not name.
     pub(crate) family_of_unnamed: Option<Family>,
-    pub(crate) summary: LogSummary,
 }
 
 /// Reads a log to its end, or until `stop` says so.
@@ -89,6 +99,10 @@ fn read_with(
             .devices
             .overflowed
             .then(|| format!("Only the first {} adapters are listed.", devices::MOST_ADAPTERS)),
+        paragraph
+            .nodes
+            .overflowed
+            .then(|| format!("Only the first {} nodes are told apart.", nodes::MOST_NODES)),
         (reader.unrecognised_count > reader.unrecognised.len() as u64).then(|| {
             format!(
                 "Only the first {} unrecognised lines are kept.",
@@ -96,9 +110,8 @@ fn read_with(
             )
         }),
     ];
-    let family_of_unnamed = reader.ledger.family_of_unnamed();
-    let observed = reader.ledger.into_observed(&reader.devices);
-    let (devices, adapters) = reader.devices.into_report().into_iter().unzip();
+    let nodes = reader.ledger.into_observed(&reader.devices, &paragraph.nodes);
+    let (devices, adapters) = reader.devices.into_report(&paragraph.nodes).into_iter().unzip();
     let summary = LogSummary {
         file: String::new(),
         lines: totals.lines,
@@ -108,7 +121,7 @@ fn read_with(
         adapters,
         bounds: bounds.into_iter().flatten().collect(),
     };
-    Ok(Contents { observed, devices, family_of_unnamed, summary })
+    Ok(Contents { nodes, devices, summary })
 }
 
 /// Compiles a pattern over ASCII.

@@ -4,7 +4,7 @@ use hw_defs::adapters::Family;
 
 use super::devices::Devices;
 use super::dump::Dump;
-use super::event::{Event, HealthLine, Item, Learned, Subject};
+use super::event::{Event, Item, Learned, Subject};
 use super::formats::{self, Reading};
 use super::ledger::Ledger;
 use super::message::Message;
@@ -25,7 +25,6 @@ pub(super) struct Reader {
     pub(super) unrecognised: Vec<UnrecognisedLine>,
     items: Vec<Item>,
     item_count: u64,
-    has_host: bool,
     dump: Dump,
     /// The header of the dump that is awaited.
     dump_header: Option<(Subject, u64)>,
@@ -35,14 +34,15 @@ pub(super) struct Reader {
 
 impl Reader {
     pub(super) fn read(&mut self, message: &Message<'_>) {
-        let tag = message.tag;
+        let (tag, node) = (message.tag, message.node());
         if let Subject::Address(address) = tag.subject {
-            self.devices.note_driver(address, &tag.driver);
+            self.devices.note_driver(node, address, &tag.driver);
         }
         let mut from = message.range.start;
         while from < message.range.end {
             let is_tagged = from == message.range.start;
-            let family = tag.family.or(self.devices.family_of(&tag.subject)).filter(|_| is_tagged);
+            let family =
+                tag.family.or(self.devices.family_of(node, &tag.subject)).filter(|_| is_tagged);
             let line_end = message.end_of_line(from);
             let Some(reading) = formats::read(message, from, family) else {
                 self.read_dump(message, from, line_end);
@@ -75,32 +75,34 @@ impl Reader {
                 quote: String::new(),
                 order: 0,
                 tie: None,
+                firmware: None,
             });
         }
     }
 
     fn take(&mut self, message: &Message<'_>, tagged: Subject, reading: Reading) {
-        let subject = reading.subject.unwrap_or(tagged);
+        let (subject, node) = (reading.subject.unwrap_or(tagged), message.node());
         match (&subject, &reading.event, reading.family) {
             (&Subject::Address(address), Event::ProbeFailed(driver, _), _) => {
-                self.devices.note_driver(address, driver)
+                self.devices.note_driver(node, address, driver)
             }
             (Subject::Address(_), _, Some(family)) if message.tag.family.is_some() => {
-                self.devices.add(&subject, family)
+                self.devices.add(node, &subject, family)
             }
             (Subject::Name(name), _, Some(family)) if name.contains(".sf.") => {
-                self.devices.add(&subject, family)
+                self.devices.add(node, &subject, family)
             }
             _ => {}
         }
         match &reading.event {
-            Event::Learned(learned) => self.devices.learn(&subject, learned),
-            Event::Health(HealthLine::Firmware(version)) if !version.ends_with("65535") => {
-                self.devices.learn(&subject, &Learned::Firmware(version.clone()));
+            Event::Learned(learned) => self.devices.learn(node, &subject, learned),
+            event => {
+                if let Some(version) = event.firmware() {
+                    self.devices.learn(node, &subject, &Learned::Firmware(version.to_owned()));
+                }
             }
-            _ => {}
         }
-        let family = self.devices.family_of(&subject).or(reading.family);
+        let family = self.devices.family_of(node, &subject).or(reading.family);
         let place = message.place(reading.range.start);
         self.adapter_lines += u64::from(family.is_some());
         let item = Item {
@@ -111,6 +113,7 @@ impl Reader {
             quote: reading.quote,
             order: 0,
             tie: None,
+            firmware: None,
         };
         match item.event {
             Event::Learned(_) | Event::Routine if family.is_none() => return,
@@ -167,17 +170,11 @@ impl Reader {
     fn push(&mut self, mut item: Item) {
         self.item_count += 1;
         item.order = self.item_count;
-        // What came before the first host's name could be made out is that host's too.
-        if !self.has_host && !item.place.host.is_empty() {
-            self.has_host = true;
-            self.items
-                .iter_mut()
-                .for_each(|earlier| earlier.place.host.clone_from(&item.place.host));
-        }
         // Of a run of chatter only the end matters.
         if matches!(item.event, Event::Routine) {
             self.items.pop_if(|last| {
-                matches!(last.event, Event::Routine) && last.subject == item.subject
+                matches!(last.event, Event::Routine)
+                    && (last.place.node, &last.subject) == (item.place.node, &item.subject)
             });
         }
         // A stretch ends where something new begins, if that comes soon.
@@ -191,6 +188,7 @@ impl Reader {
 
     pub(super) fn end_stretch(&mut self) {
         ties::tie(&mut self.items, &mut self.devices);
+        self.devices.follow_firmware(&mut self.items);
         episode::interpret(&self.items, &mut self.ledger);
         self.items.clear();
     }

@@ -67,8 +67,8 @@ impl Sieve {
         match self.words[usize::from(place)].iter().find(is_here) {
             Some(word) if word.starts_with('.') => driver_and_address(&line[..at + ".0".len()])
                 .is_some_and(|(driver, address)| {
-                    devices.note_driver(address, &driver.to_ascii_lowercase());
-                    devices.family(address).is_some()
+                    devices.note_other_driver(address, &driver.to_ascii_lowercase());
+                    devices.is_adapter_on_some_node(address)
                 }),
             word => word.is_some(),
         }

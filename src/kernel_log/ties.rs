@@ -5,6 +5,7 @@ use hw_defs::adapters::Family;
 use super::devices::Devices;
 use super::event::HealthLine::{MissedCount, Syndrome};
 use super::event::{Event, Item, Learned, Reach, Subject};
+use super::nodes::Node;
 use crate::address::PciAddress;
 use crate::observation::{Crash, CrashKind, FailedStep, Logged, Observation, Tie, Topic};
 
@@ -26,9 +27,14 @@ pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
     // Those with no name at all take their neighbours' devices, so they come last.
     let (unnamed, named): (Vec<_>, Vec<_>) =
         (0..items.len()).partition(|&index| items[index].subject == Subject::Unnamed);
-    for index in named.into_iter().chain(unnamed) {
+    // A requester id may turn out to be a port's, which then gets a turn as such.
+    let requesters: Vec<_> = (0..items.len())
+        .filter(|&index| matches!(items[index].subject, Subject::Requester(_)))
+        .collect();
+    for index in requesters.into_iter().chain(named).chain(unnamed) {
         let Some((subject, how)) = better_subject(items, index, devices) else { continue };
-        items[index].family = items[index].family.or(devices.family_of(&subject));
+        items[index].family =
+            items[index].family.or(devices.family_of(items[index].place.node, &subject));
         items[index].tie = how.or(items[index].tie.take());
         items[index].subject = subject;
     }
@@ -37,19 +43,19 @@ pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
     }
     for item in items {
         if let (Subject::Name(_), Some(family)) = (&item.subject, item.family) {
-            devices.add(&item.subject, family);
+            devices.add(item.place.node, &item.subject, family);
         }
     }
 }
 
-/// The items around `index` from the same host, nearest first.
+/// The items around `index` from the same node, nearest first.
 fn around(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
     let places =
         (1..=WINDOW).flat_map(move |step| [index.checked_add(step), index.checked_sub(step)]);
     places
         .flatten()
         .filter_map(|at| items.get(at))
-        .filter(move |item| item.place.host == items[index].place.host)
+        .filter(move |item| item.place.node == items[index].place.node)
 }
 
 fn adjacent(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
@@ -63,16 +69,18 @@ fn better_subject(
     devices: &Devices,
 ) -> Option<(Subject, Option<String>)> {
     let item = &items[index];
+    let node = item.place.node;
     let adapter_in_trouble = |other: &&Item| other.family.is_some() && other.event.is_trouble();
     match (&item.subject, &item.event) {
         (_, Event::Boot | Event::Frame(_)) => None,
         (&Subject::Requester(id), _) => {
-            let mut known = devices.addresses().map(|(address, _)| address);
+            let mut known = devices.addresses(node).map(|(address, _)| address);
             let address = known.find(|&address| PciAddress { domain: 0, ..address } == id);
             Some((Subject::Address(address.unwrap_or(id)), None))
         }
         (&Subject::Domain(domain), _) => {
-            let (address, _) = devices.addresses().find(|(address, _)| address.domain == domain)?;
+            let (address, _) =
+                devices.addresses(node).find(|(address, _)| address.domain == domain)?;
             Some((
                 Subject::Address(address),
                 Some(format!(
@@ -82,9 +90,10 @@ fn better_subject(
         }
         (
             &Subject::Address(port),
-            Event::Seen(Observation::Logged(Logged::PcieError { corrected, .. }), _),
-        ) if devices.is_port(port) => {
-            if let Some(below) = devices.below(port) {
+            Event::Seen(Observation::Logged(Logged::PcieError { corrected, .. }), _)
+            | Event::PcieNotice { corrected },
+        ) if devices.is_port(node, port) => {
+            if let Some(below) = devices.below(node, port) {
                 return Some((
                     Subject::Address(below?),
                     Some(format!("Port {port}, above the adapter, reported it.")),
@@ -101,8 +110,8 @@ fn better_subject(
         (Subject::Address(_), _) => None,
         (Subject::Name(name), _) if name.contains(".sf.") => None,
         (Subject::Name(name), _) => {
-            let address =
-                address_in_name(name).filter(|&address| devices.family(address).is_some());
+            let address = address_in_name(name)
+                .filter(|&address| devices.family_of(node, &Subject::Address(address)).is_some());
             if let Some(address) = address {
                 return Some((Subject::Address(address), None));
             }
@@ -111,8 +120,8 @@ fn better_subject(
                 other.family != item.family
                     || !matches!(&other.subject, Subject::Name(other) if other != name)
             };
-            if let Some(only) =
-                only_adapter(devices, family).filter(|_| around(items, index).all(is_only_name))
+            if let Some(only) = only_adapter(devices, node, family)
+                .filter(|_| around(items, index).all(is_only_name))
             {
                 let how = format!(
                     "The log calls it {name}, and shows no other {family} adapter than this one."
@@ -152,15 +161,16 @@ fn better_subject(
                 adjacent(items, index).filter(|other| other.subject != Subject::Unnamed).find(fits);
             let subject = neighbour.map(|other| other.subject.clone());
             Some((
-                subject.or_else(|| only_adapter(devices, item.family?).map(Subject::Address))?,
+                subject
+                    .or_else(|| only_adapter(devices, node, item.family?).map(Subject::Address))?,
                 None,
             ))
         }
     }
 }
 
-fn only_adapter(devices: &Devices, family: Family) -> Option<PciAddress> {
-    let mut adapters = devices.addresses().filter(|adapter| adapter.1 == family);
+fn only_adapter(devices: &Devices, node: Node, family: Family) -> Option<PciAddress> {
+    let mut adapters = devices.addresses(node).filter(|adapter| adapter.1 == family);
     adapters.next().filter(|_| adapters.next().is_none()).map(|adapter| adapter.0)
 }
 
@@ -179,20 +189,20 @@ fn address_in_name(name: &str) -> Option<PciAddress> {
 
 fn tie_crash(items: &mut [Item], index: usize, kind: CrashKind) {
     let place = &items[index].place;
-    let same_host = |item: &&Item| item.place.host == place.host;
+    let same_node = |item: &&Item| item.place.node == place.node;
     let before = || {
         items[..index]
             .iter()
             .rev()
             .take(4 * WINDOW)
-            .filter(same_host)
+            .filter(same_node)
             .take_while(|item| !matches!(item.event, Event::Boot))
     };
     let after = || {
         items[index + 1..]
             .iter()
             .take(WINDOW)
-            .filter(same_host)
+            .filter(same_node)
             .take_while(|item| !matches!(item.event, Event::Boot))
     };
 

@@ -7,6 +7,7 @@ use hw_defs::adapters::Family;
 use rustix::fs::{Mode, OFlags};
 
 use super::event::Subject;
+use super::nodes::Node;
 use super::reader::Reader;
 use crate::address::PciAddress;
 use crate::observation::{Logged, Observation, Observed};
@@ -40,11 +41,10 @@ impl Watch {
 fn faults(log: &mut dyn Read, address: PciAddress) -> Vec<Observed> {
     let mut reader = Reader::default();
     // Which family it is makes no difference to these messages.
-    reader.devices.add(&Subject::Address(address), Family::Mlx5);
+    reader.devices.add(Node::default(), &Subject::Address(address), Family::Mlx5);
     let device = Some(address.to_string());
-    let observed = super::read_with(reader, log, &|| false)
-        .map(|contents| contents.observed)
-        .unwrap_or_default();
+    let nodes =
+        super::read_with(reader, log, &|| false).map(|contents| contents.nodes).unwrap_or_default();
     let is_fault = |seen: &Observed| {
         use Logged::{DmaFault, InterruptBlocked, PcieError};
         seen.device == device
@@ -53,8 +53,9 @@ fn faults(log: &mut dyn Read, address: PciAddress) -> Vec<Observed> {
                 Observation::Logged(DmaFault { .. } | InterruptBlocked | PcieError { .. })
             )
     };
-    observed
+    nodes
         .into_iter()
+        .flat_map(|node| node.observed)
         .filter(is_fault)
         .map(|seen| Observed { lines: Vec::new(), aftermath: false, ..seen })
         .collect()

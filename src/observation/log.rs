@@ -20,6 +20,11 @@ pub(crate) enum Logged {
         kind: &'static str,
         corrected: bool,
     },
+    /// The same at a port, where the log does not show what is behind it.
+    PortError {
+        kind: &'static str,
+        corrected: bool,
+    },
     StepFailed(FailedStep),
     /// An mlx5 refusal in the spelling of old kernels, which leaves out the command.
     UnnamedRefusal {
@@ -115,6 +120,7 @@ pub(crate) enum Topic {
     PowerState,
     NoReturnFromReset,
     FunctionDisabled,
+    OwnershipTaken,
     PagesRefused,
     PagesKept,
     Registration,

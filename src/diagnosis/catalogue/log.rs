@@ -1,6 +1,8 @@
 //! Findings that a kernel log can give.
 
 super::catalogue! { LOG_ENTRIES:
+    DRIVER_OWNERSHIP_TAKEN = "driver.ownership-taken", Error, InOrder,
+        "mlx4 found the card's ownership semaphore taken: left so by an earlier driver, or held by another function.";
     DRIVER_STEP_FAILED = "driver.step-failed", Error, InOrder,
         "A kernel driver says that a step failed, and the log does not show why. A warning if the driver went on.";
     EQ_OVERRUN = "eq.overrun", Error, InOrder,
@@ -34,7 +36,7 @@ super::catalogue! { LOG_ENTRIES:
     NET_TIMEOUT = "net.transmit-timeout", Error, InOrder,
         "A send queue of the network interface stopped completing.";
     PCI_BUS_ERROR = "pci.bus-error", Error, InOrder,
-        "The kernel logged a PCIe error at the card or above it. A warning if it was corrected.";
+        "The kernel logged a PCIe error at the card or above it. A warning if it was corrected. At a port with unknown devices behind it, a warning, or a note if corrected.";
     PCI_SLOT_POWER = "pci.slot-power", Warning, InOrder,
         "The slot advertises less power than the card may need.";
     PORT_CABLE = "port.cable", Warning, InOrder,

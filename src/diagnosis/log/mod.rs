@@ -17,6 +17,7 @@ pub(super) fn judge(logged: &Logged, context: &Context<'_>) -> Finding {
         Logged::DmaFault { write, address } => platform::dma_fault(*write, *address, context),
         Logged::InterruptBlocked => platform::interrupt_blocked(context),
         Logged::PcieError { kind, corrected } => platform::pcie_error(kind, *corrected, context),
+        Logged::PortError { kind, corrected } => platform::port_error(kind, *corrected, context),
         Logged::Crash(crash) => platform::crash(crash, context),
         Logged::StepFailed(step) => driver::step_failed(step, context),
         Logged::NopTest(test) => driver::nop_test(test, context),

@@ -65,6 +65,24 @@ pub(super) fn pcie_error(kind: &str, corrected: bool, context: &Context<'_>) -> 
     finding.next(doctor).next("Reseat the card, or try another slot.")
 }
 
+pub(super) fn port_error(kind: &str, corrected: bool, context: &Context<'_>) -> Finding {
+    let (what, severity, effect) = if corrected {
+        ("corrected an error", Severity::Note, "No data was lost.")
+    } else {
+        (
+            "had an uncorrected error",
+            Severity::Warning,
+            "Any adapter behind it may have lost data or its link.",
+        )
+    };
+    catalogue::PCI_BUS_ERROR
+        .finding(format!("A PCIe port {what} ({kind}), and the log does not show what is behind the port"))
+        .severity(severity)
+        .evidence(effect)
+        .next(format!("`ls /sys/bus/pci/devices/{}` or `lspci -tv` shows what is behind it.", context.argument()))
+        .next("If an adapter is, `hcadiag doctor` with its address shows the link and its error counts.")
+}
+
 pub(super) fn crash(crash: &Crash, context: &Context<'_>) -> Finding {
     let (what, severity) = match crash.kind {
         CrashKind::Warning => ("The kernel raised a warning", Severity::Warning),

@@ -57,6 +57,14 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .suspect("Firmware was reset or updated, or another function began a recovery.")
             .suspect("For a virtual function: its physical function was unloaded or reset.")
             .next(check(context)),
+        Topic::OwnershipTaken => catalogue::DRIVER_OWNERSHIP_TAKEN
+            .finding("The driver skipped the card, because its ownership semaphore was taken")
+            .evidence("mlx4 says \"Multiple PFs\" whenever the semaphore reads as other than 0. It counts no functions, and has sent no command yet.")
+            .suspect("The semaphore is stale: an earlier driver ended without giving it back, as after a crash, a kexec or a killed guest.")
+            .suspect("Another physical function of the same card has a driver, and so owns it.")
+            .suspect("The card does not answer, so that the semaphore reads as all ones.")
+            .next("`lspci -k -d 15b3:` shows whether the card has another physical function with a driver.")
+            .next(format!("`hcadiag check {device}` takes a stale semaphore over on a card with one function, and gives it back; otherwise power-cycle the host.")),
         Topic::PagesRefused => catalogue::MEMORY_REFUSED
             .finding("The driver could not give firmware the pages that it asked for")
             .evidence("Firmware keeps its objects in host pages, so commands that create objects may fail from here on.")

@@ -31,6 +31,8 @@ pub(super) const FORMATS: &[Format] = &[
         Some(Event::topic(Topic::OldFirmware, format!("{} is older than {}", hit.word(1)?, hit.word(2)?)))
     }),
     (MLX4, r"running in (master|slave) mode", |hit| Some(Event::fact("SR-IOV", format!("{} mode", hit.word(1)?)))),
+    (MLX4, r"multiple pfs not yet supported", |_| Some(Event::topic(Topic::OwnershipTaken, ""))),
+    (MLX4, r"failed to obtain ownership bit", |hit| hit.step(None, None)),
     (BOTH, r"catastrophic error buffer at", |_| Some(Event::Routine)),
     (BOTH, r"mapped \d+ chunks/{d} kb for (fw|icm aux)", |hit| {
         let name = if hit.word(2)? == "fw" { "firmware area" } else { "auxiliary memory" };

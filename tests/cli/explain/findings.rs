@@ -47,6 +47,7 @@ fn each_message_gives_its_finding() {
         (MLX4, &["Internal error detected:", "  buf[00]: 001805a5", "  buf[01]: 00000000"], "error fw.fatal", &["0x001805a5"]),
         (MLX4, &["Internal error detected:", "  buf[00]: ffffffff", "  buf[01]: ffffffff"], "error pci.device-gone", &[]),
         (MLX4, &["Installed FW has unsupported command interface revision 0", "QUERY_FW command failed, aborting"], "error dma.unreachable", &["QUERY_FW"]),
+        (MLX4, &["Multiple PFs not yet supported - Skipping PF", "probe with driver mlx4_core failed with error -22"], "error driver.ownership-taken", &["stale", "Another physical function", "EINVAL"]),
         (MLX4, &["Missing UAR, aborting"], "error host.bar-unassigned", &["BAR 2"]),
         (MLX4, &["FW size 385 KB", "!Completion event for bogus CQ 00000000"], "error eq.no-entry", &[]),
         (MLX4, &["Failed to map MTT context memory, aborting", "!mlx4_core: probe of 0000:01:00.0 failed with error -12"], "error driver.step-failed", &["MTT", "ENOMEM"]),
@@ -178,7 +179,8 @@ fn boots_and_nodes_keep_their_own_causes() {
     assert_explains(&format!("{fatal}\n{timeout}"), &apart[..1], &["DUMP_ETH_STATS"]);
     assert_explains(&format!("{fatal}\nLinux version 6.12.0\n{timeout}"), &apart, &[]);
     assert_explains(&format!("[ 10.0] {fatal}\n[ 9000.0] {timeout}"), &apart, &[]);
-    assert_explains(&format!("n1: {fatal}\nn2: {timeout}"), &apart, &["Logged by n1"]);
+    let on_nodes = ["error fw.fatal 0000:01:00.0 on n1", "error cmd.timeout 0000:01:00.0 on n2"];
+    assert_explains(&format!("n1: {fatal}\nn2: {timeout}"), &on_nodes, &["Logged by n1"]);
     let report = assert_explains(&format!("{timeout}\n").repeat(3), &apart[1..], &[]);
     assert_eq!((report.findings[0].count, &report.findings[0].lines[..]), (3, &[1, 2, 3][..]));
 }
@@ -188,4 +190,59 @@ fn a_sub_function_is_a_device_of_its_own() {
     let log = "mlx5_core 0000:01:00.0: firmware version: 22.44.1036
 mlx5_core.sf mlx5_core.sf.2: wait_func:1203:(pid 4): CREATE_CQ(0x400) timeout. Will cause a leak of a command resource";
     assert_explains(log, &["error cmd.timeout mlx5_core.sf.2"], &["CREATE_CQ"]);
+}
+
+#[test]
+fn a_ports_error_is_dismissed_only_if_the_log_shows_where_the_port_leads() {
+    let adapter = format!("[1.0] {MLX5} firmware version: 14.21.1000\n");
+    let port = |text: &str| format!("[50.0] pcieport 0000:00:01.0: {text}\n");
+    let buses = |range| format!("[0.5] pci 0000:00:01.0: PCI bridge to [bus {range}]\n");
+    let notice = port("AER: Uncorrected (Fatal) error received: 0000:00:01.0");
+    let report =
+        port("PCIe Bus Error: severity=Uncorrected (Fatal), type=Data Link Layer, (Receiver ID)");
+    let unknown = ["does not show what is behind the port"];
+    for error in [
+        format!("{notice}{report}"),
+        notice,
+        port("AER: Uncorrected (Fatal) error received: id=0008"),
+        port("DPC: containment event, status:0x1f01 source:0x0000"),
+        port("pciehp: Slot(1): Link Down"),
+    ] {
+        for before in ["", &adapter, "[0.1] pci 0000:00:01.0: [8086:1901] type 01 class 0x060400\n"]
+        {
+            assert_explains(
+                &format!("{before}{error}"),
+                &["warning pci.bus-error 0000:00:01.0"],
+                &unknown,
+            );
+        }
+        assert_explains(
+            &(buses("01") + &adapter + &error),
+            &["error pci.bus-error 0000:01:00.0"],
+            &[],
+        );
+        assert_explains(
+            &(buses("02-03") + &adapter + &error),
+            &["note log.other-device 0000:00:01.0"],
+            &[],
+        );
+    }
+    let corrected = port("PCIe Bus Error: severity=Corrected, type=Physical Layer, (Receiver ID)");
+    assert_explains(&(adapter + &corrected), &["note pci.bus-error 0000:00:01.0"], &unknown);
+}
+
+#[test]
+fn a_finding_names_the_firmware_of_its_time() {
+    let boot = "Linux version 6.12.0\n";
+    let [old, new] = ["14.21.1000", "14.32.1010"]
+        .map(|version| format!("{boot}{MLX5} firmware version: {version}\n"));
+    let stall = format!("{MLX5} device's health compromised - reached miss count\n");
+    for (log, says) in [
+        (format!("{old}{stall}{new}"), "Firmware 14.21.1000 was running"),
+        (format!("{old}{new}{stall}"), "Firmware 14.32.1010 was running"),
+        (format!("{old}{stall}{new}{stall}"), "14.21.1000 and 14.32.1010"),
+        (format!("{old}{boot}{stall}{new}"), "does not show which firmware"),
+    ] {
+        assert_explains(&log, &["error fw.stalled 0000:01:00.0"], &[says]);
+    }
 }

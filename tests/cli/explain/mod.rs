@@ -2,6 +2,7 @@
 
 mod findings;
 mod input;
+mod nodes;
 mod pasting;
 
 use std::io::Cursor;
