@@ -38,6 +38,8 @@ struct Adapter {
     firmware: Option<String>,
     /// The version as far as `follow_firmware` has come.
     running: Option<Rc<str>>,
+    /// The log holds a boot or a probe, so a version may not hold for what came before it.
+    was_started: bool,
     facts: Vec<(&'static str, String)>,
     tables: Vec<IcmTable>,
 }
@@ -102,6 +104,7 @@ impl Devices {
             product: None,
             firmware: None,
             running: None,
+            was_started: false,
             facts: Vec::new(),
             tables: Vec::new(),
         });
@@ -163,10 +166,11 @@ impl Devices {
             let node = item.place.node;
             if matches!(item.event, Event::Boot) {
                 let own = self.adapters.iter_mut().filter(|adapter| adapter.node == node);
-                own.for_each(|adapter| adapter.running = None);
+                own.for_each(|adapter| (adapter.running, adapter.was_started) = (None, true));
             } else if let Some(adapter) = self.adapter_mut(node, &item.subject) {
                 if matches!(item.event, Event::Probe) || item.event.firmware().is_some() {
                     adapter.running = item.event.firmware().map(|version| cut(version).into());
+                    adapter.was_started |= !matches!(item.event, Event::Health(_));
                 }
                 item.firmware.clone_from(&adapter.running);
             }
@@ -184,7 +188,9 @@ impl Devices {
         let last = adapter.firmware.as_deref()?;
         let has_changed = adapter.facts.iter().any(|fact| fact.0 == OTHER_FIRMWARE);
         match running {
-            [] => Some("The log does not show which firmware was running at the time.".to_owned()),
+            [] => adapter.was_started.then(|| {
+                "The log does not show which firmware was running at the time.".to_owned()
+            }),
             [only] if **only == *last => {
                 has_changed.then(|| format!("Firmware {last} was running at the time."))
             }

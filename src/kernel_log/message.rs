@@ -40,7 +40,7 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Such as `node1: `, `[node1] ` or `node1 | `, from pdsh and its kin.
 static NODE: LazyLock<Regex> = LazyLock::new(|| {
-    super::regex(r"^(?:\[([a-z][\w.-]*)\]:?|([a-z][\w.-]*|[\d.]{7,})\s?[:|])(?:\s|$)")
+    super::regex(r"^(?:\[([a-z][\w.-]*)\]:?|([a-z][\w.-]*|[\d.]{7,})\s?[:|])(?:\s[>\s]*|$)")
 });
 
 /// The device and driver that a message names before its text.

@@ -245,4 +245,7 @@ fn a_finding_names_the_firmware_of_its_time() {
     ] {
         assert_explains(&log, &["error fw.stalled 0000:01:00.0"], &[says]);
     }
+    let report =
+        explain(log(MLX5, &["High temperature on sensors with bit set 0 1", "fw_ver 22.99.7864"]));
+    assert!(!format!("{:?}", report.findings).contains("which firmware"));
 }

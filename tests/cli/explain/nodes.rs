@@ -6,9 +6,12 @@ const STALL: &str = "mlx5_core 0000:01:00.0: device's health compromised - reach
 
 #[test]
 fn the_same_address_on_two_nodes_is_two_cards() {
-    for prefix in
-        ["NODE: [ 1.0] ", "Nov  2 11:03:28 NODE kernel: ", "NODE: Nov  2 11:03:28 host kernel: "]
-    {
+    for prefix in [
+        "NODE: [ 1.0] ",
+        "NODE: > [ 1.0] ",
+        "Nov  2 11:03:28 NODE kernel: ",
+        "NODE: Nov  2 11:03:28 host kernel: ",
+    ] {
         let [one, two] = ["node01", "node02"].map(|node| prefix.replace("NODE", node));
         let log = format!(
             "{one}mlx5_core 0000:01:00.0: firmware version: 14.21.1000
