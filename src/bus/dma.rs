@@ -1,15 +1,13 @@
-//! Memory lent to the card: arenas of one memfd, each between two patterned guards.
+//! Memory lent to the card: arenas, each between two patterned guards.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use rustix::fs::{FallocateFlags, MemfdFlags};
-use vm_memory::{Bytes, FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
+use vm_memory::{Bytes, VolatileMemory, VolatileSlice};
 
+use super::backing::{Backing, HUGE_PAGE_BYTES, Pages};
 use super::iova::IovaSpace;
 use super::{Bus, BusError, DmaLimits};
 use crate::observation::StrayWrite;
@@ -21,7 +19,7 @@ const MOST_STRAY_WRITES: usize = 16;
 
 /// One DMA mapping: a guard, the lent bytes, and a guard that also fills the last page.
 struct Arena {
-    memory: MmapRegion,
+    memory: Pages,
     purpose: &'static str,
     mapping_iova: u64,
     guard_bytes: usize,
@@ -143,8 +141,7 @@ impl DmaBuffer {
 
 /// Every arena of one device, and the budget that they count against.
 pub(super) struct DmaPool {
-    file: Arc<File>,
-    file_bytes: u64,
+    backing: Backing,
     page_bytes: u64,
     addresses: IovaSpace,
     arenas: BTreeMap<u64, Rc<Arena>>,
@@ -156,11 +153,9 @@ pub(super) struct DmaPool {
 
 impl DmaPool {
     pub(super) fn new(limits: &DmaLimits, budget: u64) -> Result<Self, BusError> {
-        let file = rustix::fs::memfd_create("hcadiag-dma", MemfdFlags::CLOEXEC)
-            .map_err(BusError::trying("create memory for DMA"))?;
+        let backing = if limits.is_shared { Backing::shared() } else { Ok(Backing::Private) };
         Ok(Self {
-            file: Arc::new(file.into()),
-            file_bytes: 0,
+            backing: backing.map_err(BusError::trying("create memory for DMA"))?,
             page_bytes: limits.page_bytes,
             addresses: IovaSpace::new(&limits.ranges),
             arenas: BTreeMap::new(),
@@ -184,11 +179,15 @@ impl DmaPool {
         }
         let refused = |source| BusError::MemoryRefused { wanted, lent, source };
         let mapping_bytes = wanted.div_ceil(guard).saturating_add(2).saturating_mul(guard);
-        let mapping_iova =
-            self.addresses.take(mapping_bytes, guard, align.max(guard)).ok_or_else(|| {
-                refused(io::Error::other("the IOMMU has no such range of addresses left"))
-            })?;
-        let mapped = self.allocate(mapping_bytes).and_then(|memory| {
+        // The IOMMU maps a huge page as one only where its I/O address is aligned too.
+        let (lead, align) = match HUGE_PAGE_BYTES as u64 {
+            huge if align <= guard && mapping_bytes >= huge => (0, huge.max(guard)),
+            _ => (guard, align.max(guard)),
+        };
+        let mapping_iova = self.addresses.take(mapping_bytes, lead, align).ok_or_else(|| {
+            refused(io::Error::other("the IOMMU has no such range of addresses left"))
+        })?;
+        let mapped = self.backing.allocate(mapping_bytes as usize).and_then(|memory| {
             let arena = Arena {
                 memory,
                 purpose,
@@ -196,13 +195,8 @@ impl DmaPool {
                 guard_bytes: guard as usize,
                 lent_bytes: bytes,
             };
-            match arena.paint_guards().and_then(|()| bus.map_dma(mapping_iova, &arena.memory)) {
-                Ok(()) => Ok(Rc::new(arena)),
-                Err(error) => {
-                    self.free(&arena.memory);
-                    Err(error)
-                }
-            }
+            arena.paint_guards()?;
+            bus.map_dma(mapping_iova, &arena.memory).map(|()| Rc::new(arena))
         });
         let arena = mapped
             .map_err(refused)
@@ -221,7 +215,6 @@ impl DmaPool {
         self.stray_writes.truncate(MOST_STRAY_WRITES);
         self.arenas.remove(&arena.mapping_iova);
         self.addresses.give_back(arena.mapping_iova, mapping_bytes);
-        self.free(&arena.memory);
         self.lent -= arena.lent_bytes as u64;
         Ok(())
     }
@@ -234,22 +227,5 @@ impl DmaPool {
     /// The writes found in the guards of arenas that were taken back.
     pub(super) fn take_stray_writes(&mut self) -> Vec<StrayWrite> {
         std::mem::take(&mut self.stray_writes)
-    }
-
-    /// The file only grows and is sparse, so one descriptor serves any number of arenas.
-    fn allocate(&mut self, bytes: u64) -> io::Result<MmapRegion> {
-        let place = FileOffset::from_arc(Arc::clone(&self.file), self.file_bytes);
-        let end = self.file_bytes.saturating_add(bytes);
-        self.file.set_len(end)?;
-        self.file_bytes = end;
-        MmapRegion::from_file(place, bytes as usize).map_err(io::Error::other)
-    }
-
-    fn free(&self, memory: &MmapRegion) {
-        let start = memory.file_offset().map_or(0, FileOffset::start);
-        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        if let Err(error) = rustix::fs::fallocate(&*self.file, punch, start, memory.size() as u64) {
-            log::warn!("unmapped DMA memory stays allocated until the run ends: {error}");
-        }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A backend implements [`Bus`]. Drivers use [`Device`], which adds what all backends share.
 
+mod backing;
 pub(crate) mod barrier;
 mod device;
 mod dma;
@@ -34,7 +35,7 @@ pub(crate) trait Bus {
     fn map_bar(&self, index: u8) -> Result<Bar, BusError>;
 
     fn dma_limits(&self) -> DmaLimits;
-    /// Lets the card read and write `memory`, a shared mapping of a memfd, at `iova`. The caller
+    /// Lets the card read and write `memory` at `iova`. The caller
     /// keeps it mapped until [`Bus::unmap_dma`] has succeeded or the bus is dropped.
     fn map_dma(&self, iova: u64, memory: &MmapRegion) -> io::Result<()>;
     /// Undoes exactly one [`Bus::map_dma`].
@@ -83,6 +84,8 @@ pub(crate) struct DmaLimits {
     pub(crate) page_bytes: u64,
     /// The most bytes that this process may pin, where such a limit binds it.
     pub(crate) pin_limit: Option<u64>,
+    /// The other side maps the memory for itself, so it must be a file's.
+    pub(crate) is_shared: bool,
 }
 
 /// Why the bus could not do something.

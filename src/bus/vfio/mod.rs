@@ -86,6 +86,7 @@ impl VfioBus {
             ranges: iommu.ranges.unwrap_or_else(|| CAUTIOUS_RANGES.to_vec()),
             page_bytes: iommu.smallest_page.unwrap_or(0).max(rustix::param::page_size() as u64),
             pin_limit: rlimits::raise_pin_limit(),
+            is_shared: false,
         };
         log::debug!("the IOMMU maps {:x?} in pages of {} bytes", limits.ranges, limits.page_bytes);
         let bus = Self {

@@ -85,7 +85,12 @@ impl Bus for Recorder {
         Ok(Rc::new(self.clone()))
     }
     fn dma_limits(&self) -> DmaLimits {
-        DmaLimits { ranges: vec![0..=u64::from(u32::MAX)], page_bytes: 4096, pin_limit: None }
+        DmaLimits {
+            ranges: vec![0..=u64::from(u32::MAX)],
+            page_bytes: 4096,
+            pin_limit: None,
+            is_shared: false,
+        }
     }
     fn map_dma(&self, _: u64, _: &MmapRegion) -> io::Result<()> {
         Ok(())
