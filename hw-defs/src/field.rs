@@ -48,8 +48,16 @@ impl Field {
     }
 
     /// Reads the field; of a block, its last 64 bits.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, buffer: &[u8]) -> u64 {
+        match self.dword_in(buffer.len()).and_then(|at| buffer[at..].first_chunk()) {
+            Some(dword) => self.of_dword(u32::from_be_bytes(*dword)).into(),
+            None => self.get_bytewise(buffer),
+        }
+    }
+
+    #[inline]
+    fn get_bytewise(self, buffer: &[u8]) -> u64 {
         (self.window(buffer) >> self.trailing_bits()) as u64 & self.max()
     }
 
@@ -60,8 +68,27 @@ impl Field {
     }
 
     /// Writes the low bits of `value` and leaves the neighbours alone.
-    #[inline]
+    #[inline(always)]
     pub fn set(self, buffer: &mut [u8], value: u64) {
+        match self.dword_in(buffer.len()).and_then(|at| buffer[at..].first_chunk_mut()) {
+            Some(dword) => {
+                let others = u32::from_be_bytes(*dword) & !self.to_dword(u32::MAX);
+                *dword = (others | self.to_dword(value as u32)).to_be_bytes();
+            }
+            None => self.set_bytewise(buffer, value),
+        }
+    }
+
+    /// Where the word is, if the field lies within one and a buffer of `len` bytes has it. Nearly
+    /// every field does, and is then one load.
+    #[inline(always)]
+    fn dword_in(self, len: usize) -> Option<usize> {
+        let at = self.dword_offset();
+        (self.offset % 32 + self.width <= 32 && at + size_of::<u32>() <= len).then_some(at)
+    }
+
+    #[inline]
+    fn set_bytewise(self, buffer: &mut [u8], value: u64) {
         let shift = self.trailing_bits();
         let mask = u128::from(self.max()) << shift;
         let mut window = self.window(buffer) & !mask | (u128::from(value) << shift) & mask;
@@ -184,6 +211,19 @@ mod tests {
         let mut buffer = [0xff; 4];
         Field::new(12, 8).set(&mut buffer, 0xf00);
         assert_eq!(buffer, [0xff, 0xf0, 0x0f, 0xff]);
+    }
+
+    #[test]
+    fn whole_words_and_single_bytes_give_the_same() {
+        let bytes = [0x12, 0x34, 0x56, 0x78, 0x9a, 0xbc, 0xde, 0xf0];
+        for field in (0..64).flat_map(|offset| (1..=32).map(move |width| Field::new(offset, width)))
+        {
+            assert_eq!(field.get(&bytes), field.get_bytewise(&bytes));
+            let (mut by_word, mut by_byte) = (bytes, bytes);
+            field.set(&mut by_word, 0xf_a5a5_5a5a);
+            field.set_bytewise(&mut by_byte, 0xf_a5a5_5a5a);
+            assert_eq!(by_word, by_byte);
+        }
     }
 
     #[test]

@@ -226,9 +226,8 @@ impl Bus for VfioBus {
         std::thread::sleep(duration);
     }
 
-    fn relax(&self) {
-        std::hint::spin_loop();
-    }
+    /// No spin hint: an emulator leaves the guest on each one, and the spin is short.
+    fn relax(&self) {}
 }
 
 fn irq_index(mode: IrqMode) -> u32 {

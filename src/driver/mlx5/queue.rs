@@ -250,7 +250,8 @@ impl CommandQueue {
         }
         cmd_layout::TOKEN.set(&mut entry, token(slot).into());
         cmd_queue_entry::OWNERSHIP.set(&mut entry, 1);
-        let signature = !entry.iter().fold(0, |sum, byte| sum ^ byte);
+        let words = entry.as_chunks().0.iter().fold(0, |sum, word| sum ^ u64::from_ne_bytes(*word));
+        let signature = !words.to_ne_bytes().iter().fold(0, |sum, byte| sum ^ byte);
         cmd_layout::SIG.set(&mut entry, signature.into());
         self.memory.write(slot * self.stride, &entry)?;
 
