@@ -29,15 +29,6 @@ impl Family {
         }
     }
 
-    /// The kernel module that drives this family.
-    pub const fn linux_driver(self) -> &'static str {
-        match self {
-            Self::Mthca => "ib_mthca",
-            Self::Mlx4 => "mlx4_core",
-            Self::Mlx5 => "mlx5_core",
-        }
-    }
-
     /// The family with this name, in either letter case.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|family| family.name().eq_ignore_ascii_case(name))

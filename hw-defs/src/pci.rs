@@ -241,10 +241,6 @@ pub mod express {
     pub const LINK_SPEED: u32 = 0x000f;
     /// [`LINK_CAPABILITIES`] and [`LINK_STATUS`]: lanes.
     pub const LINK_WIDTH: u32 = 0x03f0;
-    /// Device control 2, 16 bits.
-    pub const DEVICE_CONTROL_2: u16 = 0x28;
-    /// [`DEVICE_CONTROL_2`]: a port forwards alternative routing ids.
-    pub const DEVICE_CONTROL_2_ARI: u32 = 0x0020;
     /// Link capabilities 2, 32 bits.
     pub const LINK_CAPABILITIES_2: u16 = 0x2c;
     /// [`LINK_CAPABILITIES_2`]: a bit for each supported speed, from 2.5 GT/s up.
