@@ -69,9 +69,6 @@ pub(crate) fn run(
     let mut site = site::locate(target, options)?;
     let mut report = Report::begin(experiment.command());
     let simulated = matches!(target, Target::Model(_));
-    if simulated {
-        log::info!("{target} is simulated");
-    }
     let mut identity =
         DeviceInfo { address: target.to_string(), simulated, ..DeviceInfo::default() };
     let outcome = match site.product() {
@@ -131,6 +128,9 @@ impl Session<'_> {
     ) -> Result<Vec<Observed>, Refusal> {
         if self.options.cancel.is_requested() {
             return Ok(Vec::new());
+        }
+        if self.identity.simulated {
+            log::info!("{} is simulated", self.identity.address);
         }
         let started = Instant::now();
         let (mut bench, surroundings) = self.open(site, experiment.impact()).inspect_err(|_| {
