@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::interrupts::TICK;
 use super::{BusError, Device};
 use crate::observation::Route;
 use crate::time::{Deadline, Over};
@@ -13,7 +14,7 @@ const POLLS_PER_CLOCK_READ: u32 = 64;
 const SPIN: Duration = Duration::from_millis(2);
 /// A user who has seen nothing for this long wonders whether the tool hangs.
 const NOTICEABLE: Duration = Duration::from_secs(3);
-const HEALTH_INTERVAL: Duration = Duration::from_millis(10);
+const HEALTH_INTERVAL: Duration = TICK;
 
 /// What a waiting loop does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
