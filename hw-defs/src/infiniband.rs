@@ -51,7 +51,7 @@ layout! {
         DATA: 0x40 * 8, 64 * 8;
     }
 
-    /// The data of [`Attribute::NODE_INFO`](super::Attribute::NODE_INFO).
+    /// The data of [`Attribute::NODE_INFO`].
     pub mod node_info("include/rdma/ib_smi.h:ib_node_info", 0x28) {
         PORTS: 0x03 * 8, 8;
         SYSTEM_GUID: 0x04 * 8, 64;
@@ -60,7 +60,7 @@ layout! {
         DEVICE_ID: 0x1e * 8, 16;
     }
 
-    /// The data of [`Attribute::PORT_INFO`](super::Attribute::PORT_INFO).
+    /// The data of [`Attribute::PORT_INFO`].
     pub mod port_info("include/rdma/ib_smi.h:ib_port_info", 0x40) {
         GID_PREFIX: 0x08 * 8, 64;
         WIDTH: 0x1f * 8, 8;
@@ -92,7 +92,7 @@ layout! {
         MAX_VL: 0x0b * 8 + 4, 4;
     }
 
-    /// mlx4: the input modifier that goes with [`QUERY_PORT_GUID`](super::QUERY_PORT_GUID).
+    /// mlx4: the input modifier that goes with [`QUERY_PORT_GUID`].
     pub mod port_guid_modifier("mlx4/fw.c:mlx4_get_phys_port_id", 4) {
         PORT: 16, 8;
     }

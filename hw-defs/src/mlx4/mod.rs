@@ -52,7 +52,7 @@ open_enum! {
 }
 
 layout! {
-    /// The reply to QUERY_FW. [`bar`](super::bar) decodes the BAR fields.
+    /// The reply to QUERY_FW. [`bar`] decodes the BAR fields.
     pub mod query_fw("mlx4/fw.c:mlx4_QUERY_FW", 0x100) {
         FUNCTION: 0x09 * 8, 8;
         COMMAND_REVISION: 0x0a * 8, 16;
