@@ -2,7 +2,7 @@
 
 use hw_defs::adapters::Family;
 use hw_defs::mlx5::{self, CapabilityType, Register, access_register_in};
-use hw_defs::{Field, Layout, hcr, mlx4, mthca};
+use hw_defs::{Field, Layout, hcr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -151,15 +151,12 @@ impl Message<'_> {
 
     /// Layouts that overlay one another.
     fn layouts(&self, side: Side) -> Vec<Layout> {
-        let opcode = self.command.opcode;
-        let mailboxes = match self.command.family {
-            Family::Mthca => mthca::Opcode(opcode).mailboxes(),
-            Family::Mlx4 => mlx4::Opcode(opcode).mailboxes(),
-            Family::Mlx5 => {
-                let (input, output) = mlx5::Opcode(opcode).layouts().unzip();
-                return Vec::from_iter(if side == Side::Input { input } else { output });
-            }
-        };
+        let Command { family, opcode } = self.command;
+        if family == Family::Mlx5 {
+            let (input, output) = mlx5::Opcode(opcode).layouts().unzip();
+            return Vec::from_iter(if side == Side::Input { input } else { output });
+        }
+        let mailboxes = hcr::Mailboxes::of(family, opcode);
         if side == Side::Input { mailboxes.input } else { mailboxes.output }
             .unwrap_or_default()
             .to_vec()

@@ -3,7 +3,8 @@
 //! Where a family adds fields to a mailbox, its module has a layout of the same name that
 //! overlays the one here. Register values are given in host order; the bus carries them big-endian.
 
-use crate::{Field, Layout, layout, open_enum};
+use crate::adapters::Family;
+use crate::{Field, Layout, layout, mlx4, mthca, open_enum};
 
 /// The BAR that holds the registers.
 pub const REGISTER_BAR: u8 = 0;
@@ -376,6 +377,15 @@ pub struct Mailboxes {
 }
 
 impl Mailboxes {
+    /// Those of a family's command. mlx5 has no command register, and so none of these.
+    pub fn of(family: Family, opcode: u16) -> Self {
+        match family {
+            Family::Mthca => mthca::Opcode(opcode).mailboxes(),
+            Family::Mlx4 => mlx4::Opcode(opcode).mailboxes(),
+            Family::Mlx5 => Self::default(),
+        }
+    }
+
     pub(crate) const fn input(layouts: &'static [Layout]) -> Self {
         Self { input: Some(layouts), output: None }
     }
@@ -390,7 +400,6 @@ impl Mailboxes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{mlx4, mthca};
 
     #[test]
     fn the_last_dword_has_linuxs_bit_numbers() {
@@ -417,6 +426,16 @@ mod tests {
         query_adapter::SIGNATURE_1.set(&mut reply, 0x5ad);
         query_adapter::SIGNATURE_2.set(&mut reply, 0x5ad);
         assert_eq!(&board_id(&reply)[..4], b"HCA\0");
+    }
+
+    /// A query that is sent without one would have the card write to address zero.
+    #[test]
+    fn every_query_has_an_output_mailbox() {
+        let mthca = mthca::Opcode::KNOWN.iter().map(|known| (Family::Mthca, known.0.0, known.1));
+        let mlx4 = mlx4::Opcode::KNOWN.iter().map(|known| (Family::Mlx4, known.0.0, known.1));
+        for (family, opcode, name) in mthca.chain(mlx4).filter(|it| it.2.starts_with("QUERY_")) {
+            assert!(Mailboxes::of(family, opcode).output.is_some(), "{family} {name}");
+        }
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! `cmd`.
 
 use hw_defs::adapters::{Family, Product};
+use hw_defs::hcr;
 use hw_defs::mlx5::{self, Register, access_register_in, cmd_in};
-use hw_defs::{hcr, mlx4, mthca};
 
 use super::session::{self, Experiment};
 use super::site::Impact;
@@ -137,7 +137,10 @@ impl CommandPlan {
         };
         let output_bytes =
             self.output_bytes.or(usual).unwrap_or(UNKNOWN_BYTES).max(mlx5::CMD_INLINE_BYTES);
-        at_most("a message", input.len().max(output_bytes) as u64, MOST_MESSAGE_BYTES as u64)?;
+        let longest = input.len().max(output_bytes);
+        if longest > MOST_MESSAGE_BYTES {
+            return Err(format!("a message has at most {MOST_MESSAGE_BYTES} bytes, not {longest}"));
+        }
         Ok((
             RawCommand { opcode: command.opcode, modifier, input, ..RawCommand::default() },
             output_bytes,
@@ -151,36 +154,19 @@ impl CommandPlan {
         if self.immediate.is_some() && !self.input.is_empty() {
             return Err("a command takes --immediate or an input mailbox, not both".to_owned());
         }
-        let mailboxes = match command.family {
-            Family::Mlx4 => mlx4::Opcode(command.opcode).mailboxes(),
-            _ => mthca::Opcode(command.opcode).mailboxes(),
-        };
-        let usual = mailboxes
+        let usual = hcr::Mailboxes::of(command.family, command.opcode)
             .output
             .map(|_| message::usual_bytes(command, Side::Output).unwrap_or(UNKNOWN_BYTES));
         let output_bytes = self.output_bytes.or(usual).unwrap_or(0);
         let modifier = self.modifier.unwrap_or(0);
-        at_most("the opcode", command.opcode.into(), hcr::register::OPCODE.max())?;
-        at_most("the modifier", modifier.into(), hcr::register::OP_MODIFIER.max())?;
-        at_most("a mailbox", self.input.len().max(output_bytes) as u64, hcr::MAILBOX_BYTES as u64)?;
         let input_modifier = self.input_modifier.unwrap_or(if command.name() == Some("NOP") {
             hcr::NOP_AT_ONCE
         } else {
             0
         });
         let (immediate, input) = (self.immediate.unwrap_or(0), self.input.clone());
-        Ok((
-            RawCommand { opcode: command.opcode, modifier, input_modifier, immediate, input },
-            output_bytes,
-        ))
-    }
-}
-
-fn at_most(what: &str, value: u64, most: u64) -> Result<(), String> {
-    if value > most {
-        Err(format!("{what} is at most {most} on this card, not {value}"))
-    } else {
-        Ok(())
+        let raw = RawCommand { opcode: command.opcode, modifier, input_modifier, immediate, input };
+        raw.fits_register(output_bytes).map(|()| (raw, output_bytes))
     }
 }
 

@@ -99,6 +99,8 @@ fn what_cannot_be_sent_is_wrong_usage() {
         "model:cx4lx NOP --immediate 1",
         "model:cx4lx NOP --input-file /dev/zero",
         "model:sinai NOP --modifier 16",
+        "model:sinai 0x1000 --force",
+        "model:cx3 QUERY_FW --output-size 4097",
         "model:sinai NOP --until nowhere",
     ] {
         assert_eq!(hcadiag(&format!("cmd {arguments}")).status, 2, "{arguments}");

@@ -152,6 +152,7 @@ impl Opcode {
             | Self::GEN_EQE
             | Self::QP_FLOW_STEERING_ATTACH => Mailboxes::input(&[]),
             Self::QUERY_PORT
+            | Self::QUERY_DDR
             | Self::READ_MTT
             | Self::HW2SW_CQ
             | Self::QUERY_CQ

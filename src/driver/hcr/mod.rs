@@ -20,7 +20,6 @@ use std::rc::Rc;
 
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{self, MAILBOX_BYTES, query_fw};
-use hw_defs::mlx4;
 use hw_defs::mthca::Opcode;
 
 pub(super) use answer::Answer;
@@ -227,26 +226,27 @@ impl Adapter for Driver {
     }
 }
 
+impl RawCommand {
+    /// Says why, if the command register or a mailbox cannot hold it.
+    pub(crate) fn fits_register(&self, output_bytes: usize) -> std::result::Result<(), String> {
+        for (what, value, most) in [
+            ("the opcode", self.opcode.into(), hcr::register::OPCODE.max()),
+            ("the modifier", self.modifier.into(), hcr::register::OP_MODIFIER.max()),
+            ("a mailbox's size", self.input.len().max(output_bytes) as u64, MAILBOX_BYTES as u64),
+        ] {
+            if value > most {
+                return Err(format!("{what} is at most {most} on this card, not {value}"));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// A command that is known to take a mailbox always gets one, or the card would use address zero.
 fn raw_request(family: Family, command: &RawCommand, output_bytes: usize) -> Result<Request<'_>> {
+    command.fits_register(output_bytes).map_err(DriverError::Unsupported)?;
     let &RawCommand { opcode, modifier, input_modifier, immediate, ref input } = command;
-    for (name, value, most) in [
-        ("opcode", opcode.into(), hcr::register::OPCODE.max()),
-        ("opcode modifier", modifier.into(), hcr::register::OP_MODIFIER.max()),
-        ("input length", input.len() as u64, MAILBOX_BYTES as u64),
-        ("output length", output_bytes as u64, MAILBOX_BYTES as u64),
-    ] {
-        if value > most {
-            return Err(DriverError::Unsupported(format!(
-                "the {name} is {value:#x}, and an {family} command takes at most {most:#x}"
-            )));
-        }
-    }
-    let known = if family == Family::Mlx4 {
-        mlx4::Opcode(opcode).mailboxes()
-    } else {
-        Opcode(opcode).mailboxes()
-    };
+    let known = hcr::Mailboxes::of(family, opcode);
     let wants_zeros = known.input.is_some() && input.is_empty() && immediate == 0;
     let input = if wants_zeros { &[0; size_of::<u32>()][..] } else { input };
     let output = if output_bytes != 0 || known.output.is_some() {
