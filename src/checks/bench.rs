@@ -122,18 +122,18 @@ impl Bench {
     }
 
     /// Records what was seen.
-    pub(crate) fn observe(&mut self, what: Observation) {
+    pub(super) fn observe(&mut self, what: Observation) {
         self.observed.push(Observed { aftermath: self.broken, ..what.into() });
     }
 
     /// Records what was seen, and marks the step under way as failed although it returns a result.
-    pub(crate) fn observe_problem(&mut self, what: Observation) {
+    pub(super) fn observe_problem(&mut self, what: Observation) {
         self.step_failed = true;
         self.observe(what);
     }
 
     /// Records a problem that a step has shown only in hindsight, and marks that step as failed.
-    pub(crate) fn observe_in_step(&mut self, name: &str, what: Observation) {
+    pub(super) fn observe_in_step(&mut self, name: &str, what: Observation) {
         if let Some(step) = self.steps.iter_mut().rfind(|step| step.name == name) {
             step.status = StepStatus::Failed;
         }

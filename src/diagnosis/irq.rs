@@ -116,11 +116,7 @@ fn routes(routes: &[Route]) -> String {
             several => Some(format!("{mode} vectors {}", list(several))),
         }
     };
-    [IrqMode::Msix, IrqMode::Msi, IrqMode::Intx]
-        .into_iter()
-        .filter_map(of_mode)
-        .collect::<Vec<_>>()
-        .join(" and ")
+    IrqMode::ALL.into_iter().filter_map(of_mode).collect::<Vec<_>>().join(" and ")
 }
 
 fn list(ascending: &[u32]) -> String {

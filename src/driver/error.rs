@@ -46,6 +46,17 @@ impl From<BusError> for DriverError {
 }
 
 impl DriverError {
+    /// The card reads all ones.
+    pub(super) const GONE: Self = Self::Unhealthy { health: Health::Gone, during: None };
+
+    /// Names the command that was running when the card died, unless one is named already.
+    pub(crate) fn during(self, command: Option<Command>) -> Self {
+        match self {
+            Self::Unhealthy { health, during: None } => Self::Unhealthy { health, during: command },
+            error => error,
+        }
+    }
+
     /// What was seen. Cancellation says nothing about the card.
     pub(crate) fn into_observation(self) -> Option<Observation> {
         Some(match self {

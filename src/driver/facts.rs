@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::units;
+
 /// Everything is absent until the step that learns it has run.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
@@ -14,6 +16,12 @@ pub(crate) struct Facts {
     pub(crate) icm: Option<IcmMap>,
     /// mlx5.
     pub(crate) pages: Option<PageLedger>,
+}
+
+/// The PSID in bytes that firmware has padded with zeros, if it gave one.
+pub(super) fn psid(padded: &[u8]) -> Option<String> {
+    let text = padded.split(|&byte| byte == 0).next().unwrap_or_default();
+    Some(units::printable(String::from_utf8_lossy(text).trim())).filter(|psid| !psid.is_empty())
 }
 
 /// One limit or feature that firmware reports.

@@ -22,6 +22,11 @@ pub enum IrqMode {
     Intx,
 }
 
+impl IrqMode {
+    /// In order of preference.
+    pub(crate) const ALL: [Self; 3] = [Self::Msix, Self::Msi, Self::Intx];
+}
+
 impl fmt::Display for IrqMode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -20,7 +20,6 @@ use survey::Survey;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 /// What `mthca_NOP` allows. The other drivers allow a command's usual time.
 const LINUX_MTHCA_NOP: Duration = Duration::from_millis(100);
-const ALL_MODES: [IrqMode; 3] = [IrqMode::Msix, IrqMode::Msi, IrqMode::Intx];
 const QUICK_COUNT: u64 = 5;
 
 /// Which interrupts to test, and how.
@@ -123,7 +122,7 @@ pub(crate) fn quick_test(
 
 /// A step after which keys and raw commands complete by interrupt.
 pub(crate) fn complete_by_interrupt(bench: &mut Bench) -> Result<String> {
-    let mode = ALL_MODES.into_iter().find(|&mode| bench.device.vector_count(mode) > 0);
+    let mode = IrqMode::ALL.into_iter().find(|&mode| bench.device.vector_count(mode) > 0);
     let mode = mode.ok_or_else(|| {
         DriverError::Unsupported("the function has no interrupt; use --completion poll".to_owned())
     })?;

@@ -109,12 +109,7 @@ impl Prober {
         if fate.is_err() {
             bench.adapter.abandon_probe();
         }
-        fate.map_err(|error| match error {
-            DriverError::Unhealthy { health, during: None } => {
-                DriverError::Unhealthy { health, during: Some(command) }
-            }
-            error => error,
-        })
+        fate.map_err(|error| error.during(Some(command)))
     }
 
     fn await_interrupt(

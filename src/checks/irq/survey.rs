@@ -344,15 +344,6 @@ fn enable(bench: &Bench, mode: IrqMode, offered: u32) -> (u32, String) {
                 vectors = available.min(vectors - 1);
                 reason = format!("the host has only {vectors} of the function's {offered} vectors");
             }
-            Err(BusError::System { source, .. })
-                if mode == IrqMode::Intx && source.kind() == std::io::ErrorKind::ResourceBusy =>
-            {
-                return (
-                    0,
-                    "its line is shared with another device, and this card cannot mask it"
-                        .to_owned(),
-                );
-            }
             Err(error) => return (0, error.to_string()),
         }
     }

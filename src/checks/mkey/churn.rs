@@ -74,7 +74,7 @@ pub(crate) fn churn(
                 refused_by_firmware = Some(failure);
                 ", then firmware refused a key".to_owned()
             }
-            Some(refusal) => format!(", then {}", report_limit(bench, &keys, refusal, false)?),
+            Some(refusal) => format!(", then {}", report_limit(bench, &keys, refusal, false)),
             None => String::new(),
         };
         Ok(format!("{} with {warm} held{then}", units::counted(cycles, "cycle")))

@@ -40,11 +40,7 @@ pub(crate) fn fill(
         }
         filled?;
         let cancelled = bench.device.cancel().is_requested();
-        let limit = keys
-            .refusal
-            .take()
-            .map(|refusal| report_limit(bench, &keys, refusal, true))
-            .transpose()?;
+        let limit = keys.refusal.take().map(|refusal| report_limit(bench, &keys, refusal, true));
         if let Some(expected) =
             plan.expect_at_least.filter(|&expected| keys.created < expected && !cancelled)
         {

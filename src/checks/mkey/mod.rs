@@ -48,7 +48,7 @@ pub(crate) fn single(bench: &mut Bench, result: &mut KeyResult) -> Result<String
     let Some(key) = keys.oldest() else {
         return match keys.refusal.take() {
             Some(KeyRefusal::Firmware(failure)) => Err(DriverError::Failed(failure)),
-            Some(refusal) => report_limit(bench, &keys, refusal, false),
+            Some(refusal) => Ok(report_limit(bench, &keys, refusal, false)),
             None => Err(DriverError::Cancelled),
         };
     };
@@ -126,16 +126,11 @@ fn report_leak(bench: &mut Bench, refusal: KeyRefusal, result: &KeyResult) {
 }
 
 /// Records a refusal, and names it in a few words. One that is about no limit is a failed command.
-fn report_limit(
-    bench: &mut Bench,
-    keys: &Keys,
-    refusal: KeyRefusal,
-    sought: bool,
-) -> Result<String> {
+fn report_limit(bench: &mut Bench, keys: &Keys, refusal: KeyRefusal, sought: bool) -> String {
     let words = match &refusal {
         KeyRefusal::Firmware(failure) if !failure.is_exhaustion() => {
             bench.observe_problem(Observation::CommandFailed(*failure));
-            return Ok("firmware refused a key".to_owned());
+            return "firmware refused a key".to_owned();
         }
         KeyRefusal::Firmware(_) => "firmware refused a key".to_owned(),
         KeyRefusal::Budget(_) => "the memory budget is spent".to_owned(),
@@ -156,7 +151,7 @@ fn report_limit(
     } else {
         bench.observe_problem(Observation::Key(limit))
     }
-    Ok(words)
+    words
 }
 
 impl Keys {

@@ -13,7 +13,7 @@ use super::queue::Queue;
 use super::{Answer, Commands, KeyFormat, Output, Request};
 use crate::bus::{Bar, Device};
 use crate::driver::icm::{Area, Icm, Plan, Table};
-use crate::driver::{Capability, DriverError, Facts, HcrReplies, IcmMap, Result, Settings};
+use crate::driver::{Capability, DriverError, Facts, HcrReplies, IcmMap, Result, Settings, psid};
 use crate::units;
 
 /// Tokens have 16 bits.
@@ -245,10 +245,7 @@ impl Card {
         let adapter = Answer::to(&mut self.commands, Opcode::QUERY_ADAPTER)?;
         self.replies.adapter = adapter.bytes.to_vec();
         self.inta_pin = adapter.get(query_adapter::INTA_PIN) as u8;
-        let stored = hcr::board_id(&adapter.bytes);
-        let text = stored.split(|&byte| byte == 0).next().unwrap_or_default();
-        let board = units::printable(String::from_utf8_lossy(text).trim());
-        self.facts.psid = Some(board).filter(|board| !board.is_empty());
+        self.facts.psid = psid(&hcr::board_id(&adapter.bytes));
         Ok(format!(
             "board {}, interrupt pin {}",
             self.facts.psid.as_deref().unwrap_or("unnamed"),

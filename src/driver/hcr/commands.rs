@@ -296,11 +296,6 @@ impl Commands {
         if let Err(later) = self.abandon() {
             log::debug!("while giving up on {command}: {later:?}");
         }
-        match error {
-            DriverError::Unhealthy { health, during: None } => {
-                DriverError::Unhealthy { health, during: Some(command) }
-            }
-            error => error,
-        }
+        error.during(Some(command))
     }
 }

@@ -28,7 +28,7 @@ pub(super) use commands::Commands;
 pub(super) use key_tables::{KeyFormat, KeyRule, MOST_KEYS, MOST_TRANSLATIONS};
 pub(super) use queue::NewQueue;
 pub(super) use register::Place;
-pub(super) use reset::{Reset, gone};
+pub(super) use reset::Reset;
 pub(super) use ring::{Doorbell, InterruptLine};
 pub(super) use slots::{Output, Request};
 
@@ -90,12 +90,7 @@ impl Driver {
 
     /// Blames the probe for a card that has vanished.
     fn during_probe(&self, error: DriverError) -> DriverError {
-        match error {
-            DriverError::Unhealthy { health, during: None } => {
-                DriverError::Unhealthy { health, during: self.probe.map(|probe| probe.1) }
-            }
-            error => error,
-        }
+        error.during(self.probe.map(|(_, command)| command))
     }
 }
 

@@ -128,7 +128,7 @@ impl Register {
 
     fn last_dword(&self) -> Result<u32> {
         match self.bar.read32(address(register::GO))? {
-            pci::ALL_ONES => Err(DriverError::Unhealthy { health: Health::Gone, during: None }),
+            pci::ALL_ONES => Err(DriverError::GONE),
             word => Ok(word),
         }
     }

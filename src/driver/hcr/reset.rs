@@ -11,7 +11,6 @@ use hw_defs::pci::{self, Capability, express};
 
 use crate::bus::Device;
 use crate::driver::{DriverError, Result};
-use crate::observation::Health;
 
 /// For this long after a reset the card must not be touched.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -30,7 +29,7 @@ pub(crate) struct Reset {
 impl Reset {
     pub(crate) fn run(&self, device: &Device) -> Result<String> {
         if device.is_gone()? {
-            return Err(gone());
+            return Err(DriverError::GONE);
         }
         if self.has_bridge {
             return leave_to_the_host(device);
@@ -42,7 +41,7 @@ impl Reset {
         {
             let held = "the flash semaphore stays taken, so a firmware update may be under way and a reset is unsafe; if none is, `flint -d DEVICE --clear_semaphore` frees it";
             return Err(if device.is_gone()? {
-                gone()
+                DriverError::GONE
             } else {
                 DriverError::Unsupported(held.to_owned())
             });
@@ -53,7 +52,7 @@ impl Reset {
         // Whatever came of the wait: a reset by the host would preserve the wiped state.
         let restored = saved.restore(device);
         if !returned? {
-            return Err(gone());
+            return Err(DriverError::GONE);
         }
         restored?;
         let summary = "the chip reset itself, and its config space is restored";
@@ -76,10 +75,6 @@ fn leave_to_the_host(device: &Device) -> Result<String> {
             "the host cannot reset this function, and the chip's own reset would wipe {lost}, which VFIO cannot restore"
         )))
     }
-}
-
-pub(crate) fn gone() -> DriverError {
-    DriverError::Unhealthy { health: Health::Gone, during: None }
 }
 
 /// Whether `ready` came true in time, by the card's clock.

@@ -88,20 +88,12 @@ fn canonical(name: &str) -> &str {
 }
 
 fn names(family: Family) -> Vec<String> {
-    let names: Vec<&str> = match family {
-        Family::Mthca => mthca::Resource::KNOWN
-            .iter()
-            .map(|known| known.1)
-            .chain([MCG_ENTRY_SIZE, HOST_MEMORY])
-            .collect(),
-        Family::Mlx4 => mlx4::Resource::KNOWN
-            .iter()
-            .map(|known| known.1)
-            .chain([MCG_ENTRY_SIZE, HOST_MEMORY])
-            .collect(),
-        Family::Mlx5 => Vec::new(),
+    let tables: Vec<&str> = match family {
+        Family::Mthca => mthca::Resource::KNOWN.iter().map(|known| known.1).collect(),
+        Family::Mlx4 => mlx4::Resource::KNOWN.iter().map(|known| known.1).collect(),
+        Family::Mlx5 => return Vec::new(),
     };
-    names.into_iter().map(str::to_ascii_lowercase).collect()
+    tables.into_iter().chain([MCG_ENTRY_SIZE, HOST_MEMORY]).map(str::to_ascii_lowercase).collect()
 }
 
 fn known_name(typed: &str) -> Result<String, String> {

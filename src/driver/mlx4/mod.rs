@@ -182,7 +182,7 @@ impl ConnectX {
 fn take_ownership(card: &mut Card) -> Result<String> {
     let summary = match card.registers()?.read32(mlx4::OWNER)? {
         0 => "no other driver has the card",
-        pci::ALL_ONES => return Err(hcr::gone()),
+        pci::ALL_ONES => return Err(DriverError::GONE),
         // The semaphore keeps a card's functions apart, and VFIO gives this one to nobody else.
         _ if card.device().config16(pci::header::TYPE)? & pci::header::MULTI_FUNCTION == 0 => {
             "taken over from a driver that ended without giving it back"

@@ -14,7 +14,7 @@ use super::init_segment::InitSegment;
 use super::queue::{CommandQueue, command, message};
 use super::teardown::{Object, Resource};
 use super::{COMMAND_TIMEOUT, Mlx5, PRE_INIT_TIMEOUT, START_TIMEOUT, registers};
-use crate::driver::{DriverError, Result};
+use crate::driver::{DriverError, Result, psid};
 use crate::units;
 
 const INIT_SEGMENT: &str = "init-segment";
@@ -185,9 +185,7 @@ impl Mlx5 {
         let padded = query_adapter_out::QUERY_ADAPTER_STRUCT
             .at(query_adapter_param_block::VSD_CONTD_PSID)
             .bytes(&output);
-        let text =
-            String::from_utf8_lossy(padded.split(|&byte| byte == 0).next().unwrap_or_default());
-        self.psid = Some(units::printable(text.trim())).filter(|psid| !psid.is_empty());
+        self.psid = psid(padded);
         Ok(self.psid.as_ref().map_or("no PSID".to_owned(), |psid| format!("PSID {psid}")))
     }
 

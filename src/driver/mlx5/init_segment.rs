@@ -91,7 +91,7 @@ impl InitSegment {
             }
             match wait.pause() {
                 Waited::CheckHealth if word == pci::ALL_ONES && self.device.is_gone()? => {
-                    return Err(DriverError::Unhealthy { health: Health::Gone, during: None });
+                    return Err(DriverError::GONE);
                 }
                 Waited::Again | Waited::CheckHealth => {}
                 Waited::Expired => {
@@ -106,7 +106,7 @@ impl InitSegment {
         let revision = self.read(initial_seg::CMD_INTERFACE_REV)?;
         let word = self.read(init_seg::CMDQ_ADDR_L_SZ)?;
         if word == pci::ALL_ONES {
-            return Err(DriverError::Unhealthy { health: Health::Gone, during: None });
+            return Err(DriverError::GONE);
         }
         if revision != defs::CMD_INTERFACE_REV {
             return Err(DriverError::Unsupported(format!(
