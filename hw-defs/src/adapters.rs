@@ -3,7 +3,7 @@
 /// Mellanox's vendor id.
 pub const VENDOR_MELLANOX: u16 = 0x15b3;
 /// Topspin's vendor id, under which InfiniHost boards were also sold.
-pub const VENDOR_TOPSPIN: u16 = 0x1867;
+const VENDOR_TOPSPIN: u16 = 0x1867;
 
 /// A generation of adapters with one command interface, named after its Linux driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,7 +70,7 @@ const fn virtual_function(device_id: u16, family: Family, name: &'static str) ->
 }
 
 /// Every adapter that Linux 6.12 drives.
-pub const PRODUCTS: &[Product] = &[
+const PRODUCTS: &[Product] = &[
     physical(0x5a44, Family::Mthca, "InfiniHost MT23108"),
     physical(0x6278, Family::Mthca, "InfiniHost III Ex MT25208, Tavor mode"),
     physical(0x6282, Family::Mthca, "InfiniHost III Ex MT25208, MemFree mode"),

@@ -330,7 +330,7 @@ pub const EQ_FIRED: u64 = 10;
 /// [`eq_context::STATUS`] of a queue that has overflowed.
 pub const EQ_OVERFLOWED: u64 = 9;
 /// Both signatures of [`query_adapter`] on a Topspin board.
-pub const TOPSPIN_SIGNATURE: u64 = 0x5ad;
+const TOPSPIN_SIGNATURE: u64 = 0x5ad;
 
 /// Writes a table's base to an [`init_hca`] field, of which a 56-bit one leaves out the low byte.
 pub fn set_base(field: Field, mailbox: &mut [u8], address: u64) {

@@ -15,6 +15,8 @@ pub const RESET_SEMAPHORE: u64 = 0xf03fc;
 pub const COMMAND_REVISIONS: core::ops::RangeInclusive<u64> = 2..=3;
 /// The value of [`init_hca::VERSION`].
 pub const INIT_HCA_VERSION: u64 = 2;
+/// [`init_hca::LOG_CACHE_LINE_BYTES`] of 64 bytes.
+pub const CACHE_LINE_64: u64 = 2;
 /// The log count of EQs in INIT_HCA that defers to [`init_hca::SYSTEM_EQS`].
 pub const LOG_EQS_SYSTEM: u64 = 0x1f;
 /// How many EQ doorbells a UAR page holds.

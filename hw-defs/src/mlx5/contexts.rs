@@ -20,6 +20,10 @@ pub const QP_SERVICE_UMR: u64 = 0xc;
 pub const QP_PM_MIGRATED: u64 = 3;
 /// [`qpc::RQ_TYPE`] of a queue pair that only sends.
 pub const QP_NO_RECEIVE_QUEUE: u64 = 3;
+/// [`qpc::MTU`] of 1024 bytes.
+pub const MTU_1024: u64 = 3;
+/// [`qpc::MTU`] of 4096 bytes.
+pub const MTU_4096: u64 = 5;
 /// [`qpc::TS_FORMAT`] that leaves the choice to a card that has one.
 pub const TIMESTAMP_DEFAULT: u64 = 1;
 /// [`eqc::ST`] and [`cqc::ST`] of a queue that signals its next entry.

@@ -28,6 +28,13 @@ open_enum! {
     }
 }
 
+impl EventType {
+    /// Its bit in [`FIRST_EVENT_MASK`], which has none for the types from 64 on.
+    pub const fn mask(self) -> u64 {
+        1u64.unbounded_shl(self.0 as u32)
+    }
+}
+
 layout! {
     /// An event.
     pub mod eqe("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_eqe_bits", 64) {

@@ -2,6 +2,8 @@
 
 use crate::{Field, layout};
 
+/// The BAR that holds the init segment and the doorbell pages.
+pub const REGISTER_BAR: u8 = 0;
 /// Log of the card's page size, whatever the host's is.
 pub const PAGE_SHIFT: u32 = 12;
 /// The card's page size.

@@ -39,8 +39,6 @@ const RESET: Reset = Reset {
     patience: Duration::from_secs(2),
     has_bridge: false,
 };
-/// 64 bytes, as INIT_HCA counts it.
-const LOG_CACHE_LINE: u64 = 2;
 const KEY_FIELDS: &[(Field, u64)] = &[
     (mpt::ENABLE_INVALIDATE, mpt::ENABLE_INVALIDATE.max()),
     (mpt::LOG_PAGE_BYTES, PAGE_SHIFT as u64),
@@ -129,7 +127,7 @@ impl ConnectX {
         // Events stay 32 bytes long, as under Linux with enable_64b_cqe_eqe=0.
         let fields = [
             (init_hca::VERSION, mlx4::INIT_HCA_VERSION),
-            (init_hca::LOG_CACHE_LINE_BYTES, LOG_CACHE_LINE),
+            (init_hca::LOG_CACHE_LINE_BYTES, mlx4::CACHE_LINE_64),
             (init_hca::CACHE_LINE_GIVEN, 1),
             (init_hca::IPOIB_CHECKSUM, offered(common::limits::FLAG_IPOIB_CHECKSUM)),
             (init_hca::COUNTERS, offered(limits::FLAG_COUNTERS)),

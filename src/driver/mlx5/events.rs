@@ -90,7 +90,7 @@ impl EventRing {
                 (CONTEXT.at(eqc::LOG_EQ_SIZE), ENTRIES.ilog2().into()),
                 (CONTEXT.at(eqc::UAR_PAGE), uar.index.into()),
                 (CONTEXT.at(eqc::INTR), vector.into()),
-                (defs::FIRST_EVENT_MASK, subscription.map_or(0, |kind| 1 << kind.0)),
+                (defs::FIRST_EVENT_MASK, subscription.map_or(0, EventType::mask)),
             ],
         )
         .to_vec();

@@ -49,7 +49,7 @@ impl InitSegment {
     pub(super) fn map(device: &Rc<Device>) -> Result<Self> {
         Ok(Self {
             device: Rc::clone(device),
-            bar: device.bar(0)?,
+            bar: device.bar(defs::REGISTER_BAR)?,
             health_interval: HEALTH_INTERVAL,
             heartbeat: None,
         })

@@ -34,9 +34,6 @@ const COMPLETIONS: u32 = (PAGE_BYTES / cqe64::BYTES) as u32;
 
 const PATH: Field = qpc::PRIMARY_ADDRESS_PATH;
 const FIRST_PORT: u64 = 1;
-/// The path MTU in InfiniBand's code.
-const MTU_1024: u64 = 3;
-const MTU_4096: u64 = 5;
 const MOST_RETRIES: u64 = 7;
 /// 4.096 µs times two to this power: 67 ms.
 const LOG_ACK_TIMEOUT: u64 = 14;
@@ -286,7 +283,7 @@ fn make_ready(
                 port,
                 (PATH.at(ads::FL), 1),
                 (qpc::REMOTE_QPN, number.into()),
-                (qpc::MTU, MTU_1024),
+                (qpc::MTU, defs::MTU_1024),
                 one_page,
                 (qpc::MIN_RNR_NAK, 1),
             ],
@@ -297,7 +294,7 @@ fn make_ready(
             ],
         ]
     } else {
-        [&[port], &[(qpc::MTU, MTU_4096), one_page], &[]]
+        [&[port], &[(qpc::MTU, defs::MTU_4096), one_page], &[]]
     };
     let opcodes = [Opcode::RST2INIT_QP, Opcode::INIT2RTR_QP, Opcode::RTR2RTS_QP];
     for (opcode, fields) in opcodes.into_iter().zip(steps) {
