@@ -242,6 +242,7 @@ fn zero_or_absurd_limits_give_a_finding() {
         ("log_max_mpts", 0),
         ("log_max_qps", 0),
         ("log_max_eqs", 0),
+        ("log_max_mcgs", 0),
         ("log_reserved_eqs", 15),
     ];
     let in_icm = [
@@ -268,6 +269,21 @@ fn zero_or_absurd_limits_give_a_finding() {
             "{card} {change:?}: {}",
             run.stdout
         );
+    }
+}
+
+#[test]
+fn a_limit_below_the_default_refuses_the_profile_and_one_that_no_profile_meets_is_firmwares() {
+    for card in ["sinai", "tavor", "cx1"] {
+        for (change, code, words) in [
+            (("log_max_mcgs", 12), "icm.profile-refused", "more than the 4096 "),
+            (("log_max_mcgs", 0), "fw.bad-reply", "table mcg"),
+            (("log_max_qps", 0), "fw.bad-reply", "table qp"),
+        ] {
+            let run = check_changed(card, &[change]);
+            assert_eq!(run.codes(), [code], "{card} {change:?}");
+            assert!(run.stdout.contains(words), "{}", run.stdout);
+        }
     }
 }
 

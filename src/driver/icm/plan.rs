@@ -123,16 +123,21 @@ impl From<&Table> for IcmTable {
 
 fn sized(wanted: &Wanted, space: Space) -> Result<Table> {
     let &Wanted { name, entries, entry_bytes, ref allowed } = wanted;
-    if entries > *allowed.end() {
+    let (fewest, most) = (allowed.start(), allowed.end());
+    if allowed.is_empty() {
+        let what = format!("table {name} needs {fewest} entries, but its limits allow only {most}");
+        return Err(DriverError::BadReply { command: None, what });
+    }
+    if entries > *most {
         return Err(refusal(
             name,
-            format!("{entries} entries are more than the {} that the card allows", allowed.end()),
+            format!("{entries} entries are more than the {most} that the card allows"),
         ));
     }
-    if entries < *allowed.start() {
+    if entries < *fewest {
         return Err(refusal(
             name,
-            format!("{entries} entries are fewer than the {} that the card needs", allowed.start()),
+            format!("{entries} entries are fewer than the {fewest} that the card needs"),
         ));
     }
     // No count is above 2^32, and no entry above 2^18 bytes.

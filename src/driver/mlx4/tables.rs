@@ -78,12 +78,11 @@ pub(super) fn plan(profile: &Profile, card: &Answer) -> Result<Plan> {
             mtt_entry_bytes,
             card.reserved(common::LOG_RESERVED_MTTS) + 1..=MOST_TRANSLATIONS,
         ),
-        // Linux's count works on every card, whatever firmware gives as its limit.
         table(
             "mcg",
             MCGS,
             profile.mcg_entry_bytes().unwrap_or(MCG_ENTRY_BYTES),
-            2..=card.count(common::LOG_MAX_MCGS, MOST_QUEUES).max(MCGS),
+            2..=card.count(common::LOG_MAX_MCGS, MOST_QUEUES),
         ),
     ];
     let space = Space::Icm { bytes: card.icm_bytes()? };

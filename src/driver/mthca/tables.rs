@@ -83,13 +83,12 @@ pub(super) fn plan(
                 ..=card.count(limits::LOG_MAX_EQS, MOST_QUEUES),
         )?,
         table("rdb", qps * RDBS_PER_QP, mthca::RDB_ENTRY_BYTES, qps..=MOST_TRANSLATIONS),
-        // Half of the groups form the hash table, whose size has a field of its own. Linux's count
-        // works on every card, whatever firmware gives as its limit.
+        // Half of the groups form the hash table, whose size has a field of its own.
         table(
             "mcg",
             MCGS,
             profile.mcg_entry_bytes().unwrap_or(MCG_ENTRY_BYTES),
-            2..=card.count(common::LOG_MAX_MCGS, init_hca::MCG_HASH_ENTRIES.max() + 1).max(MCGS),
+            2..=card.count(common::LOG_MAX_MCGS, init_hca::MCG_HASH_ENTRIES.max() + 1),
         ),
         table(
             "mpt",
