@@ -2,7 +2,7 @@
 
 use super::{Context, catalogue, decode};
 use crate::finding::{Finding, Severity};
-use crate::observation::{KeyEvent, KeyRefusal};
+use crate::observation::{FullTable, KeyEvent, KeyRefusal};
 use crate::units::{counted, size};
 
 pub(super) fn event(event: &KeyEvent, context: &Context<'_>) -> Finding {
@@ -64,10 +64,23 @@ fn limit(refusal: &KeyRefusal, keys: &str, budget: u64, device: &str) -> Finding
             .finding(format!("Keys stopped at {keys}, because the host refused more memory: {reason}"))
             .evidence("This card keeps its keys in host memory; its own limit was not reached.")
             .next(format!("`hcadiag doctor {device}` checks the memlock limit.")),
-        KeyRefusal::TableFull(table, entries) => catalogue::MKEY_TABLE_FULL
-            .finding(format!("Keys stopped at {keys}, because table {table} is full"))
-            .evidence(format!("The profile gives it {entries} entries, some of them reserved. Firmware refused nothing."))
-            .next(format!("Try a larger table: `--profile {table}={}`.", entries.saturating_mul(2))),
+        KeyRefusal::TableFull(table) => catalogue::MKEY_TABLE_FULL
+            .finding(format!("Keys stopped at {keys}, because table {} is full", table.name))
+            .evidence(format!("The profile gives it {} entries, some of them reserved. Firmware refused nothing.", table.entries))
+            .next(larger_table(table, device)),
+    }
+}
+
+/// Names only a count that the card takes.
+fn larger_table(&FullTable { name, entries, most, enough }: &FullTable, device: &str) -> String {
+    match enough {
+        _ if most <= entries => format!(
+            "The card takes no larger one beside the other tables, which `hcadiag icm {device}` lists."
+        ),
+        Some(enough) if enough <= most => {
+            format!("With `--profile {name}={enough}` there is room for the list of every key.")
+        }
+        _ => format!("The largest that the card takes is `--profile {name}={most}`."),
     }
 }
 

@@ -11,8 +11,19 @@ pub(crate) enum KeyRefusal {
     Budget(Option<CommandFailure>),
     /// The host had no more to lend, for this reason.
     HostMemory(String, Option<CommandFailure>),
-    /// This table of the profile, with so many entries, is full.
-    TableFull(&'static str, u64),
+    /// A table of the profile is full.
+    TableFull(FullTable),
+}
+
+/// A context table with no room for another key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct FullTable {
+    pub(crate) name: &'static str,
+    pub(crate) entries: u64,
+    /// The most entries that the card takes, with the other tables as they are.
+    pub(crate) most: u64,
+    /// Of the translation table: the entries with which every key could have its list.
+    pub(crate) enough: Option<u64>,
 }
 
 /// What making and freeing keys has shown.

@@ -128,6 +128,42 @@ fn memory_stops_a_connectx_and_not_a_tavor() {
     assert_eq!((&keys["created"], &keys["stopped_by"]), (&json!(131_056), &json!("table")));
 }
 
+/// The advice on a full table, and the setting that it names.
+fn advice(arguments: &str) -> (String, Option<String>) {
+    let report = mkey(&format!("fill {arguments}"), 0, &["mkey.table-full"]).json();
+    let next = report["findings"][0]["next"][0].as_str().unwrap();
+    let setting = next.split('`').find_map(|quoted| quoted.strip_prefix("--profile "));
+    (next.to_owned(), setting.map(str::to_owned))
+}
+
+#[test]
+fn the_advised_translation_table_holds_the_list_of_every_key() {
+    in_parallel(&OLDER_CARDS, |card| {
+        for size in ["4K", "1M"] {
+            let fill = format!("model:{card} --size {size} --profile mpt=1024");
+            let setting = advice(&format!("{fill},mtt=512")).1.unwrap();
+            let keys = mkey(&format!("fill {fill},{setting}"), 0, &["mkey.table-full"]).json();
+            assert_eq!(keys["mkey"]["created"], keys["mkey"]["advertised"], "{card} {size}");
+        }
+    });
+}
+
+#[test]
+fn no_table_is_advised_that_the_card_refuses() {
+    in_parallel(&OLDER_CARDS, |card| {
+        let setting = advice(&format!("model:{card} --profile mpt=512")).1.unwrap();
+        let (table, count) = setting.split_once('=').unwrap();
+        let statuses = [1, 2].map(|factor| {
+            let count = count.parse::<u64>().unwrap() * factor;
+            hcadiag(&format!("icm model:{card} --profile {table}={count}")).status
+        });
+        assert_eq!(statuses, [0, 1], "{card} {setting}");
+    });
+    // 128 MiB of translations are all that fit into the 256 MiB of an MT25208 beside its firmware.
+    let (next, setting) = advice("model:tavor --size 1024GiB --profile mtt=2M");
+    assert!(setting.is_none() && next.contains("no larger"), "{next}");
+}
+
 #[test]
 fn a_denied_page_is_our_budget_and_not_firmwares_limit() {
     let report = mkey("fill model:cx4lx --memory 8MiB --kind cache", 0, &["mkey.budget"]).json();

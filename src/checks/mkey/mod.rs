@@ -135,7 +135,7 @@ fn report_limit(bench: &mut Bench, keys: &Keys, refusal: KeyRefusal, sought: boo
         KeyRefusal::Firmware(_) => "firmware refused a key".to_owned(),
         KeyRefusal::Budget(_) => "the memory budget is spent".to_owned(),
         KeyRefusal::HostMemory(..) => "the host refused memory".to_owned(),
-        KeyRefusal::TableFull(table, _) => format!("table {table} is full"),
+        KeyRefusal::TableFull(table) => format!("table {} is full", table.name),
     };
     let (lent, budget) = (bench.device.lent_bytes(), bench.device.budget());
     let limit = KeyEvent::Limit {

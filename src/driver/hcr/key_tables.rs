@@ -11,7 +11,7 @@ use super::{Commands, Request};
 use crate::bus::BusError;
 use crate::driver::icm::{Icm, Table};
 use crate::driver::{DriverError, Result};
-use crate::observation::KeyRefusal;
+use crate::observation::{FullTable, KeyRefusal};
 
 /// A key's index has this many bits, and the byte above them tells its uses apart.
 const INDEX_BITS: u32 = 24;
@@ -65,7 +65,7 @@ pub(crate) struct KeyFormat {
 
 /// Why a key or a translation list could not be had.
 pub(super) enum Shortage {
-    Full(Table),
+    Full(FullTable),
     Other(DriverError),
 }
 
@@ -76,10 +76,15 @@ impl From<DriverError> for Shortage {
 }
 
 impl Shortage {
+    fn full(table: &Table, enough: Option<u64>) -> Self {
+        let &Table { name, entries, most_entries: most, .. } = table;
+        Self::Full(FullTable { name, entries, most, enough })
+    }
+
     /// The limit that was reached, unless something went wrong instead.
     pub(super) fn into_refusal(self) -> Result<KeyRefusal> {
         match self {
-            Self::Full(table) => Ok(KeyRefusal::TableFull(table.name, table.entries)),
+            Self::Full(table) => Ok(KeyRefusal::TableFull(table)),
             Self::Other(DriverError::Failed(failure)) => Ok(KeyRefusal::Firmware(failure)),
             Self::Other(DriverError::Bus(BusError::OverBudget { .. })) => {
                 Ok(KeyRefusal::Budget(None))
@@ -143,8 +148,7 @@ impl KeyTables {
             format,
         };
         // The first run to be taken starts at zero, where firmware's own entries are.
-        let reserved = tables.order_for(tables.format.reserved_mtt_bytes.max(LONGEST_CACHE_LINE));
-        tables.lists.take(reserved.min(tables.format.mtt.log_entries() as u32));
+        tables.lists.take(tables.reserved_order().min(tables.format.mtt.log_entries() as u32));
         tables
     }
 
@@ -161,7 +165,10 @@ impl KeyTables {
         page: impl Fn(u64) -> u64,
     ) -> std::result::Result<List, Shortage> {
         let order = self.order_for(pages * MTT_ENTRY_BYTES);
-        let first = self.lists.take(order).ok_or(Shortage::Full(self.format.mtt))?;
+        let first = self
+            .lists
+            .take(order)
+            .ok_or_else(|| Shortage::full(&self.format.mtt, self.entries_for_all_lists(order)))?;
         let list = List { first, order: order as u8 };
         self.hold(commands, icm, &self.format.mtt, self.list_bytes(list))
             .inspect_err(|_| self.lists.give_back(first, order))?;
@@ -187,7 +194,7 @@ impl KeyTables {
         icm: &mut Icm,
         covers: Option<(List, u64)>,
     ) -> std::result::Result<Draft, Shortage> {
-        let index = self.indexes.take().ok_or(Shortage::Full(self.format.mpt))?;
+        let index = self.indexes.take().ok_or_else(|| Shortage::full(&self.format.mpt, None))?;
         self.hold(commands, icm, &self.format.mpt, self.entry_bytes(index)).inspect_err(|_| {
             self.indexes.give_back(index);
         })?;
@@ -240,6 +247,18 @@ impl KeyTables {
         bytes: Range<u64>,
     ) -> Result<()> {
         if self.on_card() { Ok(()) } else { icm.hold(commands, table, bytes) }
+    }
+
+    fn reserved_order(&self) -> u32 {
+        self.order_for(self.format.reserved_mtt_bytes.max(LONGEST_CACHE_LINE))
+    }
+
+    /// The size of a table in which every key has a list of this order. Firmware's entries and the
+    /// event queue's, which are fewer, spoil at least one such run.
+    fn entries_for_all_lists(&self, order: u32) -> Option<u64> {
+        let keys = self.format.mpt.entries - self.format.reserved_keys;
+        let spoiled = 1 << order.max(self.reserved_order() + 1);
+        keys.checked_mul(1 << order)?.checked_add(spoiled)?.checked_next_power_of_two()
     }
 
     fn order_for(&self, bytes: u64) -> u32 {

@@ -41,6 +41,8 @@ pub(crate) struct Table {
     pub(crate) bytes: u64,
     pub(crate) entries: u64,
     pub(crate) entry_bytes: u64,
+    /// The most entries that a profile can give it, with the other tables as they are.
+    pub(crate) most_entries: u64,
 }
 
 impl Table {
@@ -97,6 +99,9 @@ impl Plan {
         for table in &mut plan.tables {
             table.offset = offset;
             offset += table.bytes;
+            let fitting = (room - total + table.bytes) / table.entry_bytes.next_power_of_two();
+            table.most_entries =
+                table.most_entries.min(fitting).checked_ilog2().map_or(0, |log| 1 << log);
         }
         Ok(plan)
     }
@@ -116,7 +121,7 @@ impl Plan {
 }
 
 impl From<&Table> for IcmTable {
-    fn from(&Table { name, offset, bytes, entries, entry_bytes }: &Table) -> Self {
+    fn from(&Table { name, offset, bytes, entries, entry_bytes, .. }: &Table) -> Self {
         Self { name: name.to_owned(), offset, bytes, entries, entry_bytes }
     }
 }
@@ -147,7 +152,7 @@ fn sized(wanted: &Wanted, space: Space) -> Result<Table> {
         Space::Card { .. } if used == 0 => 0,
         Space::Card { .. } => used.next_power_of_two().max(SMALLEST_ON_CARD),
     };
-    Ok(Table { name, offset: 0, bytes, entries, entry_bytes })
+    Ok(Table { name, offset: 0, bytes, entries, entry_bytes, most_entries: *most })
 }
 
 fn refusal(table: &str, reason: String) -> DriverError {

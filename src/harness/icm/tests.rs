@@ -7,7 +7,7 @@ use super::*;
 use crate::driver::{
     self, Completion, DriverError, KeyOutcome, KeyShape, KeyWork, Probe, RawCommand,
 };
-use crate::observation::{IrqMode, KeyRefusal, Route};
+use crate::observation::{FullTable, IrqMode, KeyRefusal, Route};
 
 const CARDS: [&str; 5] = ["sinai", "arbel", "tavor", "cx1", "cx3"];
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -123,7 +123,7 @@ fn the_key_table_fills_to_its_unreserved_entries_polled_and_by_interrupt() {
             let unreserved = 8192 - if card == "cx3" { 256 } else { 16 };
             let polled = fill(bench, None)?;
             assert!(
-                matches!(polled, (count, KeyRefusal::TableFull("mpt" | "dmpt", 8192)) if count == unreserved),
+                matches!(polled, (count, KeyRefusal::TableFull(FullTable { name: "mpt" | "dmpt", entries: 8192, .. })) if count == unreserved),
                 "{card}: {polled:?}"
             );
             for mode in [IrqMode::Msix, IrqMode::Intx] {
@@ -148,8 +148,14 @@ fn keys_of_a_gibibyte_fill_the_translation_table() {
         let profile = if card.starts_with("cx") { "mtt=1M" } else { "mtt=128K" };
         on(card, &with_profile(profile), |bench| {
             let filled = fill(bench, Some(1 << 30))?;
-            assert!(matches!(filled, (3, KeyRefusal::TableFull("mtt", _))), "{card}: {filled:?}");
-            assert!(matches!(fill(bench, Some(u64::MAX))?, (0, KeyRefusal::TableFull("mtt", _))));
+            assert!(
+                matches!(filled, (3, KeyRefusal::TableFull(FullTable { name: "mtt", .. }))),
+                "{card}: {filled:?}"
+            );
+            assert!(matches!(
+                fill(bench, Some(u64::MAX))?,
+                (0, KeyRefusal::TableFull(FullTable { name: "mtt", .. }))
+            ));
             Ok(())
         });
     }
@@ -164,7 +170,10 @@ fn a_budget_stops_the_keys_of_a_connectx_but_not_those_in_tavor_mode() {
         Ok(())
     });
     on("tavor", &Options { profile: "mpt=64".parse().unwrap(), ..options }, |bench| {
-        assert!(matches!(fill(bench, Some(64 * MIB))?, (48, KeyRefusal::TableFull("mpt", 64))));
+        assert!(matches!(
+            fill(bench, Some(64 * MIB))?,
+            (48, KeyRefusal::TableFull(FullTable { name: "mpt", entries: 64, .. }))
+        ));
         Ok(())
     });
 }
