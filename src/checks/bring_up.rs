@@ -19,6 +19,16 @@ pub(crate) fn bring_up(bench: &mut Bench, until: Option<&str>) -> Result<(), Sto
     Ok(())
 }
 
+/// Ends an experiment with the step `health`, after a signal too, unless the card has failed. The
+/// waits before it pass over an error that firmware has recorded and survived.
+pub(crate) fn end_with_health(bench: &mut Bench) -> Result<(), Stopped> {
+    if bench.is_broken() {
+        return Err(Stopped);
+    }
+    let (started, outcome) = (Instant::now(), health(bench));
+    bench.record("health", started, outcome)
+}
+
 /// A step that fails unless the card calls itself healthy.
 pub(crate) fn health(bench: &mut Bench) -> driver::Result<String> {
     match bench.adapter.health(false)? {

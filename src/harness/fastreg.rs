@@ -6,7 +6,7 @@ use super::session::{self, Experiment};
 use super::site::Impact;
 use super::{Options, Target, UsageError};
 use crate::checks::fastreg::{self as check, FastregPlan, FastregResult};
-use crate::checks::{Bench, Stopped};
+use crate::checks::{Bench, Stopped, bring_up};
 use crate::report::Report;
 use crate::units;
 
@@ -48,7 +48,7 @@ impl Experiment for Fastreg<'_> {
                 format!("no error in {cycles} of fast registration with fence {}", result.fence);
             report.verdict.caveats.extend(caveats(result));
         }
-        outcome
+        bring_up::end_with_health(bench).and(outcome)
     }
 }
 

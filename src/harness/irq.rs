@@ -5,7 +5,7 @@ use hw_defs::adapters::Product;
 use super::session::{self, Experiment};
 use super::{Options, Target, UsageError};
 use crate::checks::irq::{self, IrqPlan, IrqStatus};
-use crate::checks::{Bench, Stopped};
+use crate::checks::{Bench, Stopped, bring_up};
 use crate::observation::IrqMode;
 use crate::report::Report;
 
@@ -36,7 +36,7 @@ impl Experiment for Irq<'_> {
     }
 
     fn steps(&self) -> &'static [&'static str] {
-        &["irq"]
+        &["irq", "health"]
     }
 
     fn run(
@@ -57,6 +57,6 @@ impl Experiment for Irq<'_> {
         report.verdict.caveats.push(format!(
             "Not exercised: {steering}interrupts under load, and those of ports and traffic."
         ));
-        Ok(())
+        bring_up::end_with_health(bench)
     }
 }

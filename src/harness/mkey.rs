@@ -6,7 +6,7 @@ use super::session::{self, Experiment};
 use super::site::Impact;
 use super::{Options, Target, UsageError};
 use crate::checks::mkey::{self, ChurnPlan, FillPlan, KeyOptions, StoppedBy};
-use crate::checks::{Bench, Stopped};
+use crate::checks::{Bench, Stopped, bring_up};
 use crate::driver::KeyKind;
 use crate::report::Report;
 use crate::units;
@@ -108,7 +108,7 @@ impl Experiment for Keys<'_> {
                 }
             }
         }
-        Ok(())
+        bring_up::end_with_health(bench)
     }
 }
 

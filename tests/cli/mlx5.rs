@@ -233,6 +233,21 @@ fn an_error_that_firmware_survived_is_reported_and_stops_nothing() {
 }
 
 #[test]
+fn every_experiment_reports_an_error_that_firmware_survived() {
+    let card = Variant::of("cx4lx", &[("mlx5.health_syndrome", 0x10.into())]);
+    for experiment in
+        ["irq --vectors 0", "mkey fill --max 9", "mkey churn --cycles 9", "mkey fastreg --cycles 9"]
+    {
+        let run = card.run(experiment);
+        assert_eq!((run.status, run.codes()), (1, vec!["fw.fatal".to_owned()]), "{experiment}");
+        assert_eq!(steps_with(&run.json(), "failed"), ["health"], "{experiment}");
+    }
+    let mut codes = card.run("mkey fastreg --fault umr-error=3").codes();
+    codes.sort();
+    assert_eq!(codes, ["cqe.error", "fw.fatal"]);
+}
+
+#[test]
 fn firmware_from_before_interface_steps_is_left_at_step_0() {
     let run = hcadiag("check model:cx4lx --until set-issi --fault cmd-fail=QUERY_ISSI:0x2 -v");
     assert_eq!((run.status, commands(&run)), (0, vec!["ENABLE_HCA", "QUERY_ISSI", "DISABLE_HCA"]));
