@@ -12,6 +12,7 @@ use crate::fault::{Effect, Fate};
 use crate::garble::Garbler;
 use crate::interrupts::Interrupts;
 use crate::memory::{Access, Memory};
+use crate::ranges::span;
 use crate::{Card, Faults, IrqMode, Violation, ViolationKind, Violations};
 
 /// A DMA access did not reach memory. If that is the driver's doing, it is already on record.
@@ -154,6 +155,17 @@ impl Hardware {
             fence(Ordering::Release);
             piece.copy_from(part);
         })
+    }
+
+    /// The `dma-stray` fault, in the pattern that overwrote the kernel in a Sinai field report.
+    pub(crate) fn write_astray(&mut self, iova: u64) {
+        const BYTES: u64 = 64;
+        let words = span(iova, BYTES).step_by(8).map(|address| address / 8 % 32);
+        let bytes: Vec<u8> = words.flat_map(|word| (word << 32 | word).to_le_bytes()).collect();
+        // Where nothing is mapped the IOMMU stops the write, and the driver is not to blame.
+        if self.is_mapped(iova, BYTES) {
+            self.dma_write(iova, &bytes).ok();
+        }
     }
 
     /// Whether all of the range is mapped. This is no access, and so never a violation.

@@ -22,6 +22,7 @@ mod mlx5;
 mod model;
 mod mthca;
 mod number;
+mod ranges;
 mod scheduler;
 mod server;
 #[cfg(test)]

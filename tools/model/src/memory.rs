@@ -1,6 +1,6 @@
 //! The host's memory as the card sees it: I/O addresses that lead into shared files.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
@@ -8,6 +8,8 @@ use std::sync::{Arc, Weak};
 
 use rustix::mm::{MapFlags, ProtFlags};
 use vm_memory::VolatileSlice;
+
+use crate::ranges::RangeMap;
 
 /// A file, mapped into this process from its start. It keeps no descriptor.
 struct FileMapping {
@@ -47,9 +49,9 @@ impl Drop for FileMapping {
 /// One DMA mapping.
 #[derive(Clone)]
 struct Window {
-    end: u64,
     mapping: Arc<FileMapping>,
-    file_offset: u64,
+    /// What to add to an I/O address to get its offset in the file.
+    to_file: u64,
     writable: bool,
 }
 
@@ -63,7 +65,7 @@ pub(crate) enum Access {
 /// The IOMMU's table for this function.
 #[derive(Default)]
 pub(crate) struct Memory {
-    windows: BTreeMap<u64, Window>,
+    windows: RangeMap<Window>,
     /// By device and inode, since a client may send a new descriptor of one file with every page.
     files: HashMap<(u64, u64), Weak<FileMapping>>,
 }
@@ -79,28 +81,17 @@ impl Memory {
         if iovas.is_empty() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the DMA mapping is empty"));
         }
-        if self.overlaps(&iovas) {
-            return Err(io::Error::new(io::ErrorKind::AlreadyExists, "DMA mappings overlap"));
-        }
         let file_end = file_offset.saturating_add(iovas.end - iovas.start);
         let mapping = self.mapping_of(file, file_end)?;
-        self.windows.insert(iovas.start, Window { end: iovas.end, mapping, file_offset, writable });
-        Ok(())
+        let window = Window { mapping, to_file: file_offset.wrapping_sub(iovas.start), writable };
+        self.windows
+            .insert(iovas, window)
+            .map_err(|_| io::Error::new(io::ErrorKind::AlreadyExists, "DMA mappings overlap"))
     }
 
     /// Removes whatever is mapped in the range, which may span many mappings or part of one.
     pub(crate) fn unmap(&mut self, iovas: Range<u64>) {
-        while let Some(start) = self.last_overlapping(&iovas)
-            && let Some(window) = self.windows.remove(&start)
-        {
-            if window.end > iovas.end {
-                let file_offset = window.file_offset + (iovas.end - start);
-                self.windows.insert(iovas.end, Window { file_offset, ..window.clone() });
-            }
-            if start < iovas.start {
-                self.windows.insert(start, Window { end: iovas.start, ..window });
-            }
-        }
+        self.windows.remove(&iovas);
     }
 
     pub(crate) fn mapping_count(&self) -> usize {
@@ -108,7 +99,7 @@ impl Memory {
     }
 
     pub(crate) fn overlaps(&self, iovas: &Range<u64>) -> bool {
-        self.last_overlapping(iovas).is_some()
+        self.windows.meeting(iovas).is_some()
     }
 
     /// Hands `visit` each contiguous piece of a range, with its offset in the range.
@@ -125,21 +116,16 @@ impl Memory {
         let mut done = 0;
         while done < len {
             let at = iova + done;
-            let (start, window) = self.windows.range(..=at).next_back().ok_or(at)?;
-            if at >= window.end || (access == Access::Write && !window.writable) {
+            let (end, window) = self.windows.holding(at).ok_or(at)?;
+            if access == Access::Write && !window.writable {
                 return Err(at);
             }
-            let piece = (len - done).min(window.end - at);
-            let slice = window.mapping.slice(window.file_offset + (at - start), piece as usize);
+            let piece = (len - done).min(end - at);
+            let slice = window.mapping.slice(at.wrapping_add(window.to_file), piece as usize);
             visit(done as usize, slice.ok_or(at)?);
             done += piece;
         }
         Ok(())
-    }
-
-    fn last_overlapping(&self, iovas: &Range<u64>) -> Option<u64> {
-        let (start, window) = self.windows.range(..iovas.end).next_back()?;
-        (window.end > iovas.start && !iovas.is_empty()).then_some(*start)
     }
 
     /// A file is mapped whole, with room to grow, and again only once it has outgrown that room.
@@ -175,7 +161,8 @@ mod tests {
     const PAGE: u64 = 4096;
 
     fn distinct_mappings(memory: &Memory) -> usize {
-        let addresses = memory.windows.values().map(|window| window.mapping.address);
+        let windows = (0..).map_while(|page| memory.windows.holding(page * PAGE));
+        let addresses = windows.map(|(_, window)| window.mapping.address);
         addresses.collect::<std::collections::HashSet<_>>().len()
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Flaw, require};
 use crate::IrqMode;
+use crate::ranges::overlap;
 
 /// The PCI function.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -246,8 +247,4 @@ impl Pci {
         }
         require(!overlap(&table, &pending), "pci.msix.pending", "overlaps the table; move one")
     }
-}
-
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start < b.end && b.start < a.end
 }

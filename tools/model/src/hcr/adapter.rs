@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use hw_defs::hcr::{self, MAILBOX_BYTES, Status, query_fw};
 
-use super::ranges::span;
 use super::register::CommandRegister;
 use super::{Command, Family, Hca, Interrupt, Phase, Refusal, Write, power_of_two};
 use crate::fault::Fate;
 use crate::firmware::Firmware;
 use crate::hardware::Hardware;
+use crate::ranges::{overlap, span};
 use crate::scheduler::Scheduler;
 use crate::{Card, ViolationKind};
 
@@ -149,7 +149,7 @@ impl<F: Family> Adapter<F> {
         fired: Result<Option<Interrupt>, Refusal>,
     ) {
         match fired {
-            Ok(Some(interrupt)) => self.family.interrupt(&self.hca, hw, interrupt),
+            Ok(Some(interrupt)) => self.family.interrupt(hw, interrupt),
             Ok(None) => {}
             Err(refusal) => drop(self.blame(hw, occasion, refusal)),
         }
@@ -176,7 +176,7 @@ impl<F: Family> Adapter<F> {
     }
 
     fn uses(command: &Command, host: &Range<u64>) -> bool {
-        Self::mailboxes(command).any(|mailbox| mailbox.start < host.end && host.start < mailbox.end)
+        Self::mailboxes(command).any(|mailbox| overlap(&mailbox, host))
     }
 
     fn mailboxes(command: &Command) -> impl Iterator<Item = Range<u64>> {
@@ -247,13 +247,12 @@ impl<F: Family> Firmware for Adapter<F> {
         self.unfinished.clear();
     }
 
-    fn reset(&mut self, hw: &mut Hardware) {
+    fn reset(&mut self, _: &mut Hardware) {
         self.abort();
         self.family.reset();
         self.hca = self.family.power_on(self.hca.identity.clone());
         self.register = CommandRegister::default();
         self.catastrophe.clear();
-        hw.set_intx(false);
     }
 
     fn owner_of(&self, iovas: Range<u64>) -> Option<&'static str> {

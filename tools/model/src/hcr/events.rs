@@ -9,11 +9,11 @@ use hw_defs::hcr::{
 };
 
 use super::lending::check_reachable;
-use super::ranges::span;
 use super::tables::{EQ, MTT};
 use super::{Buffer, Command, DONE, Family, Hca, Outcome, Refusal, power_of_two, require};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
+use crate::ranges::span;
 
 /// An event queue's entry in its table.
 pub(crate) type QueueContext = [u8; eq_context::BYTES];

@@ -11,10 +11,10 @@ use super::events::Events;
 use super::keys::Keys;
 use super::lending::Area;
 use super::memory::ContextMemory;
-use super::ranges::RangeMap;
 use super::tables::Tables;
 use super::{Command, DONE, Family, Identity, Outcome, Refusal};
 use crate::hardware::Hardware;
+use crate::ranges::RangeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -139,8 +139,10 @@ impl Hca {
         tables.iter().for_each(|table| self.memory.pin(&table.reserved_range()));
         (self.tables, self.setup, self.phase) = (tables, setup, Phase::Open);
         self.report_unzeroed_icm(hw);
-        if hw.faults.dma_stray {
-            self.write_past_firmware_area(hw);
+        if hw.faults.dma_stray
+            && let Some(end) = self.firmware_area.end()
+        {
+            hw.write_astray(end);
         }
         DONE
     }

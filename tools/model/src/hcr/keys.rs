@@ -8,10 +8,10 @@ use hw_defs::hcr::{
 };
 
 use super::lending::bad_page;
-use super::ranges::span;
 use super::tables::{MPT, MTT};
 use super::{Command, DONE, Family, Hca, Outcome, Refusal, power_of_two, require};
 use crate::hardware::Hardware;
+use crate::ranges::span;
 
 /// A key's entry in the memory protection table.
 pub(crate) type KeyEntry = [u8; mpt::BYTES];

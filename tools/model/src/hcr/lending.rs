@@ -4,13 +4,10 @@ use std::ops::Range;
 
 use hw_defs::hcr::{MAILBOX_BYTES, PAGE_BYTES, PAGE_SHIFT, Status, limits, map_entry, query_fw};
 
-use super::ranges::span;
 use super::{Command, DONE, Hca, Outcome, Phase, Refusal, power_of_two, require};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
-
-/// How much the `dma-stray` fault writes.
-const STRAY_BYTES: u64 = 64;
+use crate::ranges::span;
 
 /// Host memory that firmware uses as it likes: its own area, or the auxiliary pages.
 #[derive(Debug, Default)]
@@ -139,19 +136,6 @@ impl Hca {
         }
     }
 
-    /// The `dma-stray` fault, in the pattern that overwrote the kernel in a Sinai field report.
-    pub(super) fn write_past_firmware_area(&self, hw: &mut Hardware) {
-        let Some(end) = self.firmware_area.chunks.iter().map(|chunk| chunk.end).max() else {
-            return;
-        };
-        let words = span(end, STRAY_BYTES).step_by(8).map(|address| address / 8 % 32);
-        let bytes: Vec<u8> = words.flat_map(|word| (word << 32 | word).to_le_bytes()).collect();
-        // An IOMMU would block it otherwise, and that is no fault of the driver.
-        if hw.is_mapped(end, STRAY_BYTES) {
-            hw.dma_write(end, &bytes).ok();
-        }
-    }
-
     fn aux_pages_needed(&self) -> Result<u64, Refusal> {
         self.aux_pages_needed.ok_or_else(|| Refusal::out_of_order("SET_ICM_SIZE must come first"))
     }
@@ -225,6 +209,10 @@ impl Hca {
 }
 
 impl Area {
+    pub(super) fn end(&self) -> Option<u64> {
+        self.chunks.iter().map(|chunk| chunk.end).max()
+    }
+
     fn extend(&mut self, chunks: Vec<Range<u64>>) {
         self.pages +=
             chunks.iter().map(|chunk| (chunk.end - chunk.start) / PAGE_BYTES).sum::<u64>();

@@ -6,9 +6,9 @@ use std::ops::Range;
 use hw_defs::hcr::{PAGE_BYTES, Status};
 
 use super::Refusal;
-use super::ranges::{RangeMap, span};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
+use crate::ranges::RangeMap;
 
 type Page = Box<[u8; PAGE_BYTES as usize]>;
 
@@ -93,15 +93,15 @@ impl ContextMemory {
     }
 
     fn io_address(&self, address: u64) -> Result<u64, Refusal> {
-        let (_, offset) = self.icm.meeting(&span(address, 1)).ok_or_else(|| unmapped(address))?;
-        Ok(address.wrapping_add(offset))
+        let (_, offset) = self.icm.holding(address).ok_or_else(|| unmapped(address))?;
+        Ok(address.wrapping_add(*offset))
     }
 
     /// Checks that memory stands behind all of `range`.
     pub(crate) fn check_backed(&self, range: &Range<u64>) -> Result<(), Refusal> {
         let mut at = range.start;
         while self.on_card.is_none() && at < range.end {
-            at = self.icm.meeting(&span(at, 1)).ok_or_else(|| unmapped(at))?.0.end;
+            at = self.icm.holding(at).ok_or_else(|| unmapped(at))?.0;
         }
         Ok(())
     }

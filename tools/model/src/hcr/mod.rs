@@ -11,7 +11,6 @@ mod keys;
 mod lending;
 mod memory;
 mod ports;
-mod ranges;
 mod register;
 mod section;
 pub(crate) mod tables;
@@ -29,7 +28,6 @@ pub(crate) use self::events::{Doorbell, Interrupt, Ownership, QueueContext, Queu
 pub(crate) use self::hca::{Hca, Manner, Phase, wrong_owner};
 pub(crate) use self::keys::{Buffer, KeyEntry};
 pub(crate) use self::memory::CardMemory;
-pub(crate) use self::ranges::span;
 pub use self::section::Section;
 pub(crate) use self::section::{Identity, Reply, encode, power_of_two};
 use self::tables::Table;
@@ -103,5 +101,5 @@ pub(crate) trait Family: Send {
         hw: &mut Hardware,
         context: &QueueContext,
     ) -> Result<(Buffer, Option<u32>), Refusal>;
-    fn interrupt(&mut self, hca: &Hca, hw: &mut Hardware, interrupt: Interrupt);
+    fn interrupt(&mut self, hw: &mut Hardware, interrupt: Interrupt);
 }

@@ -6,8 +6,8 @@ use hw_defs::Field;
 use hw_defs::hcr::{self, Status, init_hca, limits};
 
 use super::lending::misaligned;
-use super::ranges::span;
 use super::{Identity, Refusal, power_of_two, require};
+use crate::ranges::span;
 
 /// Names of the tables that firmware reads and writes here.
 pub(crate) const QP: &str = "qp";

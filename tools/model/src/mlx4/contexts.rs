@@ -9,8 +9,9 @@ use crate::hardware::Hardware;
 use crate::hcr::tables::{CommonTables, MTT, Table};
 use crate::hcr::{
     Buffer, Hca, Identity, KeyEntry, Ownership, QueueContext, QueueStyle, Refusal, power_of_two,
-    require, span,
+    require,
 };
+use crate::ranges::span;
 
 /// The range of the cMPT table that holds the keys of event queues.
 const EQ_CMPT: &str = "cmpt of eq";

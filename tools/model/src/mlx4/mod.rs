@@ -181,7 +181,7 @@ impl Family for Mlx4 {
         Ok((contexts::queue_buffer(hca, context)?, None))
     }
 
-    fn interrupt(&mut self, _: &Hca, hw: &mut Hardware, interrupt: Interrupt) {
+    fn interrupt(&mut self, hw: &mut Hardware, interrupt: Interrupt) {
         match hw.irq_mode() {
             IrqMode::Intx => hw.set_intx(true),
             IrqMode::Msi | IrqMode::Msix => hw.raise_vector(interrupt.target.into()),

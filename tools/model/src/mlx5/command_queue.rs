@@ -10,7 +10,6 @@ use hw_defs::mlx5::{
 };
 
 use super::function::Function;
-use super::overlaps;
 use super::pages::Answer;
 use super::refusal::{Refusal, Stop};
 use super::transport::{Entry, Message, hand_back};
@@ -18,6 +17,7 @@ use crate::ViolationKind;
 use crate::card::Timing;
 use crate::fault::Fate;
 use crate::hardware::Hardware;
+use crate::ranges::{overlap, span};
 use crate::scheduler::Scheduler;
 
 const DENIED: Refusal = Refusal::new(Status::NO_RES_ERR, "the host gave no pages");
@@ -186,9 +186,9 @@ impl CommandQueue {
             ];
             let holds_mailbox = chains.iter().any(|(pointer, length)| {
                 length.get(entry) > CMD_INLINE_BYTES as u64
-                    && overlaps(iovas, pointer.get(entry), cmd_prot_block::BYTES as u64)
+                    && overlap(iovas, &span(pointer.get(entry), cmd_prot_block::BYTES as u64))
             });
-            if overlaps(iovas, *address, cmd_layout::BYTES as u64) {
+            if overlap(iovas, &span(*address, cmd_layout::BYTES as u64)) {
                 return Some("the queue entry of a command in flight");
             }
             holds_mailbox.then_some("a mailbox of a command in flight")

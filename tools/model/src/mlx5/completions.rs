@@ -11,11 +11,12 @@ use hw_defs::mlx5::{
 };
 
 use super::function::Function;
+use super::put;
 use super::queue_buffer::{BufferFields, QueueBuffer, backlog};
 use super::refusal::{Outcome, parameter, unused};
-use super::{overlaps, put};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
+use crate::ranges::{overlap, span};
 
 const FIRST_NUMBER: u64 = 16;
 const CONTEXT: Field = create_cq_in::CQ_CONTEXT;
@@ -162,7 +163,7 @@ pub(super) fn check_record(address: u64) -> Outcome {
 }
 
 pub(super) fn owns_record(iovas: &Range<u64>, address: u64) -> bool {
-    overlaps(iovas, address, DOORBELL_RECORD_BYTES as u64)
+    overlap(iovas, &span(address, DOORBELL_RECORD_BYTES as u64))
 }
 
 /// An entry that starts as zeros looks to its driver like a success.

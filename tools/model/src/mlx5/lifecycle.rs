@@ -23,7 +23,6 @@ const NEWEST_ISSI: u64 = 1;
 /// Mellanox's IEEE company id.
 const OUI: u64 = 0x00_02c9;
 const ETHERNET_MTU: u64 = 1500;
-const STRAY_BYTES: usize = 64;
 
 fn own_function(id: u64) -> Outcome {
     parameter(id == 0, "no other function exists")
@@ -108,21 +107,12 @@ impl Function {
         order(self.missing_init_pages() == 0, "it came before the init pages")?;
         self.pages.start(self.profile.boot_pages, self.profile.init_pages);
         self.phase = Phase::Running;
-        if hw.faults.dma_stray {
-            self.write_past_boot_pages(hw);
+        if hw.faults.dma_stray
+            && let Some(end) = self.pages.end_of_first_gift
+        {
+            hw.write_astray(end);
         }
         Ok(())
-    }
-
-    /// Where nothing is mapped the IOMMU stops the write, and the driver is not to blame.
-    fn write_past_boot_pages(&self, hw: &mut Hardware) {
-        let stray: [u8; STRAY_BYTES] =
-            std::array::from_fn(|index| (index / size_of::<u64>()) as u8);
-        if let Some(address) = self.pages.end_of_first_gift
-            && hw.is_mapped(address, STRAY_BYTES as u64)
-        {
-            let _ = hw.dma_write(address, &stray);
-        }
     }
 
     pub fn teardown_hca(&mut self, input: &[u8]) -> Outcome {

@@ -134,11 +134,6 @@ impl Firmware for Mlx5 {
     }
 }
 
-/// Whether `bytes` bytes at `start` reach into `range`.
-fn overlaps(range: &Range<u64>, start: u64, bytes: u64) -> bool {
-    start < range.end && range.start < start.saturating_add(bytes)
-}
-
 /// Copies as much of `bytes` as fits into a block of `buffer`.
 fn put(block: hw_defs::Field, buffer: &mut [u8], bytes: &[u8]) {
     let target = block.bytes_mut(buffer);

@@ -5,10 +5,10 @@ use std::ops::Range;
 use hw_defs::Field;
 use hw_defs::mlx5::{PAGE_SHIFT, Status};
 
-use super::overlaps;
 use super::pages::{ADDRESS_BYTES, addresses};
 use super::refusal::{Outcome, parameter, trailing, violate};
 use crate::ViolationKind;
+use crate::ranges::{overlap, span};
 
 /// A context gives the offset into the first page in 64ths of a page.
 const OFFSET_STEPS: u64 = 64;
@@ -53,7 +53,7 @@ impl QueueBuffer {
         (0..).step_by(self.page_bytes as usize).zip(&self.pages).any(|(first, page): (u64, _)| {
             let start = self.extent.start.saturating_sub(first);
             let end = (self.extent.end - first).min(self.page_bytes);
-            overlaps(iovas, page + start, end - start)
+            overlap(iovas, &span(page + start, end - start))
         })
     }
 }

@@ -9,8 +9,9 @@ use crate::hardware::Hardware;
 use crate::hcr::tables::{CommonTables, MPT, MTT, Table};
 use crate::hcr::{
     Buffer, Command, DONE, Hca, Identity, KeyEntry, Outcome, QueueContext, Refusal, power_of_two,
-    require, span, wrong_owner,
+    require, wrong_owner,
 };
+use crate::ranges::span;
 
 pub(super) fn tables(chip: Chip, identity: &Identity, setup: &[u8]) -> Result<Vec<Table>, Refusal> {
     let mut common = CommonTables::parse(identity, setup, limits::LOG_MAX_EQS);

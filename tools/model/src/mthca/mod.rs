@@ -212,7 +212,7 @@ impl Family for Mthca {
         contexts::queue_buffer(self.chip, hca, hw, context)
     }
 
-    fn interrupt(&mut self, _: &Hca, hw: &mut Hardware, interrupt: Interrupt) {
+    fn interrupt(&mut self, hw: &mut Hardware, interrupt: Interrupt) {
         self.registers.interrupt(hw, interrupt);
     }
 }

@@ -7,7 +7,6 @@ use super::{Mthca, register_offset};
 use crate::hardware::Hardware;
 use crate::hcr::tables::EQ;
 use crate::hcr::{Command, Doorbell, Hca, Identity, Interrupt, QueueContext, Write, power_of_two};
-use crate::interrupts::IrqMode;
 
 /// The dwords of a command that is posted through a doorbell page: the register's, and a zero.
 const COMMAND_DWORDS: usize = register::BYTES / 4 + 1;
@@ -37,7 +36,6 @@ impl Registers {
         self.event_cause |= 1u32.checked_shl(queue).unwrap_or(0);
         match target.checked_sub(mthca::MSIX_INTERRUPT_BASE) {
             None => hw.set_intx(true),
-            Some(_) if matches!(hw.irq_mode(), IrqMode::Intx) => {}
             Some(vector) => hw.raise_vector(vector.into()),
         }
     }

@@ -9,7 +9,7 @@ use super::driver::{
     Driver, EQ_SLOT, Kind, MPT_SLOT, MTT_SLOT, PAGE, QUEUE, QUEUE_ENTRIES, VECTOR,
 };
 use super::{ALL, MLX4, WITH_ICM};
-use crate::testing::Host;
+use crate::testing::{Host, seeded};
 use crate::{Card, IrqMode, family};
 
 #[test]
@@ -218,12 +218,7 @@ fn any_byte() -> impl Strategy<Value = u8> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 48,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(3),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]
 
     /// Sound inputs with bytes changed get past the first checks, where noise would not.
     #[test]

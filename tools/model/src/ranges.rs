@@ -1,4 +1,4 @@
-//! A map from address ranges that never overlap.
+//! Ranges of addresses, and a map from ranges that never overlap.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,15 +15,26 @@ impl<V> Default for RangeMap<V> {
     }
 }
 
-impl<V: Copy> RangeMap<V> {
+impl<V: Clone> RangeMap<V> {
+    pub(crate) fn len(&self) -> usize {
+        self.by_start.len()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.by_start.is_empty()
     }
 
+    /// The end and the value of the range that holds `address`.
+    #[inline]
+    pub(crate) fn holding(&self, address: u64) -> Option<(u64, &V)> {
+        let (_, (end, value)) = self.by_start.range(..=address).next_back()?;
+        (address < *end).then_some((*end, value))
+    }
+
     /// The highest stored range that meets `range`.
     pub(crate) fn meeting(&self, range: &Range<u64>) -> Option<(Range<u64>, V)> {
-        let (&start, &(end, value)) = self.by_start.range(..range.end).next_back()?;
-        (end > range.start && !range.is_empty()).then_some((start..end, value))
+        let (&start, (end, value)) = self.by_start.range(..range.end).next_back()?;
+        (*end > range.start && !range.is_empty()).then(|| (start..*end, value.clone()))
     }
 
     /// Adds `range`, or gives the value of a range in its way.
@@ -44,7 +55,7 @@ impl<V: Copy> RangeMap<V> {
             self.by_start.remove(&stored.start);
             for rest in [stored.start..range.start, range.end..stored.end] {
                 if !rest.is_empty() {
-                    self.by_start.insert(rest.start, (rest.end, value));
+                    self.by_start.insert(rest.start, (rest.end, value.clone()));
                 }
             }
             pieces.push((stored.start.max(range.start)..stored.end.min(range.end), value));
@@ -56,6 +67,10 @@ impl<V: Copy> RangeMap<V> {
 /// The `bytes` from `start`, cut off at the end of the address space.
 pub(crate) fn span(start: u64, bytes: u64) -> Range<u64> {
     start..start.saturating_add(bytes)
+}
+
+pub(crate) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
 }
 
 #[cfg(test)]
