@@ -3,16 +3,29 @@
 use hw_defs::adapters::Family;
 
 use crate::Card;
+use crate::card::{Flaw, require};
 use crate::firmware::Firmware;
 
-/// The firmware that a card file describes, or what is wrong with its family's section.
+/// [`firmware`], for a caller that has no file in which to show the flaw.
 pub(crate) fn power_on(card: &Card) -> Result<Box<dyn Firmware>, String> {
-    let missing = || format!("the [{}] section is missing", card.family);
-    match card.family {
+    firmware(card).map_err(|flaw| flaw.to_string())
+}
+
+/// The firmware that a card file describes, or what is wrong with its family's section.
+pub(crate) fn firmware(card: &Card) -> Result<Box<dyn Firmware>, Flaw> {
+    let own = card.family;
+    for (family, is_given) in [
+        (Family::Mthca, card.mthca.is_some()),
+        (Family::Mlx4, card.mlx4.is_some()),
+        (Family::Mlx5, card.mlx5.is_some()),
+    ] {
+        let rule = format_args!("is not for an {own} card; remove it, or correct `family`");
+        require(family == own || !is_given, family.name(), rule)?;
+    }
+    let missing = || Flaw::new("family", format_args!("needs the table [{own}]; add it"));
+    match own {
         Family::Mthca => crate::mthca::power_on(card, card.mthca.as_ref().ok_or_else(missing)?),
-
         Family::Mlx4 => crate::mlx4::power_on(card, card.mlx4.as_ref().ok_or_else(missing)?),
-
         Family::Mlx5 => crate::mlx5::power_on(card, card.mlx5.as_ref().ok_or_else(missing)?),
     }
 }

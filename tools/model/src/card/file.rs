@@ -62,8 +62,10 @@ impl Card {
 fn parse(document: &Document) -> Result<Card, Mistake> {
     let tables = document.parse(FORMAT)?;
     let card = Card::deserialize(toml::de::Deserializer::from(tables.clone()))?;
-    let mistake = |key: &str, reason| Mistake { at: locate(tables.get_ref(), key), reason };
-    card.validate().map_err(|flaw| mistake(&flaw.key, flaw.to_string()))?;
-    family::power_on(&card).map_err(|reason| mistake(card.family.name(), reason))?;
-    Ok(card)
+    match card.validate().and_then(|()| family::firmware(&card)) {
+        Ok(_) => Ok(card),
+        Err(flaw) => {
+            Err(Mistake { at: locate(tables.get_ref(), &flaw.key), reason: flaw.to_string() })
+        }
+    }
 }

@@ -4,6 +4,7 @@
 //! family's section, may be zero or absurd, since drivers are tested against such cards.
 
 pub(crate) mod builtin;
+mod fields;
 mod file;
 mod pci;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::hcr::Section as HcrSection;
 pub use crate::mlx5::Section as Mlx5;
+pub(crate) use fields::{Fields, lay_out};
 pub use file::CardError;
 pub use pci::{Capabilities, Link, Msix, Pci};
 
@@ -104,7 +106,7 @@ impl fmt::Display for FirmwareVersion {
     }
 }
 
-/// A value that no card could have.
+/// A key or a value that no card could have.
 #[derive(Debug, thiserror::Error)]
 #[error("`{key}` {rule}")]
 pub(crate) struct Flaw {
@@ -113,8 +115,19 @@ pub(crate) struct Flaw {
     rule: String,
 }
 
-fn require(holds: bool, key: &str, rule: impl fmt::Display) -> Result<(), Flaw> {
-    if holds { Ok(()) } else { Err(Flaw { key: key.into(), rule: rule.to_string() }) }
+impl Flaw {
+    pub(crate) fn new(key: &str, rule: impl fmt::Display) -> Self {
+        Self { key: key.into(), rule: rule.to_string() }
+    }
+
+    pub(crate) fn unknown(key: &str, nearest: Option<&str>) -> Self {
+        let nearest = nearest.unwrap_or_default().to_lowercase();
+        Self::new(key, format_args!("is unknown; the nearest valid key is `{nearest}`"))
+    }
+}
+
+pub(crate) fn require(holds: bool, key: &str, rule: impl fmt::Display) -> Result<(), Flaw> {
+    if holds { Ok(()) } else { Err(Flaw::new(key, rule)) }
 }
 
 impl Card {

@@ -1,16 +1,11 @@
 //! The `[mthca]` and `[mlx4]` sections of a card file: firmware's replies, field by field.
 
-use std::collections::BTreeMap;
-
 use hw_defs::hcr::{PAGE_BYTES, limits, query_adapter, query_fw};
 use hw_defs::{Field, Layout};
 use serde::{Deserialize, Serialize};
 
 use crate::Card;
-use crate::number::nearest;
-
-/// Values by the lower-case name of their field in `hw-defs`. A field left out is zero.
-pub type Fields = BTreeMap<String, u64>;
+use crate::card::{Fields, Flaw, lay_out, require};
 
 /// What an InfiniHost, or a ConnectX up to ConnectX-3, says of itself.
 ///
@@ -46,29 +41,10 @@ impl Section {
 /// The bytes of a reply.
 pub(crate) type Reply = [u8; query_fw::BYTES];
 
-/// Lays out `fields`, which the card file has under `[section]`.
-pub(crate) fn encode(section: &str, fields: &Fields, layouts: &[Layout]) -> Result<Reply, String> {
-    let known = || layouts.iter().flat_map(|layout| layout.fields);
-    let mut given = Vec::new();
-    for (name, &value) in fields {
-        let Some(&(_, field)) = known().find(|known| known.0.eq_ignore_ascii_case(name)) else {
-            let near =
-                nearest(name, known().map(|known| known.0)).unwrap_or_default().to_lowercase();
-            return Err(format!("[{section}] has no `{name}`; the nearest is `{near}`"));
-        };
-        if value > field.max() {
-            return Err(format!(
-                "[{section}] {name} = {value} is too large; at most {} fits",
-                field.max()
-            ));
-        }
-        given.push((field, value));
-    }
-    // A single flag overrides the word of flags that holds it.
-    given.sort_by_key(|(field, _)| std::cmp::Reverse(field.width));
+/// The reply that the card file has under `[table]`.
+pub(crate) fn encode(table: &str, fields: &Fields, layouts: &[Layout]) -> Result<Reply, Flaw> {
     let mut reply = [0; _];
-    given.into_iter().for_each(|(field, value)| field.set(&mut reply, value));
-    Ok(reply)
+    lay_out(&mut reply, table, fields, layouts).map(|()| reply)
 }
 
 /// The replies that both families give, which also set how the model behaves.
@@ -87,9 +63,14 @@ impl Identity {
     pub(crate) fn new(
         card: &Card,
         section: &Section,
-        family: &str,
         [own_fw, own_limits]: [Layout; 2],
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Flaw> {
+        let family = card.family;
+        for part in ["major", "minor", "subminor"] {
+            let (key, rule) =
+                (format!("{family}.query_fw.{part}"), "comes from `firmware`; remove it");
+            require(!section.query_fw.contains_key(part), &key, rule)?;
+        }
         let reply = |name, fields, layouts| encode(&format!("{family}.{name}"), fields, layouts);
         let (fw_layouts, limit_layouts) =
             ([query_fw::LAYOUT, own_fw], [limits::LAYOUT, own_limits]);

@@ -9,6 +9,7 @@ use hw_defs::hcr::{self, Mailboxes, PAGE_BYTES};
 use hw_defs::infiniband::{QUERY_PORT_GUID, port_guid, port_guid_modifier, query_port};
 use hw_defs::mlx4::{self, Opcode, eq_doorbell, limits, mod_stat_cfg, query_func, query_fw};
 
+use crate::card::{self, Flaw};
 use crate::firmware::Firmware;
 use crate::hardware::Hardware;
 use crate::hcr::tables::Table;
@@ -31,11 +32,9 @@ const CATASTROPHE: [u32; 10] =
     [0x0018_05a5, 0, 0x2006_0384, 0, 0x0018_050c, 1, 0x2cd4, 0x84, 0xf8af, 0x4000];
 
 /// The firmware of an mlx4 card, or what is wrong with its card file.
-pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, String> {
-    if !section.query_ddr.is_empty() {
-        return Err("[mlx4.query_ddr] is for mthca cards; remove it".into());
-    }
-    let identity = Identity::new(card, section, "mlx4", [query_fw::LAYOUT, limits::LAYOUT])?;
+pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, Flaw> {
+    card::require(section.query_ddr.is_empty(), "mlx4.query_ddr", "is for mthca cards; remove it")?;
+    let identity = Identity::new(card, section, [query_fw::LAYOUT, limits::LAYOUT])?;
     let port = encode("mlx4.query_port", &section.query_port, &[query_port::LAYOUT])?;
     let family = Mlx4 { port, owned: false, flash_locked: false };
     Ok(Box::new(Adapter::new(card, family, identity)))

@@ -9,6 +9,8 @@ use hw_defs::{Field, Layout};
 use super::put;
 use super::refusal::{Outcome, parameter};
 use super::section::CapabilityTables;
+use crate::card::{Flaw, lay_out, require};
+use crate::number::nearest;
 
 /// The largest host page that Linux has, 256 KiB.
 const LARGEST_UAR_SHIFT: u64 = 18;
@@ -68,13 +70,14 @@ pub(super) struct Capabilities {
 }
 
 impl Capabilities {
-    pub fn new(current: &CapabilityTables, maximum: &CapabilityTables) -> Result<Self, String> {
-        let current = overlay([[0; cmd_hca_cap::BYTES]; GROUPS.len()], current)?;
-        let capabilities = Self { current, maximum: overlay(current, maximum)? };
-        if capabilities.uar_shift() > LARGEST_UAR_SHIFT {
-            let largest = LARGEST_UAR_SHIFT - u64::from(PAGE_SHIFT);
-            return Err(format!("log_uar_page_sz must be at most {largest}"));
-        }
+    pub fn new(current: &CapabilityTables, maximum: &CapabilityTables) -> Result<Self, Flaw> {
+        let current = overlay([[0; _]; _], "mlx5.capabilities", current)?;
+        let capabilities = Self { current, maximum: overlay(current, "mlx5.maximum", maximum)? };
+        require(
+            capabilities.uar_shift() <= LARGEST_UAR_SHIFT,
+            "mlx5.capabilities.general.log_uar_page_sz",
+            format_args!("must be at most {}", LARGEST_UAR_SHIFT - u64::from(PAGE_SHIFT)),
+        )?;
         Ok(capabilities)
     }
 
@@ -155,26 +158,13 @@ fn set_uar_page_size(general: &mut [u8], log_pages: u64) -> Outcome {
     Ok(())
 }
 
-fn overlay(mut blocks: Blocks, tables: &CapabilityTables) -> Result<Blocks, String> {
-    for (group_name, values) in tables {
-        let index = GROUPS.iter().position(|group| group.name.eq_ignore_ascii_case(group_name));
-        let index = index.ok_or_else(|| {
-            let known = GROUPS.map(|group| group.name).join(", ");
-            format!("there is no group of capabilities {group_name:?}; the groups are {known}")
-        })?;
-        let layout = GROUPS[index].layout;
-        for (name, &value) in values {
-            let field = layout.fields.iter().find(|field| field.0.eq_ignore_ascii_case(name));
-            let Some(&(_, field)) = field else {
-                let known: Vec<_> = layout.fields.iter().map(|field| field.0).collect();
-                let known = known.join(", ").to_lowercase();
-                return Err(format!("{group_name} has no capability {name:?}; it has {known}"));
-            };
-            if value > field.max() {
-                return Err(format!("{name} is {value}, but holds at most {}", field.max()));
-            }
-            field.set(&mut blocks[index], value);
-        }
+/// `blocks`, with the values that the card file has under `[table]`.
+fn overlay(mut blocks: Blocks, table: &str, groups: &CapabilityTables) -> Result<Blocks, Flaw> {
+    for (name, fields) in groups {
+        let (key, known) = (format!("{table}.{name}"), GROUPS.map(|group| group.name));
+        let index = known.iter().position(|known| known == name);
+        let index = index.ok_or_else(|| Flaw::unknown(&key, nearest(name, known)))?;
+        lay_out(&mut blocks[index], &key, fields, &[GROUPS[index].layout])?;
     }
     Ok(blocks)
 }

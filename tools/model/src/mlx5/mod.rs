@@ -36,6 +36,7 @@ use hw_defs::mlx5::{
     NIC_INTERFACE_DISABLED, NIC_INTERFACE_FULL_DRIVER, NIC_INTERFACE_SW_RESET, init_seg,
 };
 
+use crate::card::Flaw;
 use crate::firmware::Firmware;
 use crate::hardware::Hardware;
 use crate::{Card, ViolationKind};
@@ -46,7 +47,7 @@ use section::Profile;
 pub use section::Section;
 
 /// The firmware of `card`, as it is at power-on.
-pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, String> {
+pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, Flaw> {
     let profile = Profile::new(card, section)?;
     Ok(Box::new(Mlx5 {
         segment: InitSegment::new(Duration::ZERO),

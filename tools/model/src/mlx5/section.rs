@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::capabilities::Capabilities;
 use crate::Card;
-use crate::card::FirmwareVersion;
+use crate::card::{Fields, FirmwareVersion, Flaw, require};
 
 /// The most pages that a card may want to start: 4 GiB.
 const MOST_STARTUP_PAGES: u64 = 1 << 20;
@@ -15,7 +15,7 @@ const MOST_STARTUP_PAGES: u64 = 1 << 20;
 const SMALLEST_BAR: u64 = 128 << 10;
 
 /// Capabilities by group (`general`, `general_2`, `roce`) and by Linux's name for the field.
-pub(super) type CapabilityTables = BTreeMap<String, BTreeMap<String, u64>>;
+pub(super) type CapabilityTables = BTreeMap<String, Fields>;
 
 /// What sets one mlx5 card apart from another.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,10 +38,10 @@ pub struct Section {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub loopback_needs_link: bool,
     /// Current capabilities at power-on, by group and name. Those left out are zero.
-    pub capabilities: BTreeMap<String, BTreeMap<String, u64>>,
+    pub capabilities: BTreeMap<String, Fields>,
     /// Maximum capabilities, where they differ from the current ones.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub maximum: BTreeMap<String, BTreeMap<String, u64>>,
+    pub maximum: BTreeMap<String, Fields>,
 }
 
 /// A card file, checked and in the form that firmware uses.
@@ -61,15 +61,17 @@ pub(super) struct Profile {
 }
 
 impl Profile {
-    pub fn new(card: &Card, section: &Section) -> Result<Self, String> {
-        if u64::from(section.boot_pages) + u64::from(section.init_pages) > MOST_STARTUP_PAGES {
-            return Err(format!(
-                "boot_pages and init_pages must not add up to more than {MOST_STARTUP_PAGES}"
-            ));
-        }
-        if card.pci.bar0_bytes < SMALLEST_BAR {
-            return Err(format!("bar0_bytes of an mlx5 card must be at least {SMALLEST_BAR}"));
-        }
+    pub fn new(card: &Card, section: &Section) -> Result<Self, Flaw> {
+        require(
+            u64::from(section.boot_pages) + u64::from(section.init_pages) <= MOST_STARTUP_PAGES,
+            "mlx5.init_pages",
+            format_args!("and `boot_pages` must add up to at most {MOST_STARTUP_PAGES}"),
+        )?;
+        require(
+            card.pci.bar0_bytes >= SMALLEST_BAR,
+            "pci.bar0_bytes",
+            format_args!("must be at least {SMALLEST_BAR:#x} on an mlx5 card"),
+        )?;
         Ok(Self {
             firmware: card.firmware,
             pending_firmware: section.pending_firmware,

@@ -13,6 +13,7 @@ use hw_defs::mthca::{self, Chip, Opcode, query_ddr, query_fw};
 use self::queue_pairs::QueuePairs;
 use self::registers::Registers;
 use crate::Card;
+use crate::card::{Flaw, require};
 use crate::firmware::Firmware;
 use crate::hardware::Hardware;
 use crate::hcr::tables::Table;
@@ -22,15 +23,11 @@ use crate::hcr::{
 };
 
 /// The firmware of an InfiniHost card, or what is wrong with its card file.
-pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, String> {
-    let device_id = card.pci.device_id;
-    let chip = Chip::from_device_id(device_id)
-        .ok_or_else(|| format!("[pci] device_id = {device_id:#x} is no InfiniHost; try 0x6274"))?;
-    if !section.query_port.is_empty() {
-        return Err("[mthca.query_port] is for mlx4 cards; remove it".into());
-    }
-    let mut identity =
-        Identity::new(card, section, "mthca", [query_fw::LAYOUT, mthca::limits::LAYOUT])?;
+pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, Flaw> {
+    let chip = Chip::from_device_id(card.pci.device_id)
+        .ok_or_else(|| Flaw::new("pci.device_id", "must be an InfiniHost's, such as 0x6274"))?;
+    require(section.query_port.is_empty(), "mthca.query_port", "is for mlx4 cards; remove it")?;
+    let mut identity = Identity::new(card, section, [query_fw::LAYOUT, mthca::limits::LAYOUT])?;
     registers::list_command_doorbells(&mut identity.query_fw);
     let ddr = encode("mthca.query_ddr", &section.query_ddr, &[query_ddr::LAYOUT])?;
     let ddr = (!section.query_ddr.is_empty() || !chip.is_memfree()).then_some(ddr);

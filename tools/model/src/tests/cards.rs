@@ -112,10 +112,36 @@ fn a_mistake_is_placed_and_explained() {
         ("= 128", "= 4096", "25:11: `pci.msix.vectors` must be 1 to 2048"),
         ("0x7d000", "0xfffffff8", "27:11: `pci.msix.pending` must be"),
         ("parallelism = 2", "parallelism = 0", "35:15: `timing.parallelism` must be at least 1"),
-        ("toy", "toy", "[mlx4]"),
+        ("toy", "toy", "3:10: `family` needs the table [mlx4]"),
     ] {
         let error = refusal(&CARD.replacen(right, wrong, 1));
         assert!(error.starts_with("my.toml:") && error.contains(expected), "{wrong}: {error}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_familys_tables_is_placed_on_its_own_line() {
+    for (card, right, wrong, expected) in [
+        ("sinai", "log_max_qps =", "log_max_qp =", "the nearest valid key is `log_max_qps`"),
+        ("sinai", "log_max_qps = 24", "log_max_qps = 32", "log_max_qps` must be at most 31"),
+        ("sinai", "0x6274", "0x1003", "`pci.device_id` must be an InfiniHost's"),
+        ("sinai", "inta_pin", "board_id", "`mthca.query_adapter.board_id` is unknown"),
+        ("sinai", "mthca.query_adapter", "mthca.query_port", "is for mlx4 cards"),
+        ("cx3", "mlx4.query_port", "mlx4.query_ddr", "is for mthca cards"),
+        ("cx3", "mlx4.query_port", "mthca.query_port", "`mthca` is not for an mlx4 card"),
+        ("cx3", "command_revision", "major", "`mlx4.query_fw.major` comes from `firmware`"),
+        ("cx4", "log_max_mkey", "log_max_key", "the nearest valid key is `log_max_mkey`"),
+        ("cx4", "log_max_eq = 8", "log_max_eq = 16", "log_max_eq` must be at most 15"),
+        ("cx4", "log_pg_sz", "log_uar_page_sz", "log_uar_page_sz` must be at most 6"),
+        ("cx4", "maximum.general", "maximum.generic", "the nearest valid key is `general`"),
+        ("cx4", "1280", "0xffffffff", "`mlx5.init_pages` and `boot_pages` must add up to"),
+        ("cx4", "0x2000000", "0x10000", "`pci.bar0_bytes` must be at least 0x20000"),
+    ] {
+        let (_, text) = FILES.iter().find(|(name, _)| *name == card).unwrap();
+        let line = text.lines().position(|line| line.contains(right)).unwrap() + 1;
+        let error = refusal(&text.replacen(right, wrong, 1));
+        let is_placed = error.starts_with(&format!("my.toml:{line}:"));
+        assert!(is_placed && error.contains(expected), "{wrong} on line {line}: {error}");
     }
 }
 

@@ -10,7 +10,7 @@ use super::driver::{
 };
 use super::{ALL, MLX4, WITH_ICM};
 use crate::testing::{Host, seeded};
-use crate::{Card, IrqMode, family};
+use crate::{Card, IrqMode};
 
 #[test]
 fn events_interrupt_lap_after_lap_and_teardown_frees_all_memory() {
@@ -170,17 +170,6 @@ fn a_command_that_the_card_lacks_is_refused_without_blame() {
     assert_eq!(driver.run(Opcode(0x7ff), 0, 0), Status::BAD_OP);
     driver.expect(&[]);
     assert_eq!(Driver::new("tavor", &[]).run(Opcode::MAP_FA, 0, 1), Status::BAD_OP);
-}
-
-#[test]
-fn a_mistake_in_the_section_names_the_field() {
-    let error = |name: &str, value| {
-        let mut card = Card::load("sinai").unwrap();
-        card.mthca.as_mut().unwrap().limits.insert(name.into(), value);
-        family::power_on(&card).err().unwrap()
-    };
-    assert!(error("log_max_qp", 1).contains("no `log_max_qp`; the nearest is `log_max_qps`"));
-    assert!(error("log_max_qps", 32).contains("log_max_qps = 32 is too large; at most 31"));
 }
 
 /// Each limit in turn is zero, then all ones. The card says so, and refuses what it must.

@@ -1,6 +1,5 @@
 //! The firmware as a driver meets it: through registers, DMA and interrupts.
 
-mod cards;
 mod driver;
 mod events;
 mod faults;
