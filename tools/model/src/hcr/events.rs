@@ -8,12 +8,11 @@ use hw_defs::hcr::{
     limits,
 };
 
-use super::lending::check_reachable;
-use super::tables::{EQ, MTT};
+use super::lending::reachable;
+use super::tables::EQ;
 use super::{Buffer, Command, DONE, Family, Hca, Outcome, Refusal, power_of_two, require};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
-use crate::ranges::span;
 
 /// An event queue's entry in its table.
 pub(crate) type QueueContext = [u8; eq_context::BYTES];
@@ -128,10 +127,7 @@ impl Hca {
 
         let style = family.queue_style(self);
         let (buffer, key) = family.queue_buffer(self, hw, &context)?;
-        let translations = buffer.translations(entries * style.stride);
-        if !translations.is_empty() {
-            self.tables.get(MTT)?.check_holds(&translations)?;
-        }
+        let translations = self.translations(buffer, entries * style.stride)?;
         let host = self.host_memory(hw, buffer, entries * style.stride)?;
         self.take_context(hw, (EQ, number), &context, translations)?;
         if let Err(refusal) = self.borrow_all(&host, "an event queue") {
@@ -156,9 +152,7 @@ impl Hca {
         while done < bytes {
             let rest = self.translate(hw, buffer, done)?;
             let length = (rest.end - rest.start).clamp(1, bytes - done);
-            let piece = span(rest.start, length);
-            check_reachable(hw, &piece)?;
-            pieces.push(piece);
+            pieces.push(reachable(hw, rest.start, length)?);
             done += length;
         }
         Ok(pieces)

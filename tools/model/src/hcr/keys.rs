@@ -50,15 +50,6 @@ pub(crate) enum Buffer {
     },
 }
 
-impl Buffer {
-    /// The translation entries that cover its first `bytes`.
-    pub(crate) fn translations(self, bytes: u64) -> Range<u64> {
-        let Self::Translated { entries, log_page_bytes, offset } = self else { return 0..0 };
-        let pages = offset.saturating_add(bytes).div_ceil(power_of_two(log_page_bytes));
-        span(entries, pages.saturating_mul(MTT_ENTRY_BYTES))
-    }
-}
-
 impl Hca {
     pub(super) fn create_key(
         &mut self,
@@ -138,6 +129,19 @@ impl Hca {
         Ok(page + at % page_bytes..page.saturating_add(page_bytes))
     }
 
+    /// The translation entries that cover the first `bytes` of `buffer`, if their table holds them.
+    pub(super) fn translations(&self, buffer: Buffer, bytes: u64) -> Result<Range<u64>, Refusal> {
+        let Buffer::Translated { entries, log_page_bytes, offset } = buffer else {
+            return Ok(0..0);
+        };
+        let pages = offset.saturating_add(bytes).div_ceil(power_of_two(log_page_bytes));
+        let translations = span(entries, pages.saturating_mul(MTT_ENTRY_BYTES));
+        if pages > 0 {
+            self.tables.get(MTT)?.check_holds(&translations)?;
+        }
+        Ok(translations)
+    }
+
     /// The translation entries of a key over `bytes` of `buffer`, of which both ends must be there.
     pub(crate) fn checked_translations(
         &self,
@@ -145,9 +149,8 @@ impl Hca {
         buffer: Buffer,
         bytes: u64,
     ) -> Result<Range<u64>, Refusal> {
-        let translations = buffer.translations(bytes);
+        let translations = self.translations(buffer, bytes)?;
         if !translations.is_empty() {
-            self.tables.get(MTT)?.check_holds(&translations)?;
             self.translate(hw, buffer, 0)?;
             self.translate(hw, buffer, bytes.saturating_sub(1))?;
         }

@@ -232,18 +232,18 @@ fn read_chunks(hw: &mut Hardware, command: &Command) -> Result<Vec<Chunk>, Refus
                 "the chunk at {start:#x} is not aligned to its {bytes:#x} bytes"
             )));
         }
-        check_reachable(hw, &span(start, bytes))?;
-        Ok(Chunk { icm: span(map_entry::ICM_ADDRESS.get(entry), bytes), host: span(start, bytes) })
+        let host = reachable(hw, start, bytes)?;
+        Ok(Chunk { icm: span(map_entry::ICM_ADDRESS.get(entry), bytes), host })
     };
     mailbox.chunks(map_entry::BYTES).take(count).map(parse).collect()
 }
 
-/// Checks that the IOMMU lets the card reach this host memory.
-pub(super) fn check_reachable(hw: &Hardware, host: &Range<u64>) -> Result<(), Refusal> {
-    if hw.is_mapped(host.start, host.end - host.start) {
-        return Ok(());
+/// The `bytes` of host memory from `start`, if the IOMMU lets the card reach them.
+pub(super) fn reachable(hw: &Hardware, start: u64, bytes: u64) -> Result<Range<u64>, Refusal> {
+    if hw.is_mapped(start, bytes) {
+        return Ok(span(start, bytes));
     }
-    Err(bad_page(format!("{:#x} to {:#x} is not mapped for DMA", host.start, host.end)))
+    Err(bad_page(format!("the {bytes:#x} bytes at {start:#x} are not mapped for DMA")))
 }
 
 fn check_page_aligned(icm_address: u64) -> Result<(), Refusal> {

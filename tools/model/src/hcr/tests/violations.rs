@@ -266,6 +266,26 @@ fn a_key_must_be_sound() {
     }
 }
 
+/// A range that starts at the last address is cut to nothing, and must not pass for an empty one.
+#[test]
+fn an_address_of_all_ones_holds_no_queue_and_no_translation() {
+    for card in MTHCA {
+        let mut driver = Driver::opened(card, &[]);
+        let mut context = driver.queue_context(Some(0));
+        mthca::eq_context::TRANSLATE.set(&mut context, 0);
+        mthca::eq_context::START.set(&mut context, u64::MAX);
+        assert_eq!(driver.send(Opcode::SW2HW_EQ, QUEUE, &context), Status::BAD_PARAM, "{card}");
+        driver.expect(&[BadPage]);
+    }
+    for card in ALL {
+        let mut driver = Driver::opened(card, &[]);
+        let mut key = driver.translated_key(0x200, 0);
+        mpt::MTT_ADDRESS.set(&mut key, u64::MAX);
+        assert_eq!(driver.send(Opcode::SW2HW_MPT, 0x200, &key), Status::BAD_PARAM, "{card}");
+        driver.expect(&[MalformedCommand]);
+    }
+}
+
 #[test]
 fn sinais_key_rule_holds_once_it_is_turned_on() {
     for (card, status) in [("arbel", Status::BAD_PARAM), ("sinai", Status::OK)] {
