@@ -13,12 +13,18 @@ use crate::ranges::RangeMap;
 type Page = Box<[u8; PAGE_BYTES as usize]>;
 
 /// The card's own memory. Only pages that were written take room.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct CardMemory {
     pages: BTreeMap<u64, Page>,
+    most_pages: u64,
 }
 
 impl CardMemory {
+    /// Memory that keeps at most `bytes`, wherever they lie.
+    pub(crate) fn new(bytes: u64) -> Self {
+        Self { pages: BTreeMap::new(), most_pages: bytes / PAGE_BYTES }
+    }
+
     pub(crate) fn read(&self, address: u64, bytes: &mut [u8]) {
         for (at, piece) in by_page(address, bytes.len()) {
             let (piece, start) = (&mut bytes[piece], (at % PAGE_BYTES) as usize);
@@ -29,11 +35,16 @@ impl CardMemory {
         }
     }
 
-    pub(crate) fn write(&mut self, address: u64, bytes: &[u8]) {
+    pub(crate) fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Status> {
         for (at, piece) in by_page(address, bytes.len()) {
+            let is_full = self.pages.len() as u64 == self.most_pages;
+            if is_full && !self.pages.contains_key(&(at / PAGE_BYTES)) {
+                return Err(Status::INTERNAL_ERR);
+            }
             let page = self.pages.entry(at / PAGE_BYTES).or_insert_with(|| Box::new([0; _]));
             page[(at % PAGE_BYTES) as usize..][..piece.len()].copy_from_slice(&bytes[piece]);
         }
+        Ok(())
     }
 }
 
@@ -83,8 +94,7 @@ impl ContextMemory {
         bytes: &[u8],
     ) -> Result<(), Refusal> {
         if let Some(memory) = &mut self.on_card {
-            memory.write(address, bytes);
-            return Ok(());
+            return Ok(memory.write(address, bytes)?);
         }
         for (at, piece) in by_page(address, bytes.len()) {
             hw.dma_write(self.io_address(at)?, &bytes[piece])?;
@@ -143,4 +153,19 @@ impl ContextMemory {
 fn unmapped(address: u64) -> Refusal {
     let why = format!("no host memory is mapped at ICM address {address:#x}");
     Refusal::blaming(Status::ICM_ERROR, ViolationKind::IcmUnmapped, why)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_card_takes_writes_only_to_the_pages_that_it_has() {
+        let mut memory = CardMemory::new(2 * PAGE_BYTES);
+        let written = [0, 1 << 40, PAGE_BYTES, 1].map(|address| memory.write(address, &[7]));
+        assert_eq!(written, [Ok(()), Ok(()), Err(Status::INTERNAL_ERR), Ok(())]);
+        let mut bytes = [1; 3];
+        memory.read(0, &mut bytes);
+        assert_eq!((bytes, memory.pages.len()), ([7, 7, 0], 2));
+    }
 }

@@ -40,7 +40,7 @@ pub(super) struct CompletionQueue {
     pub uar: u64,
     pub event_queue: u64,
     context: [u8; cqc::BYTES],
-    buffer: QueueBuffer,
+    pub buffer: QueueBuffer,
     entries: u64,
     /// A completion fills the end of an entry of this size.
     stride: u64,
@@ -72,7 +72,7 @@ impl Function {
         let queue = CompletionQueue {
             uar: self.existing_uar(cqc::UAR_PAGE.get(&context))?,
             event_queue: self.events.existing(cqc::C_EQN_OR_APU_ELEMENT.get(&context))?,
-            buffer: QueueBuffer::new(input, &BUFFER, entries * stride)?,
+            buffer: self.queue_buffer(input, &BUFFER, entries * stride)?,
             context,
             entries,
             stride,

@@ -1,7 +1,5 @@
 //! Event queues, and the interrupts that they raise.
 
-use std::ops::Range;
-
 use hw_defs::Field;
 use hw_defs::mlx5::{
     EQ_WRITE_FAILURE, EventType, FIRST_EVENT_MASK, QUEUE_ARMED, QUEUE_FIRED, cmd_hca_cap,
@@ -80,8 +78,8 @@ impl EventQueues {
         self.queues.values().map(|queue| eqc::UAR_PAGE.get(&queue.context))
     }
 
-    pub fn owns(&self, iovas: &Range<u64>) -> bool {
-        self.queues.values().any(|queue| queue.buffer.owns(iovas))
+    pub fn buffers(&self) -> impl Iterator<Item = &QueueBuffer> {
+        self.queues.values().map(|queue| &queue.buffer)
     }
 
     pub fn post(
@@ -177,7 +175,7 @@ impl Function {
         let kinds = FIRST_EVENT_MASK.get(input);
         let is_taken = self.events.listeners.iter().any(|(_, taken)| taken & kinds != 0);
         parameter(!is_taken, "another queue has asked for one of these events")?;
-        let buffer = QueueBuffer::new(input, &BUFFER, entries * eqe::BYTES as u64)?;
+        let buffer = self.queue_buffer(input, &BUFFER, entries * eqe::BYTES as u64)?;
         check_handed_over(hw, &buffer);
 
         let count = match self.capabilities.get(cmd_hca_cap::MAX_NUM_EQS) {

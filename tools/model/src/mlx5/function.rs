@@ -108,7 +108,7 @@ impl Function {
     pub fn owner_of(&self, iovas: &Range<u64>) -> Option<&'static str> {
         if self.pages.owns(iovas) {
             Some("a firmware page")
-        } else if self.events.owns(iovas) {
+        } else if self.events.buffers().any(|buffer| buffer.owns(iovas)) {
             Some("an event queue")
         } else if self.completion_queues.values().any(|queue| queue.owns(iovas)) {
             Some("a completion queue")

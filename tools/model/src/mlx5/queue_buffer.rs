@@ -5,13 +5,16 @@ use std::ops::Range;
 use hw_defs::Field;
 use hw_defs::mlx5::{PAGE_SHIFT, Status};
 
+use super::function::Function;
 use super::pages::{ADDRESS_BYTES, addresses};
-use super::refusal::{Outcome, parameter, trailing, violate};
+use super::refusal::{Outcome, parameter, refuse, trailing, violate};
 use crate::ViolationKind;
 use crate::ranges::{overlap, span};
 
 /// A context gives the offset into the first page in 64ths of a page.
 const OFFSET_STEPS: u64 = 64;
+/// The pages of all queues together: 1 GiB of small ones. Firmware keeps the address of each.
+const MOST_PAGES: usize = 1 << 18;
 
 /// Where a command that creates a queue describes its buffer.
 pub(super) struct BufferFields {
@@ -27,8 +30,27 @@ pub(super) struct QueueBuffer {
     extent: Range<u64>,
 }
 
+impl Function {
+    /// The buffer of `bytes` that a command gives a new queue, if firmware has room to list it.
+    pub fn queue_buffer(
+        &self,
+        input: &[u8],
+        fields: &BufferFields,
+        bytes: u64,
+    ) -> Outcome<QueueBuffer> {
+        let buffer = QueueBuffer::new(input, fields, bytes)?;
+        let others = (self.events.buffers())
+            .chain(self.completion_queues.values().map(|queue| &queue.buffer))
+            .chain(self.queue_pairs.values().map(|pair| &pair.buffer));
+        if others.chain([&buffer]).map(|buffer| buffer.pages.len()).sum::<usize>() > MOST_PAGES {
+            return Err(refuse(Status::NO_RES_ERR, "the queues have too many pages"));
+        }
+        Ok(buffer)
+    }
+}
+
 impl QueueBuffer {
-    pub fn new(input: &[u8], fields: &BufferFields, bytes: u64) -> Outcome<Self> {
+    fn new(input: &[u8], fields: &BufferFields, bytes: u64) -> Outcome<Self> {
         let page_bytes = 1 << (fields.log_page_size.get(input) + u64::from(PAGE_SHIFT));
         let start = fields.page_offset.get(input) * (page_bytes / OFFSET_STEPS);
         let list_bytes = (start + bytes).div_ceil(page_bytes) * ADDRESS_BYTES;

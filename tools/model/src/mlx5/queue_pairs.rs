@@ -63,7 +63,7 @@ pub(super) struct QueuePair {
     pub send_blocks: u64,
     /// The send queue follows the receive queue.
     send_start: u64,
-    buffer: QueueBuffer,
+    pub buffer: QueueBuffer,
 }
 
 impl QueuePair {
@@ -120,7 +120,7 @@ impl Function {
             next_block: 0,
             send_blocks,
             send_start,
-            buffer: QueueBuffer::new(input, &BUFFER, bytes)?,
+            buffer: self.queue_buffer(input, &BUFFER, bytes)?,
         };
         let end = self.capabilities.power(cmd_hca_cap::LOG_MAX_QP);
         create_qp_out::QPN.set(output, self.queue_pairs.insert(FIRST_NUMBER..end, pair)?);

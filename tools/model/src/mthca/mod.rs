@@ -22,6 +22,9 @@ use crate::hcr::{
     Outcome, Ownership, Phase, QueueContext, QueueStyle, Refusal, Reply, Section, Write, encode,
 };
 
+/// The most of its own memory that a card keeps in the host's, whatever its file claims.
+const MOST_DDR_BYTES: u64 = 1 << 30;
+
 /// The firmware of an InfiniHost card, or what is wrong with its card file.
 pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmware>, Flaw> {
     let chip = Chip::from_device_id(card.pci.device_id)
@@ -123,7 +126,7 @@ impl Family for Mthca {
         let mut hca = Hca::new(identity, Manner { assumes_zeroed_memory: true, icm_overhang: 0 });
         if !self.chip.is_memfree() {
             hca.memory.bounds = self.ddr_start()..firmware_start;
-            hca.memory.on_card = Some(CardMemory::default());
+            hca.memory.on_card = Some(CardMemory::new(MOST_DDR_BYTES));
         }
         hca
     }

@@ -109,7 +109,8 @@ impl Mthca {
                 Write::Done
             }
             (mthca::DDR_BAR, Some(memory)) => {
-                memory.write(self.ddr_start().wrapping_add(offset), &value.to_be_bytes());
+                // A posted write cannot report that the memory is full.
+                memory.write(self.ddr_start().wrapping_add(offset), &value.to_be_bytes()).ok();
                 Write::Done
             }
             _ => Write::NoRegister,

@@ -27,6 +27,16 @@ fn a_hung_command_keeps_go_if_it_is_polled_or_the_fault_says_so() {
 }
 
 #[test]
+fn commands_that_hang_do_not_pile_up_without_end() {
+    let mut driver = Driver::with_events("cx1", &["cmd-hang=NOP"]);
+    let is_stuck = |_| {
+        driver.post_by_event(Opcode::NOP);
+        driver.result().is_none()
+    };
+    assert_eq!((0..2000).position(is_stuck), Some(1024));
+}
+
+#[test]
 fn a_late_command_is_overtaken_and_keeps_its_token() {
     for card in ALL {
         let mut driver = Driver::with_events(card, &["cmd-late=NOP@1:2s"]);

@@ -2,7 +2,7 @@
 
 use hw_defs::mlx5::*;
 
-use super::driver::{Driver, Events, PAGE, input};
+use super::driver::{Driver, Events, PAGE, input, status};
 use crate::IrqMode;
 use crate::ViolationKind::*;
 
@@ -105,4 +105,21 @@ fn a_queue_keeps_its_memory_and_its_doorbell_until_it_is_destroyed() {
     driver.unmap(kept.address);
     driver.ring_eq(&destroyed, UAR_EQ_ARM);
     assert_eq!(driver.host.violations(), [UnmappedWhileOwned, RegisterAccess]);
+}
+
+#[test]
+fn all_queues_together_have_at_most_a_gibibyte_of_small_pages() {
+    let mut driver = Driver::running("cx6dx-vf", &[]);
+    let page = driver.preset_page(eqe::OWNER, 1);
+    let mut fields = driver.eq_fields(page, &[], 0);
+    fields.push((create_eq_in::EQ_CONTEXT_ENTRY.at(eqc::LOG_EQ_SIZE), 22));
+    let pages = page.to_be_bytes().repeat((256 << 20) / PAGE_BYTES);
+    let creation = [input(Opcode::CREATE_EQ, &fields), pages].concat();
+    let create = |driver: &mut Driver| driver.exchange(0, &creation, create_eq_out::BYTES);
+    let created = [0; 4].map(|_| create(&mut driver));
+    assert_eq!(created.each_ref().map(|output| status(output)), [Status::OK; 4]);
+    assert_eq!(status(&create(&mut driver)), Status::NO_RES_ERR);
+    let number = create_eq_out::EQ_NUMBER.get(&created[0]);
+    driver.ok(Opcode::DESTROY_EQ, &[(destroy_eq_in::EQ_NUMBER, number)]);
+    assert_eq!(status(&create(&mut driver)), Status::OK);
 }
