@@ -31,7 +31,8 @@ mod testing;
 mod tests;
 mod violation;
 
-pub use card::{Card, CardError};
+pub use card::Card;
+pub use card::file::CardError;
 pub use fault::{FAULTS, FaultError, FaultKind, Faults};
 pub use interrupts::IrqMode;
 pub use model::{Model, StartError};

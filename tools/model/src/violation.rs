@@ -67,7 +67,7 @@ pub struct Violation {
     /// The rule.
     pub kind: ViolationKind,
     /// What happened, with addresses.
-    pub detail: String,
+    pub(crate) detail: String,
 }
 
 impl fmt::Display for Violation {

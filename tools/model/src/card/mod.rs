@@ -5,7 +5,7 @@
 
 pub(crate) mod builtin;
 mod fields;
-mod file;
+pub(crate) mod file;
 mod pci;
 
 use std::fmt;
@@ -16,8 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::hcr::Section as HcrSection;
 pub use crate::mlx5::Section as Mlx5;
 pub(crate) use fields::{Fields, lay_out};
-pub use file::CardError;
-pub use pci::{Capabilities, Link, Msix, Pci};
+pub use pci::{Capabilities, Pci};
 
 /// The version of the card file format that this program reads and writes.
 pub const FORMAT_VERSION: u32 = 1;
@@ -27,7 +26,7 @@ pub const FORMAT_VERSION: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub struct Card {
     /// The format's version, [`FORMAT_VERSION`].
-    pub version: u32,
+    pub(crate) version: u32,
     /// A short name, such as `cx4lx`.
     pub name: String,
     /// A line for people.
@@ -45,7 +44,7 @@ pub struct Card {
     pub pci: Pci,
     /// How long commands take.
     #[serde(default)]
-    pub timing: Timing,
+    pub(crate) timing: Timing,
     /// The firmware of an mlx5 card.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mlx5: Option<Mlx5>,
@@ -58,11 +57,11 @@ pub struct Card {
 /// How long commands take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Timing {
+pub(crate) struct Timing {
     /// Microseconds that each command takes.
-    pub latency_us: u32,
+    pub(crate) latency_us: u32,
     /// How many commands firmware works on at once.
-    pub parallelism: u8,
+    pub(crate) parallelism: u8,
 }
 
 impl Default for Timing {
@@ -76,11 +75,11 @@ impl Default for Timing {
 #[serde(try_from = "String", into = "String")]
 pub struct FirmwareVersion {
     /// The first number.
-    pub major: u16,
+    pub(crate) major: u16,
     /// The second number.
-    pub minor: u16,
+    pub(crate) minor: u16,
     /// The third number.
-    pub sub: u16,
+    pub(crate) sub: u16,
 }
 
 impl TryFrom<String> for FirmwareVersion {

@@ -21,23 +21,23 @@ pub struct Pci {
     pub subsystem_vendor_id: Option<u16>,
     /// The board's id.
     #[serde(default)]
-    pub subsystem_id: u16,
+    pub(crate) subsystem_id: u16,
     /// The class code, 24 bits.
-    pub class: u32,
+    pub(crate) class: u32,
     /// The revision id.
     #[serde(default)]
-    pub revision: u8,
+    pub(crate) revision: u8,
     /// The size of BAR0.
-    pub bar0_bytes: u64,
+    pub(crate) bar0_bytes: u64,
     /// The size of BAR2; zero if there is none.
     #[serde(default)]
-    pub bar2_bytes: u64,
+    pub(crate) bar2_bytes: u64,
     /// The size of BAR4; zero if there is none.
     #[serde(default)]
-    pub bar4_bytes: u64,
+    pub(crate) bar4_bytes: u64,
     /// Whether it has an interrupt pin.
     #[serde(default)]
-    pub intx: bool,
+    pub(crate) intx: bool,
     /// Whether it has a function level reset.
     #[serde(default)]
     pub flr: bool,
@@ -49,10 +49,10 @@ pub struct Pci {
     pub capabilities: Capabilities,
     /// Its MSI-X table.
     #[serde(default)]
-    pub msix: Msix,
+    pub(crate) msix: Msix,
     /// Its link.
     #[serde(default)]
-    pub link: Link,
+    pub(crate) link: Link,
 }
 
 /// The offset in config space of each capability that the function has.
@@ -60,9 +60,9 @@ pub struct Pci {
 #[serde(deny_unknown_fields)]
 pub struct Capabilities {
     /// Power management.
-    pub power: Option<u16>,
+    pub(crate) power: Option<u16>,
     /// Vital product data.
-    pub vpd: Option<u16>,
+    pub(crate) vpd: Option<u16>,
     /// MSI, with 32 vectors.
     pub msi: Option<u16>,
     /// MSI-X.
@@ -70,37 +70,37 @@ pub struct Capabilities {
     /// PCI Express.
     pub express: Option<u16>,
     /// Vendor specific.
-    pub vendor: Option<u16>,
+    pub(crate) vendor: Option<u16>,
     /// Advanced error reporting.
-    pub aer: Option<u16>,
+    pub(crate) aer: Option<u16>,
     /// Alternative routing ids.
-    pub ari: Option<u16>,
+    pub(crate) ari: Option<u16>,
     /// SR-IOV, with no virtual functions.
-    pub sriov: Option<u16>,
+    pub(crate) sriov: Option<u16>,
     /// Access control services.
-    pub acs: Option<u16>,
+    pub(crate) acs: Option<u16>,
 }
 
 /// The MSI-X table and pending bits, both in BAR0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Msix {
+pub(crate) struct Msix {
     /// How many vectors there are.
-    pub vectors: u32,
+    pub(crate) vectors: u32,
     /// The offset of the table.
-    pub table: u32,
+    pub(crate) table: u32,
     /// The offset of the pending bits.
-    pub pending: u32,
+    pub(crate) pending: u32,
 }
 
 /// The PCI Express link, which runs at its full capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Link {
+pub(crate) struct Link {
     /// 1 for 2.5 GT/s, up to 6 for 64 GT/s.
-    pub generation: u8,
+    pub(crate) generation: u8,
     /// Lanes.
-    pub width: u8,
+    pub(crate) width: u8,
 }
 
 impl Default for Link {

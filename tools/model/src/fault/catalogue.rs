@@ -11,7 +11,7 @@ pub struct FaultKind {
     /// Its name.
     pub name: &'static str,
     /// What follows the name; brackets mark what may be left out.
-    pub arguments: &'static str,
+    pub(crate) arguments: &'static str,
     /// The families that have it.
     pub families: &'static [Family],
     /// What the card then does.

@@ -14,23 +14,23 @@ use crate::card::{Fields, Flaw, lay_out, require};
 #[serde(deny_unknown_fields, default)]
 pub struct Section {
     /// Auxiliary pages that SET_ICM_SIZE asks for beyond eight bytes for each page of ICM.
-    pub aux_base_pages: u64,
+    pub(crate) aux_base_pages: u64,
     /// The reply to QUERY_FW, without the version.
-    pub query_fw: Fields,
+    pub(crate) query_fw: Fields,
     /// The reply to QUERY_DEV_LIM or QUERY_DEV_CAP.
     pub limits: Fields,
     /// The reply to QUERY_ADAPTER, without the board id.
-    pub query_adapter: Fields,
+    pub(crate) query_adapter: Fields,
     /// mthca: the reply to QUERY_DDR or ENABLE_LAM. Empty if the card has no memory.
     #[serde(skip_serializing_if = "Fields::is_empty")]
-    pub query_ddr: Fields,
+    pub(crate) query_ddr: Fields,
     /// mlx4: the reply to QUERY_PORT, for every port.
     #[serde(skip_serializing_if = "Fields::is_empty")]
-    pub query_port: Fields,
+    pub(crate) query_port: Fields,
 }
 
 impl Section {
-    /// The auxiliary pages that so much ICM takes, beside [`Section::aux_base_pages`].
+    /// The auxiliary pages that so much ICM takes, beside the card's `aux_base_pages`.
     pub fn aux_pages_for_tables(icm_bytes: u64) -> u64 {
         /// One page table entry.
         const BYTES_PER_PAGE: u64 = 8;

@@ -22,21 +22,21 @@ pub(super) type CapabilityTables = BTreeMap<String, Fields>;
 #[serde(deny_unknown_fields)]
 pub struct Section {
     /// Pages that firmware wants before its capabilities can be set.
-    pub boot_pages: u32,
+    pub(crate) boot_pages: u32,
     /// Pages that it wants beyond those for INIT_HCA.
-    pub init_pages: u32,
+    pub(crate) init_pages: u32,
     /// A firmware version that is in flash and runs after the next power cycle.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending_firmware: Option<FirmwareVersion>,
     /// The chip's number in the health buffer.
     #[serde(default)]
-    pub hardware_id: u32,
+    pub(crate) hardware_id: u32,
     /// An error that is in the health buffer from power-on, and that firmware has survived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub health_syndrome: Option<u8>,
+    pub(crate) health_syndrome: Option<u8>,
     /// Whether forced loopback loses every packet, as the port has no link.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub loopback_needs_link: bool,
+    pub(crate) loopback_needs_link: bool,
     /// Current capabilities at power-on, by group and name. Those left out are zero.
     pub capabilities: BTreeMap<String, Fields>,
     /// Maximum capabilities, where they differ from the current ones.
