@@ -190,6 +190,18 @@ impl Msix {
         let start = u64::from(self.pending);
         start..start + u64::from(self.vectors.div_ceil(u64::BITS)) * size_of::<u64>() as u64
     }
+
+    /// Checks that neither part hides `registers` of BAR0, which messages call `what`.
+    pub(crate) fn check_clear_of(&self, registers: Range<u64>, what: &str) -> Result<(), Flaw> {
+        self.parts().iter().try_for_each(|(key, range)| {
+            let rule = format_args!("overlaps {what}, which ends at {:#x}; move it", registers.end);
+            require(range.is_empty() || !overlap(range, &registers), key, rule)
+        })
+    }
+
+    fn parts(&self) -> [(&'static str, Range<u64>); 2] {
+        [("pci.msix.table", self.table_range()), ("pci.msix.pending", self.pending_range())]
+    }
 }
 
 impl Pci {
@@ -240,11 +252,11 @@ impl Pci {
         let most = msix::FLAGS_TABLE_SIZE + 1;
         let is_possible = (1..=most).contains(&self.msix.vectors);
         require(is_possible, VECTORS, format_args!("must be 1 to {most}"))?;
-        let (table, pending) = (self.msix.table_range(), self.msix.pending_range());
-        for (key, range) in [("pci.msix.table", &table), ("pci.msix.pending", &pending)] {
+        for (key, range) in self.msix.parts() {
             let fits = range.start.is_multiple_of(8) && range.end <= self.bar0_bytes;
             require(fits, key, "must be a multiple of 8, with room for every vector in BAR0")?;
         }
-        require(!overlap(&table, &pending), "pci.msix.pending", "overlaps the table; move one")
+        let is_apart = !overlap(&self.msix.table_range(), &self.msix.pending_range());
+        require(is_apart, "pci.msix.pending", "overlaps the table; move one")
     }
 }

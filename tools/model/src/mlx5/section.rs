@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hw_defs::mlx5::{VERSION_MAJOR, VERSION_MINOR, VERSION_SUBMINOR};
+use hw_defs::mlx5::{VERSION_MAJOR, VERSION_MINOR, VERSION_SUBMINOR, init_seg};
 use serde::{Deserialize, Serialize};
 
 use super::capabilities::Capabilities;
@@ -72,6 +72,8 @@ impl Profile {
             "pci.bar0_bytes",
             format_args!("must be at least {SMALLEST_BAR:#x} on an mlx5 card"),
         )?;
+        let registers = 0..init_seg::HEALTH_COUNTER.range().end as u64;
+        card.pci.msix.check_clear_of(registers, "the init segment")?;
         Ok(Self {
             firmware: card.firmware,
             pending_firmware: section.pending_firmware,

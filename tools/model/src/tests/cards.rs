@@ -134,6 +134,8 @@ fn a_mistake_in_a_familys_tables_is_placed_on_its_own_line() {
         ("cx4", "log_max_eq = 8", "log_max_eq = 16", "log_max_eq` must be at most 15"),
         ("cx4", "log_pg_sz", "log_uar_page_sz", "log_uar_page_sz` must be at most 6"),
         ("cx4", "maximum.general", "maximum.generic", "the nearest valid key is `general`"),
+        ("cx4", "0x3000", "0", "`pci.msix.pending` overlaps the init segment"),
+        ("sinai", "0x82000", "0x80600", "`pci.msix.table` overlaps the command register"),
         ("cx4", "1280", "0xffffffff", "`mlx5.init_pages` and `boot_pages` must add up to"),
         ("cx4", "0x2000000", "0x10000", "`pci.bar0_bytes` must be at least 0x20000"),
     ] {
