@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::args::DeviceArgs;
+use super::input::unless_signalled;
 use super::{Outcome, Output};
 use crate::driver::Completion;
 use crate::harness::{self, CommandPlan, MOST_MESSAGE_BYTES};
@@ -67,9 +68,14 @@ struct CommandArgs {
 }
 
 pub(super) fn run(Args { device, opcode, command }: &Args, output: &Output) -> Outcome {
-    let input = match &command.input_file {
+    let options = device.run.options()?;
+    let input = match command.input_file.clone() {
         Some(path) => {
-            input_file::read(path, MOST_MESSAGE_BYTES as u64).map_err(harness::UsageError)?
+            let read = move || input_file::read(&path, MOST_MESSAGE_BYTES as u64);
+            match unless_signalled("cmd", &options.cancel, read) {
+                Ok(input) => input.map_err(harness::UsageError)?,
+                Err(stopped) => return output.emit(&stopped, &|_, _| {}),
+            }
         }
         None => command.input.clone().unwrap_or_default(),
     };
@@ -86,6 +92,8 @@ pub(super) fn run(Args { device, opcode, command }: &Args, output: &Output) -> O
         until: command.until.clone(),
         force: command.force,
     };
-    let report = harness::cmd(&device.target, &device.run.options()?, &plan)?;
+    let report = harness::cmd(&device.target, &options, &plan)?;
+    // That finishes the trace, before a reader of the report can look for it.
+    drop(options);
     output.emit(&report, &text::cmd::body)
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::args::cancel_on_signals;
+use super::input::unless_signalled;
 use super::{Outcome, Output};
 use crate::compare;
 use crate::diagnosis::catalogue;
@@ -24,7 +26,12 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
-    let comparison = compare::files(&args.a, &args.b).map_err(UsageError)?;
+    let (a, b) = (args.a.clone(), args.b.clone());
+    let comparison =
+        match unless_signalled("diff", &cancel_on_signals(), move || compare::files(&a, &b)) {
+            Ok(comparison) => comparison.map_err(UsageError)?,
+            Err(stopped) => return output.emit(&stopped, &|_, _| {}),
+        };
     let mut report = Report::begin("diff");
     report.verdict.summary = "nothing but timing differs".to_owned();
     if let Some(first) = comparison.rows.iter().find(|row| row.differs()) {

@@ -1,6 +1,7 @@
 //! `hcadiag list`, `doctor`, `bind` and `release`.
 
 use super::args::cancel_on_signals;
+use super::input::unless_signalled;
 use super::{Outcome, Output};
 use crate::address::PciAddress;
 use crate::harness;
@@ -72,11 +73,14 @@ fn pci_address(text: &str) -> Result<PciAddress, String> {
 }
 
 pub(super) fn list(output: &Output) -> Outcome {
-    output.emit(&harness::list(), &text::host::body)
+    let report = unless_signalled("list", &cancel_on_signals(), harness::list);
+    output.emit(&report.unwrap_or_else(|stopped| *stopped), &text::host::body)
 }
 
 pub(super) fn doctor(args: &DoctorArgs, output: &Output) -> Outcome {
-    output.emit(&harness::doctor(args.device), &text::host::body)
+    let device = args.device;
+    let report = unless_signalled("doctor", &cancel_on_signals(), move || harness::doctor(device));
+    output.emit(&report.unwrap_or_else(|stopped| *stopped), &text::host::body)
 }
 
 pub(super) fn bind(args: &BindArgs, output: &Output) -> Outcome {

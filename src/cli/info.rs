@@ -27,9 +27,8 @@ pub(super) fn run(args: &Args, output: &Output) -> Outcome {
         let report = harness::info(target, &args.device.run.options()?)?;
         return output.emit(&report, &text::info::body);
     };
-    let options = args.device.run.options()?;
     let mut file = OutputFile::create(path).map_err(UsageError)?;
-    let (mut report, card) = harness::export_card(target, &options)?;
+    let (mut report, card) = harness::export_card(target, &args.device.run.options()?)?;
     let written = card.map(|card| file.write(card.as_bytes()).and_then(|()| file.finish()));
     let path = path.display();
     report.verdict.caveats.push(match written {
@@ -38,6 +37,8 @@ pub(super) fn run(args: &Args, output: &Output) -> Outcome {
         }
         Some(Err(_)) | None => format!("No card file was written, and {path} is as it was."),
     });
-    let status = output.emit(&report, &text::info::body)?;
-    written.transpose().map(|_| status).map_err(UsageError)
+    if let Some(Err(reason)) = written {
+        report.lose_output(&reason);
+    }
+    output.emit(&report, &text::info::body)
 }

@@ -10,6 +10,7 @@ mod generated;
 mod host;
 mod icm;
 mod info;
+mod input;
 mod irq;
 mod mkey;
 mod model;
@@ -102,9 +103,7 @@ pub fn main() -> ExitCode {
     start_logging(&output);
     let outcome = paths::refuse_overlap(&matches).and_then(|()| run(&command, &output));
     outcome.unwrap_or_else(|UsageError(message)| {
-        let lines: Vec<String> = message.lines().map(printable).collect();
-        // With standard error closed there is nobody left to tell.
-        let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
+        format!("error: {message}").lines().for_each(output::tell);
         ExitCode::from(WRONG_USAGE)
     })
 }

@@ -1,7 +1,6 @@
 //! `model list` and `model serve`.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,13 +14,10 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::Outcome;
-use super::output::{Output, print, print_json};
+use super::output::{Output, print, print_json, tell};
 use crate::harness::UsageError;
-use crate::report::SCHEMA_VERSION;
+use crate::report::{SCHEMA_VERSION, SIGNALLED, UNABLE};
 use crate::units::{counted, printable};
-
-const HOST_COULD_NOT: u8 = 3;
-const STOPPED_BY_SIGNAL: u8 = 128;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -192,11 +188,11 @@ fn serve(card: &str, socket: &Path, faults: &[String], output: &Output) -> Outco
         }
         Ending::Signal(signal) => {
             served.signal = Some(signal);
-            (format!("stopped by signal {signal}"), STOPPED_BY_SIGNAL + signal)
+            (format!("stopped by signal {signal}"), SIGNALLED + signal)
         }
         Ending::Failed(error) => {
             tell(&format!("error: {}", served.error.insert(error)));
-            ("the service failed".into(), HOST_COULD_NOT)
+            ("the service failed".into(), UNABLE)
         }
     };
     if output.json {
@@ -247,9 +243,4 @@ impl Drop for SocketFile<'_> {
 
 fn usage(error: impl std::fmt::Display) -> UsageError {
     UsageError(error.to_string())
-}
-
-fn tell(line: &str) {
-    // With standard error closed there is nobody left to tell.
-    let _ = writeln!(std::io::stderr(), "{}", printable(line));
 }

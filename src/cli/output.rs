@@ -10,6 +10,7 @@ use crate::harness::UsageError;
 use crate::output_file::OutputFile;
 use crate::report::text::{self, Body};
 use crate::report::{Report, html, junit};
+use crate::units::printable;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -76,10 +77,14 @@ impl Output {
                 report.to_mut().lose_output(&reason);
             }
         }
-        if self.json {
-            print_json(&report)?;
-        } else {
-            print(&text::render(&report, body, self.quiet))?;
+        let printed = match self.json {
+            true => print_json(&report),
+            false => print(&text::render(&report, body, self.quiet)),
+        };
+        // It is no wrong usage, whose exit status says that the device was not touched.
+        if let Err(UsageError(reason)) = printed {
+            tell(&format!("error: {reason}"));
+            report.to_mut().lose_output(&reason);
         }
         Ok(ExitCode::from(report.verdict.exit_status))
     }
@@ -108,4 +113,10 @@ pub(super) fn print(text: &str) -> Result<(), UsageError> {
         }
         _ => Ok(()),
     }
+}
+
+/// Writes a line to standard error.
+pub(super) fn tell(line: &str) {
+    // With standard error closed there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "{}", printable(line));
 }

@@ -25,7 +25,8 @@ pub(super) fn refuse_overlap(matches: &ArgMatches) -> Result<(), UsageError> {
         if OUTPUTS.contains(&id) { &mut outputs } else { &mut inputs }
             .extend(paths.chain(card_files));
     }
-    inputs.push(PathBuf::from("/dev/stdin"));
+    // The shell may have redirected these to files, which are then as much in use.
+    inputs.extend(["/dev/stdin", "/dev/stdout", "/dev/stderr"].map(PathBuf::from));
     let mut taken: Vec<PathBuf> =
         inputs.iter().filter(|input| input.is_file()).map(|input| resolved(input)).collect();
     for output in outputs {

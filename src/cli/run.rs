@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::args::RunArgs;
+use super::input::unless_signalled;
 use super::{Outcome, Output, progress};
 use crate::harness::Target;
 use crate::report::text;
@@ -28,12 +29,15 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
-    let mut scenario = Scenario::load(&args.scenario)?;
+    let (options, path) = (args.run.options()?, args.scenario.clone());
+    let mut scenario = match unless_signalled("run", &options.cancel, || Scenario::load(path)) {
+        Ok(scenario) => scenario?,
+        Err(stopped) => return output.emit(&stopped, &|_, _| {}),
+    };
     if args.force {
         scenario.force();
     }
-    let report = progress::with_bar(args.run.options()?, output, |options| {
-        scenario.run(&args.targets, options)
-    })?;
+    let report =
+        progress::with_bar(options, output, |options| scenario.run(&args.targets, options))?;
     output.emit(&report, &text::run::body)
 }

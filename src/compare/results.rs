@@ -39,17 +39,35 @@ pub(super) struct Stored(Value);
 
 pub(super) fn load(bytes: &[u8]) -> Result<Stored, String> {
     const KINDS: &str = "it is neither the output of --json nor a trace";
-    let document: Value =
+    let mut document: Value =
         serde_json::from_slice(bytes).map_err(|error| format!("{KINDS} ({error})"))?;
-    if document["schema"].is_u64() { Ok(Stored(document)) } else { Err(KINDS.to_owned()) }
+    if !document["schema"].is_u64() {
+        return Err(KINDS.to_owned());
+    }
+    number_the_devices(&mut document);
+    Ok(Stored(document))
+}
+
+/// A scenario names each step `ADDRESS: NAME`, and the address is no part of the card.
+fn number_the_devices(document: &mut Value) {
+    let devices = document["devices"].as_array().into_iter().flatten();
+    let numbers: HashMap<String, usize> =
+        devices.map(|device| text(&device["address"])).zip(1..).collect();
+    for step in document.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some((address, name)) = step["name"].as_str().and_then(|name| name.split_once(": "))
+            && let Some(number) = numbers.get(address)
+        {
+            step["name"] = format!("device {number}: {name}").into();
+        }
+    }
 }
 
 pub(super) fn compare(Stored(a): &Stored, Stored(b): &Stored) -> Comparison {
     let device =
         |document: &Value| document["device"]["address"].as_str().unwrap_or_default().to_owned();
     let simulated = [a, b].iter().any(|document| {
-        let runs = document["runs"].as_array().into_iter().flatten();
-        runs.chain([*document]).any(|run| run["device"]["simulated"] == true)
+        let devices = document["devices"].as_array().into_iter().flatten();
+        devices.chain([&document["device"], &document["diff"]]).any(|it| it["simulated"] == true)
     });
     let mut comparison =
         Comparison { a: device(a), b: device(b), simulated, ..Comparison::default() };

@@ -20,6 +20,7 @@ const MOST_LATENCY_ROWS: usize = 256;
 
 pub(super) struct Stored {
     start: Start,
+    simulated: bool,
     complete: bool,
     commands: Vec<(Family, Exchange)>,
 }
@@ -35,11 +36,12 @@ pub(super) fn load(mut reader: Reader<impl BufRead>) -> Result<Stored, String> {
     }
     commands.sort_by_key(|(run, _, exchange)| (*run, exchange.sequence));
     let commands = commands.into_iter().map(|(_, family, exchange)| (family, exchange)).collect();
-    Ok(Stored { complete: reader.ended, start: reader.start, commands })
+    let simulated = reader.devices.values().any(|start| start.simulated);
+    Ok(Stored { simulated, complete: reader.ended, start: reader.start, commands })
 }
 
 pub(super) fn compare(a: &Stored, b: &Stored) -> Comparison {
-    let simulated = a.start.simulated || b.start.simulated;
+    let simulated = a.simulated || b.simulated;
     let mut comparison = Comparison {
         a: a.start.device.clone(),
         b: b.start.device.clone(),

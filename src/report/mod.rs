@@ -24,6 +24,10 @@ use crate::trace::summary::TraceSummary;
 
 /// The version of the JSON document. Later releases only add to it.
 pub(crate) const SCHEMA_VERSION: u32 = 1;
+/// The exit status of a run that this host could not do.
+pub(crate) const UNABLE: u8 = 3;
+/// Added to the number of the signal that stopped a run, it gives the exit status.
+pub(crate) const SIGNALLED: u8 = 128;
 
 /// What one command found. What does not apply is absent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -199,10 +203,10 @@ impl Report {
         let verdict = &mut self.verdict;
         (verdict.exit_status, verdict.summary) = match ending {
             Ending::Signal(signal) => (
-                signal.saturating_add(128),
+                signal.saturating_add(SIGNALLED),
                 format!("stopped by signal {signal}; this report is partial"),
             ),
-            Ending::Unable => (3, format!("could not be done on this host{because}")),
+            Ending::Unable => (UNABLE, format!("could not be done on this host{because}")),
             Ending::Finished if cause.is_some() => (1, format!("failed{because}")),
             Ending::Finished if verdict.summary.is_empty() => (0, "passed".to_owned()),
             Ending::Finished => (0, std::mem::take(&mut verdict.summary)),
@@ -231,13 +235,19 @@ impl Report {
         }
     }
 
-    /// Whether any of its devices is a model.
+    /// Whether any of its devices, or of those that it compares, is a model.
     pub(crate) fn is_simulated(&self) -> bool {
         self.device.iter().chain(self.devices.iter().flatten()).any(|device| device.simulated)
+            || self.diff.as_ref().is_some_and(|diff| diff.simulated)
     }
 
     /// Whether the command ran to its end and found no error.
     pub fn passed(&self) -> bool {
         self.verdict.exit_status == 0
     }
+}
+
+/// The bytes of host memory behind one table, or behind the firmware's own areas.
+fn mapped_for(map: &IcmMap, owner: &str) -> u64 {
+    map.chunks.iter().filter(|chunk| chunk.owner == owner).map(|chunk| chunk.bytes).sum()
 }

@@ -8,10 +8,8 @@ use super::table::{self, Placed, Table, Value};
 use crate::diagnosis::catalogue::{self, CMD_FAILED, SCENARIO_MISSED};
 use crate::finding::{Finding, Severity};
 use crate::harness::document::{self, Mistake};
-use crate::report::{Ending, Report};
+use crate::report::{Ending, Report, UNABLE};
 
-/// The exit status of a run that this host could not do.
-pub(super) const UNABLE: u8 = 3;
 const ADVICE: &str = "If the card is right, correct that line; if not, run the step's subcommand alone with -v or --trace.";
 
 #[derive(Debug, Default)]

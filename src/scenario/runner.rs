@@ -3,13 +3,12 @@
 use std::time::Instant;
 
 use super::Scenario;
-use super::expect::UNABLE;
 use super::file::{Rounds, Step};
 use super::tally::Tally;
 use super::vet::Vetted;
 use crate::diagnosis::catalogue::SCENARIO_NOT_RUN;
 use crate::harness::{Options, UsageError};
-use crate::report::{Ending, Report};
+use crate::report::{Ending, Report, UNABLE};
 use crate::results::{self, StepStatus};
 use crate::units;
 

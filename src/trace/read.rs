@@ -1,5 +1,6 @@
 //! Reads a trace file, a line at a time.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
 use hw_defs::adapters::Family;
@@ -10,6 +11,8 @@ use super::format::{Event, Line, Start, VERSION};
 const MOST_LINE_BYTES: u64 = 256 << 20;
 /// A file that is no trace is refused without reading much of it.
 const MOST_FIRST_LINE_BYTES: u64 = 64 << 10;
+/// More than the functions of any host.
+const MOST_DEVICES: usize = 65_536;
 
 pub(crate) struct Reader<R> {
     input: R,
@@ -18,6 +21,8 @@ pub(crate) struct Reader<R> {
     pub(crate) family: Family,
     /// The first line.
     pub(crate) start: Start,
+    /// By device, the first line of its first run. A scenario can have several devices.
+    pub(crate) devices: BTreeMap<String, Start>,
     /// The latest run has reached its end.
     pub(crate) ended: bool,
 }
@@ -39,7 +44,8 @@ impl<R: BufRead> Reader<R> {
         }
         let start: Start =
             serde_json::from_value(header).map_err(|error| format!("line 1: {error}"))?;
-        Ok(Self { input, line_number: 1, family: family(&start)?, start, ended: false })
+        let devices = BTreeMap::from([(start.device.clone(), start.clone())]);
+        Ok(Self { input, line_number: 1, family: family(&start)?, start, devices, ended: false })
     }
 
     /// The next line. One that a crash has cut short is the end.
@@ -60,6 +66,10 @@ impl<R: BufRead> Reader<R> {
             self.ended = matches!(line.event, Event::End);
             if let Event::Start(start) = &line.event {
                 self.family = family(start)?;
+                self.devices.entry(start.device.clone()).or_insert_with(|| start.clone());
+                if self.devices.len() > MOST_DEVICES {
+                    return Err(format!("it has over {MOST_DEVICES} devices, so it is no host's"));
+                }
             }
             return Ok(Some(line));
         }

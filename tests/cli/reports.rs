@@ -116,8 +116,29 @@ fn no_output_replaces_an_input_or_another_output() {
 
 #[test]
 fn a_file_that_fails_later_costs_neither_the_report_nor_its_exit_status() {
-    let run = hcadiag("check model:cx4lx --json --html /dev/full");
-    assert_eq!((run.status, run.codes()), (1, vec!["output.lost".to_owned()]));
+    for option in ["--html", "--junit", "--export-card"] {
+        let run = hcadiag(&format!("info model:cx4lx --json {option} /dev/full"));
+        assert_eq!((run.status, run.codes()), (1, vec!["output.lost".to_owned()]), "{option}");
+    }
+}
+
+#[test]
+fn a_report_that_cannot_be_printed_is_an_error_and_no_wrong_usage() {
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    let run = Run::from(command("check model:cx4lx").stdout(full).output().unwrap());
+    assert!(run.status == 1 && run.stderr.contains("standard output"), "{}", run.stderr);
+}
+
+#[test]
+fn no_output_replaces_the_file_that_standard_output_goes_to() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&log, "earlier").unwrap();
+    for output in [log.path(), "/dev/stdout".as_ref()] {
+        let appending = fs::File::options().append(true).open(&log).unwrap();
+        let run = command("check model:cx4lx --junit").arg(output).stdout(appending).output();
+        assert_eq!(Run::from(run.unwrap()).status, 2);
+        assert_eq!(fs::read_to_string(&log).unwrap(), "earlier");
+    }
 }
 
 #[test]

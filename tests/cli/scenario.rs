@@ -345,6 +345,33 @@ fn a_signal_tears_down_and_reports_what_was_done() {
 }
 
 #[test]
+fn a_card_file_that_vanishes_midway_ends_only_its_own_turn() {
+    let folder = tempfile::tempdir().unwrap();
+    let card = folder.path().join("card.toml");
+    std::fs::write(&card, include_str!("../stored/v1/cx4lx.toml")).unwrap();
+    // The first step logs more than a pipe holds, so it cannot end before the log is read.
+    let text = "version = 1\n[[step]]\nrun = 'cmd'\nopcode = 'NOP'\ncount = 20_000\n[[step]]\nrun = 'info'";
+    std::fs::write(folder.path().join("s.toml"), text).unwrap();
+    let mut child = command("run s.toml model:card.toml model:cx4 -v --json")
+        .current_dir(&folder)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(log.any(|line| line.contains("NOP")));
+    std::fs::remove_file(card).unwrap();
+    let rest = std::thread::spawn(move || log.count());
+    let run = Run::from(child.wait_with_output().unwrap());
+    rest.join().unwrap();
+
+    assert_eq!((run.status, run.codes()), (3, vec!["scenario.not-run".into()]));
+    let report = run.json();
+    assert_eq!(column(&report["steps"], "status"), json!(["passed", "failed", "passed", "passed"]));
+    assert!(report["findings"][0]["evidence"][0].as_str().unwrap().contains("card.toml"));
+}
+
+#[test]
 fn the_manuals_scenario_passes() {
     let manual = include_str!("../../docs/scenarios.md");
     let (file, _) = manual.split_once("```toml\n").unwrap().1.split_once("```").unwrap();

@@ -1,8 +1,10 @@
 //! A run that is stopped early still tears down and reports.
 
-use std::io::{BufRead, BufReader};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
+use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{Run, all_cards, command, hcadiag, in_parallel};
@@ -72,6 +74,53 @@ fn a_signal_ends_the_wait_for_a_hung_card() {
             Signal::TERM,
         );
     });
+}
+
+/// Sends SIGTERM while the subcommand waits for more of the named pipe `in`, which has had `start`.
+fn signalled_while_reading(arguments: &str, start: &[u8]) -> serde_json::Value {
+    let folder = tempfile::tempdir().unwrap();
+    mkfifoat(CWD, folder.path().join("in"), Mode::RWXU).unwrap();
+    let child = command(&format!("{arguments} --json --junit out"))
+        .current_dir(&folder)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut pipe = File::options().write(true).open(folder.path().join("in")).unwrap();
+    pipe.write_all(start).unwrap();
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    let run = Run::from(child.wait_with_output().unwrap());
+    assert_eq!((run.status, &run.json()["verdict"]["exit_status"]), (143, &143.into()));
+    assert!(fs::read_to_string(folder.path().join("out")).unwrap().contains("signal 15"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "{arguments} left a draft");
+    run.json()
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_any_input_with_a_document() {
+    let readers = [
+        "explain in",
+        "trace in",
+        "diff in in",
+        "run in model:cx4",
+        "cmd model:cx4 NOP --input-file in",
+    ];
+    in_parallel(&readers, |arguments| {
+        let report = signalled_while_reading(arguments, b"");
+        assert_eq!(report["run"]["command"], arguments.split(' ').next().unwrap());
+    });
+}
+
+#[test]
+fn a_trace_that_a_signal_stops_is_reported_as_far_as_it_was_read() {
+    let stored = include_str!("../stored/v1/check.jsonl");
+    let (start, _) = stored.split_once(r#""event":"command""#).unwrap();
+    let (start, _) = start.rsplit_once('\n').unwrap();
+    // More than a pipe holds, so the lines before it have been read once it is written.
+    let padded = format!("{start}\n{}", " ".repeat(2 << 20));
+    let report = signalled_while_reading("trace in", padded.as_bytes());
+    assert_eq!(report["device"]["simulated"], true);
+    // Its first command was submitted, and the answer is merely unread.
+    assert_eq!(report["trace"]["unfinished"], serde_json::json!([]));
 }
 
 #[test]

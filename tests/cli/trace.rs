@@ -190,3 +190,37 @@ fn traces_differ_by_field_and_stay_aligned() {
     folder.run("check model:sinai --trace b --profile qp=32768");
     assert!(folder.differences("a", "b").iter().any(|name| name.ends_with("INIT_HCA in.log_qps")));
 }
+
+const SCENARIO: &str = "version = 1\n[[step]]\nrun = 'info'";
+
+#[test]
+fn a_trace_of_several_devices_names_each_and_is_simulated_if_any_is() {
+    let folder = Folder::new();
+    folder.save("s.toml", SCENARIO);
+    folder.run("run s.toml model:cx4 model:sinai --trace t");
+    let as_a_card = folder.read("t").replacen(r#""simulated":true"#, r#""simulated":false"#, 1);
+    folder.save("t", as_a_card);
+    let devices = serde_json::json!([
+        { "address": "model:cx4", "family": "mlx5", "simulated": false },
+        { "address": "model:sinai", "family": "mthca", "simulated": true },
+    ]);
+    assert_eq!(folder.run("trace t --json").json()["devices"], devices);
+    for arguments in ["trace t -q", "diff t t -q"] {
+        assert!(folder.run(arguments).stdout.starts_with("Verdict (simulated)"), "{arguments}");
+    }
+}
+
+#[test]
+fn a_scenario_on_two_like_cards_differs_in_nothing() {
+    let folder = Folder::new();
+    folder.save("s.toml", SCENARIO);
+    folder.save("twin.toml", hcadiag_model::Card::load("cx4").unwrap().to_toml().unwrap());
+    for card in ["cx4", "twin.toml", "cx6dx"] {
+        let report = folder.run(&format!("run s.toml model:{card} --json")).stdout;
+        folder.save(&format!("{card}.json"), report);
+    }
+    assert_eq!(folder.differences("cx4.json", "twin.toml.json"), [""; 0]);
+    assert!(
+        folder.differences("cx4.json", "cx6dx.json").contains(&"runs[0].device.firmware".into())
+    );
+}

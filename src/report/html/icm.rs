@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use super::span;
 use crate::driver::{IcmMap, IcmTable};
+use crate::report::mapped_for;
 use crate::units::size;
 
 /// A table below this fraction of the whole has no room for its name.
@@ -13,9 +14,7 @@ pub(super) fn map(map: &IcmMap) -> Markup {
     // In Tavor mode the tables start at the card's memory, not at zero.
     let base = map.tables.iter().map(|table| table.offset).min().unwrap_or(0);
     let place = |table: &IcmTable| span(table.offset - base, table.bytes, map.total_bytes);
-    let mapped = |owner: &str| {
-        map.chunks.iter().filter(|chunk| chunk.owner == owner).map(|chunk| chunk.bytes).sum::<u64>()
-    };
+    let mapped = |owner: &str| mapped_for(map, owner);
     html! {
         h2 { "Context tables: " (size(map.total_bytes)) }
         div.strip { @for table in &map.tables { b style=(place(table)) title=(table.name) { @if table.bytes > map.total_bytes / NARROWEST_LABELLED { (table.name) } } } }

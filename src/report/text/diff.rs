@@ -1,6 +1,6 @@
 //! The text of `diff`.
 
-use super::Page;
+use super::{Page, cell};
 use crate::compare::ComparedValue;
 use crate::report::Report;
 
@@ -10,12 +10,11 @@ pub(crate) fn body(page: &mut Page, report: &Report, everything: bool) {
     page.line(format!("A  {}", diff.a));
     page.line(format!("B  {}", diff.b));
     let mut section = |title: &str, wanted: &dyn Fn(&ComparedValue) -> bool| {
-        let cell = |value: &Option<String>| value.clone().unwrap_or("-".to_owned());
         let rows: Vec<_> = diff
             .rows
             .iter()
             .filter(|row| wanted(row))
-            .map(|row| [row.name.clone(), cell(&row.a), cell(&row.b)])
+            .map(|row| [row.name.clone(), cell(row.a.as_ref()), cell(row.b.as_ref())])
             .collect();
         if !rows.is_empty() {
             page.heading(title);

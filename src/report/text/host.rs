@@ -1,6 +1,6 @@
 //! The table of `list` and `doctor`.
 
-use super::Page;
+use super::{Page, cell};
 use crate::report::{DeviceInfo, Report};
 
 pub(crate) fn body(page: &mut Page, report: &Report) {
@@ -23,9 +23,6 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
 }
 
 fn row(device: &DeviceInfo) -> [String; 9] {
-    fn cell(value: Option<impl ToString>) -> String {
-        value.map_or_else(|| "-".to_owned(), |value| value.to_string())
-    }
     let interfaces = [&device.interfaces[..], &device.rdma_devices[..]].concat().join(",");
     [
         device.address.clone(),

@@ -2,7 +2,7 @@
 
 use super::Page;
 use crate::driver::{IcmMap, PageLedger};
-use crate::report::Report;
+use crate::report::{Report, mapped_for};
 use crate::units;
 
 pub(crate) fn body(page: &mut Page, report: &Report) {
@@ -19,12 +19,7 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
 fn tables(page: &mut Page, map: &IcmMap) {
     page.heading(format!("Context tables: {} KB", map.total_bytes >> 10));
     let rows = map.tables.iter().map(|table| {
-        let mapped: u64 = map
-            .chunks
-            .iter()
-            .filter(|chunk| chunk.owner == table.name)
-            .map(|chunk| chunk.bytes)
-            .sum();
+        let mapped = mapped_for(map, &table.name);
         [
             table.name.clone(),
             table.entries.to_string(),

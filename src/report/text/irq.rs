@@ -1,6 +1,6 @@
 //! The text of `irq`.
 
-use super::Page;
+use super::{Page, cell};
 use crate::checks::irq::{IrqRow, IrqStatus};
 use crate::report::Report;
 
@@ -26,11 +26,8 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
 }
 
 fn cells(row: &IrqRow) -> [String; 13] {
-    fn known(value: Option<impl ToString>) -> String {
-        value.map_or("-".to_owned(), |value| value.to_string())
-    }
     let [p50, p99, max] =
-        row.latency.map_or([None, None, None], |latency| latency.texts().map(Some)).map(known);
+        row.latency.map_or([None, None, None], |latency| latency.texts().map(Some)).map(cell);
     let status = match row.status {
         IrqStatus::Passed => "passed",
         IrqStatus::Failed => "FAILED",
@@ -41,11 +38,11 @@ fn cells(row: &IrqRow) -> [String; 13] {
     [
         row.mode.to_string(),
         row.vector.to_string(),
-        known(row.eq),
-        known(row.host_irq),
-        known(row.chip.as_ref()),
-        known(row.remapped.map(|remapped| if remapped { "yes" } else { "no" })),
-        known(row.cpu),
+        cell(row.eq),
+        cell(row.host_irq),
+        cell(row.chip.as_ref()),
+        cell(row.remapped.map(|remapped| if remapped { "yes" } else { "no" })),
+        cell(row.cpu),
         row.sent.to_string(),
         row.received.to_string(),
         p50,

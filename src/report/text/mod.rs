@@ -61,6 +61,11 @@ pub(crate) fn plain(text: &str) -> String {
     anstream::adapter::strip_str(text).to_string()
 }
 
+/// A table's cell, with a dash for no value.
+fn cell(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
 fn identity(page: &mut Page, device: &DeviceInfo) {
     let facts = [
         device.name.clone(),

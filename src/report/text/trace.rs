@@ -9,6 +9,8 @@ const FIELDS_WIDTH: usize = 90;
 
 pub(crate) fn body(page: &mut Page, report: &Report) {
     let Some(trace) = &report.trace else { return };
+    report.devices.iter().flatten().for_each(|device| super::identity(page, device));
+    page.gap();
     for event in &trace.events {
         page.line(format!("{:>10.6}  {}", event.time_us as f64 / 1e6, event.summary));
         fields(page, "in", &event.input);
