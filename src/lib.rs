@@ -2,6 +2,25 @@
 //!
 //! Each experiment is one function, which opens a [`Target`], brings it up, tears it down and gives
 //! a [`Report`]: the document that `--json` prints.
+//!
+//! ```
+//! let mut plan = hcadiag::FillPlan::default();
+//! plan.max = Some(100);
+//! let report = hcadiag::fill(&"model:cx4lx".parse()?, &hcadiag::Options::default(), &plan)?;
+//! assert!(report.passed());
+//! assert_eq!(report.mkey.map(|keys| keys.created), Some(100));
+//! # Ok::<(), hcadiag::UsageError>(())
+//! ```
+//!
+//! A failure of the card or the host is a [`Finding`] in the report. An `Err` means that the device
+//! was not touched. The library catches no signal: pass one on through [`Options::cancel`], so that
+//! the card is torn down.
+//!
+//! Later releases add fields and variants, so start each plan from its `default()`. Stored reports
+//! are read with `serde`. The traits of `clap` and `schemars` on these types serve the command
+//! line, and may change in any release.
+
+#![warn(unnameable_types, unreachable_pub)]
 
 mod address;
 mod bus;
@@ -36,10 +55,8 @@ pub use checks::irq::IrqPlan;
 pub use checks::mkey::{ChurnPlan, FillPlan, KeyOptions};
 pub use driver::{Completion, Fence, KeyKind, Profile};
 pub use finding::{Finding, Severity};
-pub use harness::{CommandPlan, cmd, explain};
-pub use harness::{Options, Target, UsageError, check, churn, fastreg, fill, icm, info, irq};
-pub use harness::{bind, doctor, list, release};
-pub use host::Rebind;
+pub use harness::{CheckPlan, CommandPlan, Options, Target, UsageError};
+pub use harness::{check, churn, cmd, doctor, explain, fastreg, fill, icm, info, irq, list};
 pub use observation::IrqMode;
 pub use report::Report;
 pub use scenario::Scenario;

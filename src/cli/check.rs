@@ -2,7 +2,7 @@
 
 use super::args::DeviceArgs;
 use super::{Outcome, Output};
-use crate::harness;
+use crate::harness::{self, CheckPlan};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -18,7 +18,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
-    let report =
-        harness::check(&args.device.target, &args.device.run.options()?, args.until.as_deref())?;
+    let plan = CheckPlan { until: args.until.clone() };
+    let report = harness::check(&args.device.target, &args.device.run.options()?, &plan)?;
     output.emit(&report, &|_, _| {})
 }

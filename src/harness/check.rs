@@ -8,15 +8,17 @@ use crate::checks::{Bench, Stopped, bring_up, irq, mkey};
 use crate::driver;
 use crate::report::Report;
 
+/// How far to go in [`check`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CheckPlan {
+    /// The step to stop after, if not the last.
+    pub until: Option<String>,
+}
+
 /// Brings the device up, tests an interrupt and a memory key, tears down and diagnoses.
-///
-/// With `until`, it stops after the step of that name.
-pub fn check(
-    target: &Target,
-    options: &Options,
-    until: Option<&str>,
-) -> Result<Report, UsageError> {
-    session::run(target, options, &mut Check { until })
+pub fn check(target: &Target, options: &Options, plan: &CheckPlan) -> Result<Report, UsageError> {
+    session::run(target, options, &mut Check { until: plan.until.as_deref() })
 }
 
 /// Brings the device up and reads its firmware, capabilities and health.

@@ -21,12 +21,12 @@ pub fn doctor(device: Option<PciAddress>) -> Report {
 }
 
 /// Hands one adapter to vfio-pci, unless it is in use.
-pub fn bind(device: PciAddress, how: Rebind) -> Report {
+pub(crate) fn bind(device: PciAddress, how: Rebind) -> Report {
     bind_on(&Host::this(), device, how)
 }
 
 /// Gives an adapter back to the driver that [`bind`] took it from. Nothing can force it.
-pub fn release(device: PciAddress, how: Rebind) -> Report {
+pub(crate) fn release(device: PciAddress, how: Rebind) -> Report {
     release_on(&Host::this(), device, how)
 }
 

@@ -25,6 +25,3 @@ impl Experiment for Icm {
         bench.step("health", bring_up::health)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,5 +1,7 @@
 //! The library's front door: one function per experiment.
 
+#[cfg(test)]
+mod adapter_tests;
 mod budget;
 mod check;
 mod cmd;
@@ -12,11 +14,11 @@ mod irq;
 mod mkey;
 mod model_site;
 mod pci_site;
-pub(crate) mod session;
-pub(crate) mod site;
+mod session;
+mod site;
 mod target;
 
-pub use check::{check, info};
+pub use check::{CheckPlan, check, info};
 pub(crate) use cmd::MOST_MESSAGE_BYTES;
 pub use cmd::{CommandPlan, cmd};
 pub use explain::explain;
@@ -24,7 +26,8 @@ pub(crate) use export::export_card;
 pub use fastreg::fastreg;
 // Scenarios are read as card files are.
 pub(crate) use hcadiag_model::document;
-pub use host::{bind, doctor, list, release};
+pub(crate) use host::{bind, release};
+pub use host::{doctor, list};
 pub use icm::icm;
 pub use irq::irq;
 pub use mkey::{churn, fill};

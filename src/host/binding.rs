@@ -15,12 +15,11 @@ const TYPE1: &str = "vfio_iommu_type1";
 
 /// How to go about a change of driver.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Rebind {
+pub(crate) struct Rebind {
     /// Go ahead although the function is in use, or VFIO could not open it.
-    pub force: bool,
+    pub(crate) force: bool,
     /// Only say what would be done.
-    pub dry_run: bool,
+    pub(crate) dry_run: bool,
 }
 
 /// What a `bind` or `release` did.

@@ -21,8 +21,7 @@ use std::path::PathBuf;
 
 use hw_defs::adapters::{Product, VENDOR_MELLANOX};
 
-pub(crate) use binding::Change;
-pub use binding::Rebind;
+pub(crate) use binding::{Change, Rebind};
 pub(crate) use function::Function;
 use kernel::{Kernel, RunningKernel};
 pub(crate) use lock::Lock;

@@ -2,7 +2,7 @@
 
 use super::table::{self, Table, choice, flag, text};
 use crate::harness::document::Mistake;
-use crate::harness::{self, CommandPlan, Options, Target, UsageError};
+use crate::harness::{self, CheckPlan, CommandPlan, Options, Target, UsageError};
 use crate::report::Report;
 use crate::units::{
     parse_count, parse_duration, parse_hex, parse_list, parse_number, parse_size, parse_within,
@@ -21,7 +21,7 @@ pub(super) const SUBCOMMANDS: &[&str] = &[CHECK, INFO, ICM, IRQ, FILL, CHURN, FA
 
 #[derive(Debug)]
 pub(super) enum Action {
-    Check { until: Option<String> },
+    Check(CheckPlan),
     Info,
     Icm,
     Irq(IrqPlan),
@@ -40,7 +40,7 @@ pub(super) fn subcommand(text: &str) -> Result<&'static str, String> {
 impl Action {
     pub(super) fn read(subcommand: &str, step: &mut Table<'_>) -> Result<Self, Mistake> {
         Ok(match subcommand {
-            CHECK => Self::Check { until: step.get("until", text)? },
+            CHECK => Self::Check(CheckPlan { until: step.get("until", text)? }),
             INFO => Self::Info,
             ICM => Self::Icm,
             IRQ => Self::Irq(irq(step)?),
@@ -66,7 +66,7 @@ impl Action {
 
     pub(super) fn run(&self, target: &Target, options: &Options) -> Result<Report, UsageError> {
         match self {
-            Self::Check { until } => harness::check(target, options, until.as_deref()),
+            Self::Check(plan) => harness::check(target, options, plan),
             Self::Info => harness::info(target, options),
             Self::Icm => harness::icm(target, options),
             Self::Irq(plan) => harness::irq(target, options, plan),

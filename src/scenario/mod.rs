@@ -30,12 +30,11 @@ impl Scenario {
     /// Reads a file. A mistake is reported with its line and column.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, UsageError> {
         let document = Document::read(path.as_ref(), FORMAT);
-        Self::from_document(document.map_err(|error| UsageError(error.to_string()))?)
-    }
-
-    /// Reads the text of a file. Errors and findings name `origin`.
-    pub fn from_toml(text: &str, origin: &str) -> Result<Self, UsageError> {
-        Self::from_document(Document::new(text, origin))
+        let document = document.map_err(|error| UsageError(error.to_string()))?;
+        match document.parse(FORMAT).and_then(|tables| file::read(tables.get_ref())) {
+            Ok(script) => Ok(Self { document, script }),
+            Err(mistake) => Err(usage(&document, mistake)),
+        }
     }
 
     /// Lets its raw commands through although they may leave something persistent. A file cannot
@@ -53,13 +52,6 @@ impl Scenario {
         }
         let devices = targets.iter().map(|target| vet::vet(self, target, options));
         Ok(runner::run(self, &devices.collect::<Result<Vec<_>, _>>()?, options))
-    }
-
-    fn from_document(document: Document) -> Result<Self, UsageError> {
-        match document.parse(FORMAT).and_then(|tables| file::read(tables.get_ref())) {
-            Ok(script) => Ok(Self { document, script }),
-            Err(mistake) => Err(usage(&document, mistake)),
-        }
     }
 
     fn line(&self, at: usize) -> u64 {

@@ -7,6 +7,7 @@ mod faults;
 mod garble;
 mod host;
 mod icm;
+mod library;
 mod manual;
 mod mkey;
 mod mlx5;

@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::*;
+use super::session::{self, Experiment};
+use super::{Options, Target};
+use crate::checks::{Bench, Stopped};
 use crate::driver::{
     self, Completion, DriverError, KeyOutcome, KeyShape, KeyWork, Probe, RawCommand,
 };
 use crate::observation::{FullTable, IrqMode, KeyRefusal, Route};
+use crate::report::Report;
 
 const CARDS: [&str; 5] = ["sinai", "arbel", "tavor", "cx1", "cx3"];
 const PATIENCE: Duration = Duration::from_secs(30);
