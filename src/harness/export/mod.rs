@@ -15,6 +15,7 @@ use super::{Options, Target, UsageError, check};
 use crate::checks::Bench;
 use crate::diagnosis::catalogue::EXPORT_UNLOADABLE;
 use crate::driver::{self, Facts};
+use crate::finding::Finding;
 use crate::report::Report;
 
 /// The size of the field in which firmware gives it.
@@ -32,13 +33,16 @@ pub(crate) fn export_card(
         text = Some(describe(bench, matches!(target, Target::Model(_)))?);
         Ok(())
     })?;
-    if let Some(Err(error)) = text.as_deref().map(|text| Card::from_toml(text, "the card file")) {
-        let finding = EXPORT_UNLOADABLE.finding("The model cannot load the exported card file.");
-        let advice = "Send the file with a bug report all the same: it shows what the model lacks.";
-        report.findings.push(finding.evidence(error.to_string()).next(advice));
-        report.findings.sort_by_key(|finding| finding.severity);
-    }
+    report.findings.extend(text.as_deref().and_then(unloadable));
+    report.findings.sort_by_key(|finding| finding.severity);
     Ok((report, text))
+}
+
+fn unloadable(text: &str) -> Option<Finding> {
+    let error = Card::from_toml(text, "the card file").err()?;
+    let finding = EXPORT_UNLOADABLE.finding("The model cannot load the exported card file.");
+    let advice = "Send the file with a bug report all the same: it shows what the model lacks.";
+    Some(finding.evidence(error.to_string()).next(advice))
 }
 
 fn describe(bench: &mut Bench, simulated: bool) -> driver::Result<String> {
@@ -69,5 +73,23 @@ fn identity(sheet: &mut Sheet, facts: &Facts) {
         }
         // It is a vendor's free text, which may hold a serial number.
         _ => sheet.assumed("psid", sheet::quoted(""), "the card's board id is no PSID"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::finding::Severity;
+
+    /// No model can be such a card, so its export is made from that of one that can.
+    #[test]
+    fn a_card_whose_msix_table_is_in_bar_2_is_said_to_be_unloadable() {
+        let target = Target::Model("cx4lx".to_owned());
+        let text = export_card(&target, &Options::default()).unwrap().1.unwrap();
+        assert_eq!(unloadable(&text), None);
+
+        let finding = unloadable(&text.replace("table = 0x2000", "table = 0x2002")).unwrap();
+        assert_eq!((&*finding.code, finding.severity), ("export.unloadable", Severity::Warning));
+        assert!(finding.evidence[0].contains("pci.msix.table"), "{finding:?}");
     }
 }
