@@ -95,12 +95,12 @@ fn singles(items: &[&Item]) -> Vec<Record> {
         };
         match &record.what {
             Observation::CommandTimedOut(_) | Observation::Irq(IrqProblem::NotDelivered(_)) => {
-                let pauses = items[..index]
+                let mut pauses = items[..index]
                     .iter()
                     .rev()
                     .take(4)
                     .filter_map(|earlier| item.place.seconds_since(&earlier.place));
-                if let Some(pause) = pauses.into_iter().find(|&pause| pause >= LEAST_WAIT_SECONDS) {
+                if let Some(pause) = pauses.find(|&pause| pause >= LEAST_WAIT_SECONDS) {
                     record.once(format!(
                         "The driver had been silent about this device for {pause:.0} s by then."
                     ));

@@ -14,7 +14,7 @@ use super::nodes::{Node, Nodes};
 use crate::observation::{Health, Logged, Observation, Observed};
 
 /// Errors and lesser problems each have this many places, so that neither crowds the other out.
-pub(super) const MOST_ENTRIES: usize = 250;
+const MOST_ENTRIES: usize = 250;
 const MOST_CONSEQUENCES: usize = 24;
 const MOST_LINES: usize = 32;
 const MOST_DETAILS: usize = 8;

@@ -4,7 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use hw_defs::adapters::Family;
-use hw_defs::{hcr, mlx4, mlx5, mthca};
+use hw_defs::{mlx4, mlx5, mthca};
+
+use super::Complaint;
 
 /// A firmware command, by opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,13 +79,7 @@ impl CommandFailure {
     /// Whether firmware says that it has run out of something.
     pub(crate) fn is_exhaustion(&self) -> bool {
         self.delivery_status == 0
-            && match self.command.family {
-                Family::Mlx5 => matches!(
-                    mlx5::Status(self.status),
-                    mlx5::Status::LIM_ERR | mlx5::Status::NO_RES_ERR
-                ),
-                Family::Mthca | Family::Mlx4 => hcr::Status(self.status) == hcr::Status::EXCEED_LIM,
-            }
+            && Complaint::of(self.command.family, self.status) == Complaint::Exhausted
     }
 }
 

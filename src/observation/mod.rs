@@ -3,6 +3,7 @@
 //! A live card, a pasted log and the host all report in these terms, so one rule serves them all.
 
 mod card;
+mod complaint;
 mod fastreg;
 mod host;
 mod irq;
@@ -10,6 +11,7 @@ mod log;
 mod mkey;
 
 pub(crate) use card::*;
+pub(crate) use complaint::Complaint;
 pub(crate) use fastreg::*;
 pub(crate) use host::*;
 pub use irq::IrqMode;

@@ -18,7 +18,7 @@ use crate::finding::{Finding, Severity};
 
 /// Where a finding stands among those of its severity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rank {
+pub(super) enum Rank {
     /// It explains other failures although it may be noticed after them, so it comes first.
     Root,
     /// It takes its turn in the order in which things were seen.
@@ -31,7 +31,7 @@ pub(crate) struct Entry {
     pub(crate) code: &'static str,
     /// Its usual severity. A rule may set another, since that depends on the question.
     pub(crate) severity: Severity,
-    pub(crate) rank: Rank,
+    pub(super) rank: Rank,
     pub(crate) meaning: &'static str,
 }
 
@@ -64,23 +64,16 @@ macro_rules! catalogue {
             rank: super::Rank::$rank,
             meaning: $meaning,
         };)*
-        pub(crate) const $list: &[super::Entry] = &[$($name),*];
+        pub(super) const $list: &[super::Entry] = &[$($name),*];
     };
 }
 use catalogue;
 
 /// The whole catalogue.
 pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
-    [
-        HOST_ENTRIES,
-        CARD_ENTRIES, //
-        FASTREG_ENTRIES,
-        LOG_ENTRIES,
-        MKEY_ENTRIES,
-        SCENARIO_ENTRIES,
-    ]
-    .into_iter()
-    .flatten()
+    [HOST_ENTRIES, CARD_ENTRIES, FASTREG_ENTRIES, LOG_ENTRIES, MKEY_ENTRIES, SCENARIO_ENTRIES]
+        .into_iter()
+        .flatten()
 }
 
 pub(crate) fn lookup(code: &str) -> Option<&'static Entry> {

@@ -5,7 +5,7 @@ use hw_defs::{hcr, mlx5};
 
 use crate::diagnosis::{Context, Source, catalogue};
 use crate::finding::Finding;
-use crate::observation::{Command, CommandFailure};
+use crate::observation::{Command, CommandFailure, Complaint};
 
 /// The vendor's table is not public. These are the syndromes on which something has been published.
 const KNOWN_SYNDROMES: [(mlx5::Opcode, u32, &str); 2] = [
@@ -21,21 +21,6 @@ const KNOWN_SYNDROMES: [(mlx5::Opcode, u32, &str); 2] = [
     ),
 ];
 
-/// What a status says about where to look. The families number these alike, but not all.
-#[derive(Clone, Copy, PartialEq)]
-enum Complaint {
-    Internal,
-    Unsupported,
-    Input,
-    State,
-    Object,
-    Exhausted,
-    Flash,
-    CardMemory,
-    Icm,
-    Other,
-}
-
 pub(in crate::diagnosis) fn command_failed(
     failure: &CommandFailure,
     context: &Context<'_>,
@@ -44,7 +29,7 @@ pub(in crate::diagnosis) fn command_failed(
     if failure.delivery_status != 0 {
         return undelivered(failure, context);
     }
-    let complaint = complaint(command.family, failure.status);
+    let complaint = Complaint::of(command.family, failure.status);
     // A live run knows how many keys it holds, and judges a limit by that.
     if context.source == Source::Log && complaint == Complaint::Exhausted && creates_a_key(command)
     {
@@ -82,7 +67,7 @@ pub(in crate::diagnosis) fn unnamed_refusal(
         ))
         .evidence("This kernel does not print the opcode, and no later line gives it away.")
         .evidence(format!("Syndrome {syndrome:#x} is unknown without its command."));
-    with_suspects(finding, complaint(Family::Mlx5, code)).next(format!(
+    with_suspects(finding, Complaint::of(Family::Mlx5, code)).next(format!(
         "`hcadiag check {}` names the command, if it is part of the bring-up.",
         context.argument()
     ))
@@ -134,43 +119,6 @@ pub(in crate::diagnosis) fn known_of_syndrome(failure: &CommandFailure) -> Optio
             "Syndrome {syndrome:#x} is unknown: it names the check that failed, in a table that only the vendor has."
         ),
     })
-}
-
-fn complaint(family: Family, status: u8) -> Complaint {
-    use hcr::Status as Old;
-    use mlx5::Status as New;
-    match family {
-        Family::Mlx5 => match New(status) {
-            New::INT_ERR => Complaint::Internal,
-            New::BAD_OP_ERR => Complaint::Unsupported,
-            New::BAD_PARAM_ERR | New::BAD_INP_LEN_ERR | New::BAD_OUTP_LEN_ERR => Complaint::Input,
-            New::BAD_SYS_STATE_ERR | New::NOT_READY => Complaint::State,
-            New::BAD_RES_ERR
-            | New::RES_BUSY
-            | New::BAD_RES_STATE_ERR
-            | New::IX_ERR
-            | New::BAD_QP_STATE_ERR => Complaint::Object,
-            New::LIM_ERR | New::NO_RES_ERR => Complaint::Exhausted,
-            _ => Complaint::Other,
-        },
-        Family::Mthca | Family::Mlx4 => match Old(status) {
-            Old::INTERNAL_ERR => Complaint::Internal,
-            Old::BAD_OP | Old::MULTI_FUNC_REQ => Complaint::Unsupported,
-            Old::BAD_PARAM | Old::BAD_SEG_PARAM | Old::BAD_SIZE => Complaint::Input,
-            Old::BAD_SYS_STATE => Complaint::State,
-            Old::BAD_RESOURCE
-            | Old::RESOURCE_BUSY
-            | Old::BAD_RES_STATE
-            | Old::BAD_INDEX
-            | Old::BAD_QP_STATE
-            | Old::REG_BOUND => Complaint::Object,
-            Old::EXCEED_LIM => Complaint::Exhausted,
-            Old::BAD_NVMEM => Complaint::Flash,
-            Old::DDR_MEM_ERR => Complaint::CardMemory,
-            Old::ICM_ERROR => Complaint::Icm,
-            _ => Complaint::Other,
-        },
-    }
 }
 
 fn with_suspects(finding: Finding, complaint: Complaint) -> Finding {
