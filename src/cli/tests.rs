@@ -1,6 +1,9 @@
-//! The command lines that the help and the manual show are ones that the parser takes.
+//! The command lines that the help, the manual and the findings show are ones that the parser takes.
+
+use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser};
+use regex::Regex;
 
 use super::Cli;
 
@@ -46,7 +49,7 @@ fn each_help_has_examples_that_parse() {
 
 #[test]
 fn each_command_line_of_the_manual_parses() {
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let docs = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut checked = 0;
     for path in docs
@@ -59,4 +62,31 @@ fn each_command_line_of_the_manual_parses() {
         checked += fenced.chain(indented).flat_map(command_lines).map(assert_parses).count();
     }
     assert!(checked > 20);
+}
+
+fn sources(folder: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect()
+}
+
+/// It reads the rules' text, so as to reach those that only a real card or host sets off.
+#[test]
+fn each_command_that_a_rule_advises_parses_and_has_no_blank_to_fill() {
+    let rules = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/diagnosis");
+    let command = Regex::new("(?:`|\\| )(hcadiag [^`]*)`").unwrap();
+    let device = Regex::new(r"\{(?:device|0)?\}").unwrap();
+    let mut checked = 0;
+    for path in sources(&rules) {
+        // The host's rules judge only PCI functions.
+        let is_of_host = path.starts_with(rules.join("host"));
+        let argument = if is_of_host { "0000:01:00.0" } else { "model:cx4lx" };
+        for found in command.captures_iter(&std::fs::read_to_string(&path).unwrap()) {
+            let line = device.replace_all(&found[1], argument);
+            let line = line.replace("{address}", "0000:01:00.0").replace("{kind}", " --kind cache");
+            assert!(!line.contains(|c: char| c.is_uppercase() || c == '{'), "{line}");
+            assert_parses(&line);
+            checked += 1;
+        }
+    }
+    assert!(checked > 50);
 }

@@ -98,7 +98,7 @@ fn not_delivered(lost: &Undelivered, context: &Context<'_>) -> Finding {
             }
         })
         .next(format!(
-            "`hcadiag irq {} --cpus LIST` shows whether it depends on the vector or the CPU.",
+            "`hcadiag irq {}` shows whether it depends on the vector, and with `--cpus` on the CPU.",
             context.argument()
         ))
 }

@@ -21,7 +21,7 @@ pub(super) fn mailbox_untouched(command: Command, context: &Context<'_>) -> Find
         .suspect("The IOMMU blocks or misdirects the card's DMA, as in a nested guest.")
         .suspect("A bridge above the card has bus mastering off, or a smaller payload size.")
         .next(look)
-        .next(format!("`hcadiag doctor {device}` checks the path to the card."))
+        .next(format!("{} checks the path to the card.", context.doctor()))
 }
 
 pub(super) fn stray_write(write: &StrayWrite, context: &Context<'_>) -> Finding {
@@ -38,7 +38,7 @@ pub(super) fn stray_write(write: &StrayWrite, context: &Context<'_>) -> Finding 
         .evidence(format!("The bytes begin {}.", sample.join(" ")))
         .evidence("Under a kernel driver this write would corrupt other memory, and any later failure may follow from it.")
         .suspect("Firmware uses more memory than it asked for.")
-        .next(format!("Find the step that does it: `hcadiag check {} --until STEP`.", context.argument()))
+        .next(format!("Find the step that does it: run `hcadiag check {}` with `--until` and one step after another.", context.argument()))
         .next("Keep the IOMMU on for this card, and try another firmware version.")
 }
 
@@ -56,7 +56,7 @@ pub(super) fn profile_refused(table: &str, reason: &str, context: &Context<'_>) 
         .finding(format!("The profile does not fit the card, at table {table}: {reason}"))
         .evidence("INIT_HCA was not sent.")
         .next(format!(
-            "Choose another count: `hcadiag icm {} --profile {table}=COUNT`.",
+            "Give table {table} another count with `--profile`; `hcadiag icm {}` shows the usual ones.",
             context.argument()
         ))
 }
@@ -75,8 +75,5 @@ pub(super) fn refused(wanted: u64, lent: u64, reason: &str, context: &Context<'_
     catalogue::MEMORY_REFUSED
         .finding(format!("The host refused {} more for the card: {reason}", size(wanted)))
         .evidence(format!("The card had {} by then.", size(lent)))
-        .next(format!(
-            "`hcadiag doctor {}` checks the memlock limit and gives the cure.",
-            context.argument()
-        ))
+        .next(format!("{} checks the memlock limit and gives the cure.", context.doctor()))
 }

@@ -9,7 +9,7 @@ pub(super) fn event(event: &KeyEvent, context: &Context<'_>) -> Finding {
     let device = context.argument();
     match *event {
         KeyEvent::Limit { ref refusal, live, advertised, lent, budget, sought } => {
-            let finding = limit(refusal, &counted(live, "key"), budget, device)
+            let finding = limit(refusal, &counted(live, "key"), budget, context)
                 .evidence(format!("The card advertises {advertised} keys, and had been lent {}.", size(lent)));
             with_answer(finding, refusal, context).severity(if sought { Severity::Note } else { Severity::Error })
         }
@@ -49,7 +49,8 @@ pub(super) fn event(event: &KeyEvent, context: &Context<'_>) -> Finding {
     }
 }
 
-fn limit(refusal: &KeyRefusal, keys: &str, budget: u64, device: &str) -> Finding {
+fn limit(refusal: &KeyRefusal, keys: &str, budget: u64, context: &Context<'_>) -> Finding {
+    let (device, doctor) = (context.argument(), context.doctor());
     match refusal {
         KeyRefusal::Firmware(_) => catalogue::MKEY_LIMIT
             .finding(format!("Firmware refuses more than {keys}"))
@@ -59,11 +60,11 @@ fn limit(refusal: &KeyRefusal, keys: &str, budget: u64, device: &str) -> Finding
         KeyRefusal::Budget(_) => catalogue::MKEY_BUDGET
             .finding(format!("Keys stopped at {keys}, at hcadiag's own memory budget of {}", size(budget)))
             .evidence("This card keeps its keys in host memory, so it fails the same way on a host that is short of it.")
-            .next(format!("Raise `--memory` to reach the card's own limit. By default it stays within the memlock limit, which `hcadiag doctor {device}` checks.")),
+            .next(format!("Raise `--memory` to reach the card's own limit. By default it stays within the memlock limit, which {doctor} checks.")),
         KeyRefusal::HostMemory(reason, _) => catalogue::MKEY_HOST_MEMORY
             .finding(format!("Keys stopped at {keys}, because the host refused more memory: {reason}"))
             .evidence("This card keeps its keys in host memory; its own limit was not reached.")
-            .next(format!("`hcadiag doctor {device}` checks the memlock limit.")),
+            .next(format!("{doctor} checks the memlock limit.")),
         KeyRefusal::TableFull(table) => catalogue::MKEY_TABLE_FULL
             .finding(format!("Keys stopped at {keys}, because table {} is full", table.name))
             .evidence(format!("The profile gives it {} entries, some of them reserved. Firmware refused nothing.", table.entries))

@@ -10,6 +10,7 @@ mod memory;
 mod mkey;
 mod stall;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 pub(crate) use log::capture_first;
@@ -29,19 +30,45 @@ pub(crate) enum Source {
     Log,
 }
 
+/// Stands in a suggested command for the address that a log does not give.
+const UNKNOWN_DEVICE: &str = "DEVICE";
+
 /// What a rule may know beside the observation that it judges.
-pub(crate) struct Context<'a> {
-    pub(crate) source: Source,
-    pub(crate) device: Option<&'a str>,
+struct Context<'a> {
+    source: Source,
+    /// Not every device has a PCI address, and a log may know one only by a name such as mlx5_0.
+    address: Option<PciAddress>,
+    argument: Cow<'a, str>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    fn new(source: Source, device: Option<&'a str>) -> Self {
+        let address = device.and_then(|device| device.parse().ok());
+        let usable = device.filter(|_| source == Source::Live || address.is_some());
+        Self { source, address, argument: shell_word(usable.unwrap_or(UNKNOWN_DEVICE)) }
+    }
+
     /// The device, as an argument of a suggested command.
-    pub(crate) fn argument(&self) -> &str {
-        // A log may know a device only by a name such as mlx5_0.
-        let is_argument =
-            |device: &&str| self.source == Source::Live || device.parse::<PciAddress>().is_ok();
-        self.device.filter(is_argument).unwrap_or("DEVICE")
+    fn argument(&self) -> &str {
+        &self.argument
+    }
+
+    /// The command that checks the host, in backquotes. It takes nothing but a PCI address.
+    fn doctor(&self) -> String {
+        self.address
+            .map_or("`hcadiag doctor`".to_owned(), |address| format!("`hcadiag doctor {address}`"))
+    }
+
+    /// The command that records a run for the vendor, in backquotes.
+    fn record(&self) -> String {
+        format!("`hcadiag check {} --trace check.jsonl`", self.argument())
+    }
+}
+
+fn shell_word(text: &str) -> Cow<'_, str> {
+    match text.chars().all(|c| c.is_alphanumeric() || ":./_-+,@".contains(c)) {
+        true => text.into(),
+        false => format!("'{}'", text.replace('\'', r"'\''")).into(),
     }
 }
 
@@ -57,12 +84,15 @@ pub(crate) fn diagnose(observed: &[Observed], source: Source) -> Vec<Finding> {
     let mut causes: HashMap<&Option<String>, usize> = HashMap::new();
     let mut aftermath = Vec::new();
     for seen in observed {
-        let context = Context { source, device: seen.device.as_deref() };
+        let context = Context::new(source, seen.device.as_deref());
         let mut finding = judge(&seen.what, &context);
         finding.device.clone_from(&seen.device);
         finding.count = seen.count;
         finding.lines.clone_from(&seen.lines);
         finding.evidence.extend(seen.details.iter().cloned());
+        if source == Source::Log && finding.next.iter().any(|next| next.contains(UNKNOWN_DEVICE)) {
+            finding.next.insert(0, format!("The log does not give the PCI address to put for {UNKNOWN_DEVICE}; `hcadiag list` shows it."));
+        }
         let is_blocked = source == Source::Live && blocked.contains(&seen.device);
         let follows = match source {
             Source::Live => seen.aftermath && rank(&finding) != Rank::Root,
@@ -141,10 +171,7 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         }
         Observation::AccessFailed(reason) => catalogue::PCI_ACCESS_FAILED
             .finding(format!("The open device could not be used: {reason}"))
-            .next(format!(
-                "`hcadiag doctor {}` checks the host; `dmesg` has the kernel's side.",
-                context.argument()
-            )),
+            .next(format!("{} checks the host; `dmesg` has the kernel's side.", context.doctor())),
         Observation::Unsupported(reason) => catalogue::UNSUPPORTED.finding(reason),
     }
 }

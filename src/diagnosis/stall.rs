@@ -61,7 +61,7 @@ fn no_response(stall: &Stall, context: &Context<'_>) -> Finding {
         .suspect(DMA_BLOCKED)
         .suspect("Firmware's command processor hangs while its health counter runs on.")
         .next("Look for IOMMU faults: `dmesg | hcadiag explain`.")
-        .next(format!("`hcadiag doctor {}` checks the path to the card.", context.argument()))
+        .next(format!("{} checks the path to the card.", context.doctor()))
 }
 
 fn no_interrupt(stall: &Stall, context: &Context<'_>) -> Finding {
@@ -122,7 +122,7 @@ fn timeout(stall: &Stall, context: &Context<'_>) -> Finding {
         Source::Log => finding.next(format!("`hcadiag check {device}` tells these causes apart on the card.")),
         Source::Live => finding
             .evidence("The card never reported the command as done, so interrupt routing is not the cause.")
-            .next(format!("Record it for the vendor: `hcadiag check {device} --trace FILE`."))
+            .next(format!("Record it for the vendor: {}.", context.record()))
             .next("Power-cycle the card, or try another firmware version."),
     }
 }

@@ -1,5 +1,6 @@
 //! The `hcadiag` binary, run as its users run it.
 
+mod advice;
 mod cmd;
 mod explain;
 mod export;

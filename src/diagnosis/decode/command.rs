@@ -46,7 +46,7 @@ pub(in crate::diagnosis) fn command_failed(
     let device = context.argument();
     match context.source {
         Source::Live => finding
-            .next(format!("Record it for the vendor: `hcadiag check {device} --trace FILE`."))
+            .next(format!("Record it for the vendor: {}.", context.record()))
             .next("Power-cycle the card, or try another firmware version."),
         Source::Log => finding.next(format!(
             "`hcadiag check {device}` brings the card up without the kernel's driver: if that passes, look at the driver or at what it asked for."

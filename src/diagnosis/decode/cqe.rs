@@ -149,7 +149,7 @@ fn with_advice(finding: Finding, request: Option<WqeOpcode>, context: &Context<'
     let device = context.argument();
     match (context.source, request) {
         (Source::Live, _) => finding
-            .next(format!("See whether another fence avoids it: `hcadiag mkey fastreg {device} --fence FENCE`."))
+            .next(format!("See whether it depends on the fence: `hcadiag mkey fastreg {device} --fence strong` has the strongest."))
             .next("Try another firmware version, and give the vendor all three syndromes."),
         (Source::Log, Some(WqeOpcode::UMR)) => finding.next(format!(
             "`hcadiag mkey fastreg {device}` registers and invalidates with no other software: a failure there points at firmware."

@@ -168,11 +168,11 @@ fn with_recovery(finding: Finding, context: &Context<'_>) -> Finding {
     let device = context.argument();
     let finding = match context.source {
         Source::Live => finding.next(format!(
-            "Power-cycle the card. If it happens again, record it for the vendor: `hcadiag check {device} --trace FILE`."
+            "Power-cycle the card. If it happens again, record it for the vendor: {}.",
+            context.record()
         )),
-        Source::Log => finding.next(format!(
-            "`hcadiag check {device}` shows whether the card works after a reset."
-        )),
+        Source::Log => finding
+            .next(format!("`hcadiag check {device}` shows whether the card works after a reset.")),
     };
     finding.next("Try another firmware version.")
 }
@@ -209,6 +209,6 @@ pub(in crate::diagnosis) fn stuck_initializing(
     let finding = finding
         .suspect("Firmware hangs at its start: a damaged image or configuration, or state that only a power cycle clears.")
         .next(format!("Power-cycle the card, then run `hcadiag check {}`.", context.argument()))
-        .next("Reset firmware's configuration (`mstconfig reset`), or burn the image again.");
+        .next("Reset firmware's configuration with mstconfig, or burn the image again.");
     stall::with_limit(finding, limit)
 }

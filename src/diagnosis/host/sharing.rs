@@ -63,7 +63,7 @@ fn in_use(uses: &[Use], device: &str) -> Finding {
     let finding = catalogue::HOST_IN_USE.finding(format!("{device} {state} in use"));
     with_uses(finding, device, uses)
         .next("Move that work elsewhere and end each use, then bind again. Make sure that you are not logged in through this device.")
-        .next("If it can be cut off as it is, `hcadiag bind` takes `--force`.")
+        .next("If it can be cut off as it is, `bind` takes `--force`.")
 }
 
 fn siblings(active: &[Peer], reached_by_reset: &[PciAddress], refused: bool) -> Finding {

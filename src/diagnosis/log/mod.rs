@@ -25,7 +25,7 @@ pub(super) fn judge(logged: &Logged, context: &Context<'_>) -> Finding {
         Logged::Reported { topic, subject } => topics::reported(*topic, subject, context),
         Logged::Unrecognised => catalogue::LOG_UNRECOGNISED
             .finding("The driver reports a failure that hcadiag does not recognise")
-            .next("Look for its words in the driver's source; `hcadiag explain -v` lists every such line.")
+            .next("Look for its words in the driver's source; `-v` lists every such line.")
             .next(check(context)),
         Logged::OtherDevice { owner } => catalogue::LOG_OTHER_DEVICE.finding(match owner {
             Some(owner) => format!("This fault is not a Mellanox matter: it is another device's ({owner})"),
@@ -43,21 +43,17 @@ fn check(context: &Context<'_>) -> String {
 
 /// Begins a finding's advice with what unbinding the driver, or a reboot, would destroy.
 pub(crate) fn capture_first(finding: &mut Finding, family: Family) {
-    let device = finding.device.as_deref();
-    let address = device.filter(|device| device.parse::<PciAddress>().is_ok());
-    let place = address.unwrap_or("DEVICE");
-    let own = match family {
-        Family::Mlx5 => format!(
-            "the counts in debugfs (`grep -r . /sys/kernel/debug/mlx5/{place}/{{pages,mr_cache}}`), `devlink health dump show pci/{place} reporter fw` (and `fw_fatal`), "
+    let address = finding.device.as_deref().and_then(|device| device.parse::<PciAddress>().ok());
+    let own = match (family, address) {
+        (Family::Mlx5, Some(address)) => format!(
+            "the counts in debugfs (`grep -r . /sys/kernel/debug/mlx5/{address}/{{pages,mr_cache}}`), `devlink health dump show pci/{address} reporter fw` (and `fw_fatal`), "
         ),
-        Family::Mlx4 => "`devlink region show` with its dumps, ".to_owned(),
-        Family::Mthca => String::new(),
+        (Family::Mlx5, None) => "the counts in debugfs (`grep -r . /sys/kernel/debug/mlx5/*/{pages,mr_cache}`), devlink health dump show for each reporter that `devlink health` lists, ".to_owned(),
+        (Family::Mlx4, _) => "`devlink region show` with its dumps, ".to_owned(),
+        (Family::Mthca, _) => String::new(),
     };
-    let capture = format!(
-        "First capture what unbinding or a reboot would destroy: `rdma resource show mr`, {own}`lspci -vvv -s {place}` and the whole of `dmesg`."
-    );
-    let locate = address.is_none().then(|| {
-        "The log does not give the PCI address (DEVICE); `hcadiag list` shows it.".to_owned()
-    });
-    finding.next.splice(..0, [capture].into_iter().chain(locate));
+    let selection = address.map_or("-d 15b3:".to_owned(), |address| format!("-s {address}"));
+    finding.next.insert(0, format!(
+        "First capture what unbinding or a reboot would destroy: `rdma resource show mr`, {own}`lspci -vvv {selection}` and the whole of `dmesg`."
+    ));
 }

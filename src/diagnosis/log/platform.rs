@@ -25,7 +25,7 @@ pub(super) fn dma_fault(
             .suspect("The card uses an address that it was not given, or one from before its reset.")
             .suspect("Its requests carry another requester id than the IOMMU expects, as behind some bridges.")
             .next(format!("`hcadiag check {device} -v` logs every mapping, to compare with that address."))
-            .next(format!("`hcadiag doctor {device}` checks the path to the card.")),
+            .next(format!("{} checks the path to the card.", context.doctor())),
         Source::Log => finding
             .suspect("Software unmapped a buffer that the card was still using, or never mapped it.")
             .suspect("The card uses an address that it was not given, or one from an earlier kernel.")
@@ -49,8 +49,7 @@ pub(super) fn interrupt_blocked(context: &Context<'_>) -> Finding {
 }
 
 pub(super) fn pcie_error(kind: &str, corrected: bool, context: &Context<'_>) -> Finding {
-    let doctor =
-        format!("`hcadiag doctor {}` shows the link and its error counts.", context.argument());
+    let doctor = format!("{} shows the link and its error counts.", context.doctor());
     let finding = if corrected {
         catalogue::PCI_BUS_ERROR
             .finding(format!("The PCIe link to the card corrected an error ({kind})"))

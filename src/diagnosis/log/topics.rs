@@ -7,7 +7,7 @@ use crate::observation::Topic;
 
 pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Finding {
     let device = context.argument();
-    let doctor = |shows: &str| format!("`hcadiag doctor {device}` {shows}.");
+    let doctor = |shows: &str| format!("{} {shows}.", context.doctor());
     let irq = format!("`hcadiag irq {device}` raises every vector and shows which arrive.");
     match topic {
         Topic::Temperature => catalogue::FW_TEMPERATURE
@@ -81,11 +81,11 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .suspect("The limit on locked memory (`ulimit -l`).")
             .suspect("The card's translation table (MTT) or key table is full; on mlx4, `log_mtts_per_seg` sizes the first.")
             .suspect("The host could not allocate memory for those tables.")
-            .next(format!("`hcadiag mkey fill {device} --size SIZE` finds how many such regions fit, and which limit ends it.")),
+            .next(format!("`hcadiag mkey fill {device}` finds how many regions fit, and which limit ends it; give it the application's `--size`.")),
         Topic::ProfileTooLarge => catalogue::ICM_PROFILE
             .finding(format!("The driver's profile does not fit the card's context memory: {subject}"))
             .next("Lower the counts in the driver's module parameters.")
-            .next(format!("`hcadiag icm {device} --profile NAME=COUNT` tries a profile.")),
+            .next(format!("`hcadiag icm {device}` shows the tables, and tries other counts with `--profile`.")),
         Topic::EmptyEvent => catalogue::EQ_NO_ENTRY
             .finding("The driver read a completion event for CQ 0, which is how an all-zero entry of an event queue reads")
             .evidence("CQ 0 is reserved, so the card probably never wrote to that event queue.")
