@@ -345,23 +345,20 @@ fn is_stuck_command(event: &Event) -> bool {
 
 /// One crash sets off more, so all with the same tie are one record, as grave as the gravest.
 fn crash(items: &[&Item]) -> Vec<Record> {
-    let crash_of = |item: &Item| match &item.event {
-        Event::Seen(Observation::Logged(Logged::Crash(crash)), _) => Some(crash.clone()),
-        _ => None,
-    };
     let of_tie = |tie| {
         let own = || {
             items
                 .iter()
                 .copied()
-                .filter(move |item| crash_of(item).is_some_and(|crash| crash.tie == tie))
+                .filter(move |item| item.event.crash().is_some_and(|crash| crash.tie == tie))
         };
-        let gravest = own().filter_map(crash_of).max_by_key(|crash| crash.kind)?;
+        let gravest =
+            own().filter_map(|item| item.event.crash()).max_by_key(|crash| crash.kind)?.clone();
         let mut record = Record::of_all(own(), Observation::Logged(Logged::Crash(gravest)))?;
         own().for_each(|item| record.quote(item));
         Some(record)
     };
-    [Tie::BringUp, Tie::Driver, Tie::SoftwareRoce, Tie::None]
+    [Tie::BringUp, Tie::Unordered, Tie::Driver, Tie::SoftwareRoce, Tie::None]
         .into_iter()
         .filter_map(of_tie)
         .collect()

@@ -318,7 +318,8 @@ impl Adapter {
     }
 }
 
-/// Each chip has its own major firmware version, except in mlx4.
+/// Each chip has its own major firmware version, except in mlx4. From `mthca_hca_table` in Linux,
+/// and the supported firmware versions in the manuals of NVIDIA's MFT and mlxup.
 fn product_running(family: Family, firmware: &str) -> Option<&'static str> {
     let device_id = match (family, firmware.split('.').next()?) {
         (Family::Mthca, "1") => 0x6274,
@@ -337,6 +338,7 @@ fn product_running(family: Family, firmware: &str) -> Option<&'static str> {
         (Family::Mlx5, "28") => 0x1021,
         (Family::Mlx5, "32") => 0xa2dc,
         (Family::Mlx5, "40") => 0x1023,
+        (Family::Mlx5, "82") => 0x1025,
         _ => return None,
     };
     adapters::identify(adapters::VENDOR_MELLANOX, device_id).map(|product| product.name)

@@ -47,11 +47,13 @@ pub(super) fn role(what: &Observation) -> Role {
         Observation::Logged(logged) => match logged {
             Logged::DmaFault { .. } | Logged::InterruptBlocked => Role::Breakdown,
             Logged::PcieError { corrected: false, .. } => Role::Outage,
-            Logged::Crash(Crash { tie: Tie::BringUp | Tie::Driver, kind }) => match kind {
-                CrashKind::Corruption => Role::Breakdown,
-                CrashKind::Oops => Role::Outage,
-                CrashKind::Hang | CrashKind::Warning => Role::Step,
-            },
+            Logged::Crash(Crash { tie: Tie::BringUp | Tie::Unordered | Tie::Driver, kind }) => {
+                match kind {
+                    CrashKind::Corruption => Role::Breakdown,
+                    CrashKind::Oops => Role::Outage,
+                    CrashKind::Hang | CrashKind::Warning => Role::Step,
+                }
+            }
             Logged::NopTest(_) => Role::Silence,
             Logged::UnnamedRefusal { .. } => Role::Refusal,
             Logged::StepFailed(_) => Role::Step,
@@ -110,7 +112,11 @@ fn continues(episode: &[&Item], item: &Item) -> bool {
                 earlier.event.is_trouble() && !matches!(earlier.event, Event::Step(_))
             })
         };
-    let is_near = |last: &&Item| last.place.is_near(&item.place, SAME_EPISODE);
+    // A clock that goes back is another boot's, or another excerpt's.
+    let is_near = |last: &&Item| {
+        last.place.is_near(&item.place, SAME_EPISODE)
+            && item.place.seconds_since(&last.place).is_none_or(|gap| gap >= -LOGGED_LATE.seconds)
+    };
     let last_trouble = episode.iter().rev().take(64).find(|earlier| earlier.event.is_trouble());
     last_trouble.or(episode.last()).is_some_and(is_near) && !(starts_over && has_ended())
 }
@@ -171,15 +177,17 @@ fn put_cause_first(records: &mut [Record]) {
             records[0].order = order;
         }
     }
+    let reports = |record: &Record, wanted| matches!(record.what, Observation::Logged(Logged::Reported { topic, .. }) if topic == wanted);
+    let queue_stopped = reports(&records[0], Topic::TransmitTimeout);
     let explains = |record: &Record| {
         let is_fault = matches!(
             record.what,
             Observation::Unhealthy { .. }
                 | Observation::Logged(Logged::DmaFault { .. } | Logged::InterruptBlocked)
-        );
+        ) || (queue_stopped && reports(record, Topic::MissedCompletions));
         is_fault && record.place.is_near(&records[0].place, LOGGED_LATE)
     };
-    if matches!(role(&records[0].what), Role::Silence | Role::Completion)
+    if (queue_stopped || matches!(role(&records[0].what), Role::Silence | Role::Completion))
         && let Some(fault) = records.iter().position(explains)
     {
         records[fault].order = records[0].order.saturating_sub(1);

@@ -7,7 +7,7 @@ use hw_defs::adapters::Family;
 use super::nodes::Node;
 use crate::address::PciAddress;
 use crate::driver::IcmTable;
-use crate::observation::{CrashKind, FailedStep, IrqMode, Logged, Observation, Topic};
+use crate::observation::{Crash, CrashKind, FailedStep, IrqMode, Logged, Observation, Topic};
 
 /// What a message says by itself. An episode makes observations of several.
 #[derive(Clone, Debug)]
@@ -33,6 +33,8 @@ pub(super) enum Event {
     PcieNotice {
         corrected: bool,
     },
+    /// The PCIe error before it was not corrected.
+    Uncorrected,
     NopFailed(IrqMode, u64),
     Health(HealthLine),
     ErrorBuffer,
@@ -86,6 +88,14 @@ impl Event {
             Self::Health(HealthLine::Firmware(version)) if !version.ends_with("65535") => {
                 Some(version)
             }
+            _ => None,
+        }
+    }
+
+    /// The crash, once it has its tie.
+    pub(super) fn crash(&self) -> Option<&Crash> {
+        match self {
+            Self::Seen(Observation::Logged(Logged::Crash(crash)), _) => Some(crash),
             _ => None,
         }
     }
@@ -184,6 +194,8 @@ pub(super) struct Place {
     /// On the clock of its stamp, whichever that is.
     pub(super) seconds: Option<f64>,
     pub(super) node: Node,
+    /// How often the message came: syslog writes a run of repeats once.
+    pub(super) times: u32,
 }
 
 /// How far apart two messages may be: in seconds where both have stamps, else in lines.
@@ -222,4 +234,16 @@ pub(super) struct Item {
     pub(super) tie: Option<String>,
     /// The version that its adapter was running, where the log shows it.
     pub(super) firmware: Option<Rc<str>>,
+}
+
+impl Item {
+    pub(super) fn new(
+        event: Event,
+        subject: Subject,
+        family: Option<Family>,
+        place: Place,
+    ) -> Self {
+        let quote = String::new();
+        Self { event, subject, family, place, order: 0, quote, tie: None, firmware: None }
+    }
 }

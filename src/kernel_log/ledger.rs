@@ -45,7 +45,7 @@ impl Record {
             order: item.order,
             lines: vec![item.place.line],
             subject: item.subject.clone(),
-            count: 1,
+            count: item.place.times.into(),
             details: Vec::new(),
             notes: item.tie.iter().cloned().collect(),
             firmware: item.firmware.iter().cloned().collect(),
@@ -98,7 +98,7 @@ impl Record {
     }
 
     fn absorb(&mut self, repeat: Self) {
-        self.count += repeat.count;
+        self.count = self.count.saturating_add(repeat.count);
         for version in repeat.firmware {
             if self.firmware.len() < MOST_DETAILS && !self.firmware.contains(&version) {
                 self.firmware.push(version);

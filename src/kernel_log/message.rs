@@ -26,10 +26,11 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
         | \b\d{{1,3}},\d+,(?<micros>\d+),[-c+][^;\s]*;
         | \[?(?:\b(?:{WEEKDAY}\s)?{MONTH}\s(?<day>\d\d?)\s|(?:{WEEKDAY}\s)?\d{{4}}-\d\d-(?<iso_day>\d\d)[t\s])
           (?<clock>\d\d:\d\d:\d\d)(?:[.,]\d+)?(?:z|[+-]\d\d:?\d\d)?(?:\s\d{{4}}\]|\])?
-          (?:\s(?<host>[\w.-]+)\skernel:)?
+          (?:(?:\s[a-z]{{3,4}}|\s[+-]\d\d)?\s(?<host>[\w.-]+)\skernel:)?
         | \[\s?\+\d+\.\d+\] | \[{MONTH}\s?\d+\s\d\d:\d\d\] | \[\s?[tc]\d+\] | <\d>
+        | \bmessage\srepeated\s(?<times>\d{{1,9}})\stimes:\s\[
         | \bkernel: | \bkern\s?:\w+\s?:
-        | (?<net_driver>mlx[45]_(?:core|en|ib))\s?(?<net_address>{ADDRESS})(?:\s[\w.@-]+(?:\s\(\w+\))?)?:
+        | (?<net_driver>mlx[45]_(?:core|en|ib)):?\s?(?<net_address>{ADDRESS})(?:\s[\w.@-]+(?:\s\(\w+\))?)?:
         | (?<driver>[a-z][\w-]*)\s(?<address>{ADDRESS}):
         | mlx5_core\.sf\s(?<sub_function>mlx5_core\.sf\.\d+)(?:\s[\w.@-]+(?:\s\(\w+\))?)?:
         | \binfiniband\s(?<ib_name>[\w.-]+):
@@ -42,6 +43,10 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
 static NODE: LazyLock<Regex> = LazyLock::new(|| {
     super::regex(r"^(?:\[([a-z][\w.-]*)\]:?|([a-z][\w.-]*|[\d.]{7,})\s?[:|])(?:\s[>\s]*|$)")
 });
+
+/// A sentence or a row of a dump: the line before it had a terminal's width only by chance.
+static FRESH_LINE: LazyLock<Regex> =
+    LazyLock::new(|| super::regex(r"^(?:[A-Z][a-z ]|[0-9a-f]{8}(?::| [0-9a-f]{8}))"));
 
 /// The device and driver that a message names before its text.
 #[derive(Clone, Debug, Default)]
@@ -57,6 +62,7 @@ pub(super) struct Message<'a> {
     pub(super) tag: &'a Tag,
     pub(super) is_stamped: bool,
     seconds: Option<f64>,
+    times: u32,
 }
 
 impl Message<'_> {
@@ -88,8 +94,8 @@ impl Message<'_> {
     }
 
     pub(super) fn place(&self, offset: usize) -> Place {
-        let line = self.line(offset);
-        Place { line: line.map_or(0, |line| line.number), seconds: self.seconds, node: self.node() }
+        let line = self.line(offset).map_or(0, |line| line.number);
+        Place { line, seconds: self.seconds, node: self.node(), times: self.times }
     }
 }
 
@@ -151,8 +157,9 @@ impl Paragraph {
         }
         self.is_prefixed = node.is_some() || (self.is_prefixed && self.is_open());
         self.widest = self.widest.max(width);
-        let broke_a_word =
-            TERMINAL_WIDTHS.contains(&self.last_width) && self.last_width == self.widest;
+        let broke_a_word = TERMINAL_WIDTHS.contains(&self.last_width)
+            && self.last_width == self.widest
+            && !FRESH_LINE.is_match(line.as_bytes());
         if self.is_open() && !(broke_a_word && first_start.is_none()) {
             self.text.push(' ');
             self.lower.push(' ');
@@ -200,7 +207,7 @@ impl Paragraph {
     pub(super) fn flush(&mut self, each: &mut dyn FnMut(&Message<'_>)) {
         let (mut tag, mut seconds, mut is_stamped) =
             (Tag::default(), self.stamp.flatten(), self.stamp.is_some());
-        let mut from = 0;
+        let (mut from, mut times) = (0, 1);
         while from < self.lower.len() {
             let start = START.captures_at(self.lower.as_bytes(), from);
             let span = start.as_ref().and_then(|start| start.get(0)).map(|all| all.range());
@@ -208,8 +215,8 @@ impl Paragraph {
             let body = &self.lower[from..span.start];
             let range = span.start - body.trim_start().len()..span.start;
             if !range.is_empty() {
-                each(&Message { paragraph: self, range, tag: &tag, is_stamped, seconds });
-                (tag, is_stamped) = (Tag::default(), false);
+                each(&Message { paragraph: self, range, tag: &tag, is_stamped, seconds, times });
+                (tag, is_stamped, times) = (Tag::default(), false, 1);
             }
             from = span.end;
             let Some(start) = start else { break };
@@ -220,6 +227,8 @@ impl Paragraph {
                 None => {
                     (tag, is_stamped) = (Tag::default(), true);
                     seconds = self.seconds(&start).or(seconds);
+                    let repeats = self.group(&start, "times").and_then(|times| times.parse().ok());
+                    times = repeats.unwrap_or(times).max(1);
                     let host = start.name("host").map(|host| &self.lower[host.range()]);
                     // Any machine is localhost until it has learnt its name.
                     if let Some(host) =

@@ -1,10 +1,12 @@
 //! Kernel logs as people paste them, read as observations.
 //!
 //! `lines` and `paste` recover lines, of which `sieve` drops nearly all. `message` joins and splits
-//! the rest, and `formats` and `dump` read them as events. `ties` gives each event its device,
-//! `assemble` and `episode` make causes and consequences of them, and `ledger` folds the repeats.
+//! the rest, and `formats` and `dump` read them as events. `crashes` and `ties` give each event its
+//! device, `assemble` and `episode` make causes and consequences of them, and `ledger` folds the
+//! repeats.
 
 mod assemble;
+mod crashes;
 mod devices;
 mod dump;
 mod episode;

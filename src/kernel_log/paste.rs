@@ -16,12 +16,14 @@ pub(super) struct Unwrapper {
 
 impl Unwrapper {
     pub(super) fn feed(&mut self, number: u64, line: &[u8], each: &mut impl FnMut(u64, &[u8])) {
+        // Mail may pad a line after its soft break.
+        let bare = line.trim_ascii_end();
         let is_soft =
-            line.len() <= LONGEST_SOFT_LINE && line.ends_with(b"=") && !line.ends_with(b"==");
+            bare.len() <= LONGEST_SOFT_LINE && bare.ends_with(b"=") && !bare.ends_with(b"==");
         if self.held.is_empty() && !is_soft {
             return self.emit(number, line, each);
         }
-        let mut line = if is_soft { &line[..line.len() - 1] } else { line };
+        let mut line = if is_soft { &bare[..bare.len() - 1] } else { line };
         if self.held.is_empty() {
             self.held_number = number;
         } else if self.held.starts_with(b">") && line.starts_with(b">") {
@@ -80,7 +82,7 @@ pub(super) struct Tidy {
 
 pub(super) fn tidy(line: &[u8]) -> Tidy {
     // The kernel's own `name=value` has lower-case digits, so little but `=20` could be mistaken.
-    const ESCAPES: [(&[u8], u8); 10] = [
+    const ESCAPES: [(&[u8], u8); 13] = [
         (b"=3D", b'='),
         (b"=C2=A0", b' '),
         (b"=A0", b' '),
@@ -89,13 +91,16 @@ pub(super) fn tidy(line: &[u8]) -> Tidy {
         (b"=09", b' '),
         (b"#012", b' '),
         (b"#011", b' '),
+        (b"\\x09", b' '),
+        (b"=E2=80=99", b'\''),
+        (b"&#39;", b'\''),
         (b"&lt;", b'<'),
         (b"&gt;", b'>'),
     ];
     let mut text = String::with_capacity(line.len());
     let (mut rest, mut depth) = (line, 0);
     while let [first, after @ ..] = rest {
-        let escape = matches!(first, b'=' | b'#' | b'&')
+        let escape = matches!(first, b'=' | b'#' | b'&' | b'\\')
             .then(|| ESCAPES.iter().find(|(escape, _)| rest.starts_with(escape)))
             .flatten();
         let byte;

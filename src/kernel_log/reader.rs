@@ -8,7 +8,7 @@ use super::event::{Event, Item, Learned, Subject};
 use super::formats::{self, Reading};
 use super::ledger::Ledger;
 use super::message::Message;
-use super::{episode, ties};
+use super::{crashes, episode, ties};
 use crate::observation::{Logged, Observation};
 use crate::report::UnrecognisedLine;
 
@@ -67,16 +67,9 @@ impl Reader {
             let Some(cqe) = self.dump.feed(word, place.line) else { continue };
             let header =
                 self.dump_header.take().filter(|header| place.line.saturating_sub(header.1) <= 32);
-            self.push(Item {
-                event: Event::seen(Observation::ErrorCqe { cqe, cycle: None }),
-                subject: header.map(|header| header.0).unwrap_or_default(),
-                family: Some(Family::Mlx5),
-                place: place.clone(),
-                quote: String::new(),
-                order: 0,
-                tie: None,
-                firmware: None,
-            });
+            let event = Event::seen(Observation::ErrorCqe { cqe, cycle: None });
+            let subject = header.map(|header| header.0).unwrap_or_default();
+            self.push(Item::new(event, subject, Some(Family::Mlx5), place.clone()));
         }
     }
 
@@ -105,16 +98,8 @@ impl Reader {
         let family = self.devices.family_of(node, &subject).or(reading.family);
         let place = message.place(reading.range.start);
         self.adapter_lines += u64::from(family.is_some());
-        let item = Item {
-            event: reading.event,
-            subject,
-            family,
-            place,
-            quote: reading.quote,
-            order: 0,
-            tie: None,
-            firmware: None,
-        };
+        let item =
+            Item { quote: reading.quote, ..Item::new(reading.event, subject, family, place) };
         match item.event {
             Event::Learned(_) | Event::Routine if family.is_none() => return,
             Event::Unrecognised { .. } => self.note_unrecognised(&item),
@@ -122,6 +107,7 @@ impl Reader {
                 self.dump.expect(item.place.line);
                 self.dump_header = Some((item.subject.clone(), item.place.line));
             }
+            Event::Uncorrected => return self.mark_uncorrected(item),
             Event::SmmuHeading => return self.smmu = Some((Vec::new(), item)),
             Event::SmmuWord(word) => return self.smmu_word(word),
             // Newer kernels follow the raw words with the same event by name.
@@ -140,6 +126,19 @@ impl Reader {
         if self.unrecognised.len() < MOST_UNRECOGNISED_KEPT {
             let (line, device, text) = (item.place.line, item.subject.label(), item.quote.clone());
             self.unrecognised.push(UnrecognisedLine { line, device, text });
+        }
+    }
+
+    fn mark_uncorrected(&mut self, item: Item) {
+        /// A report has a line for each bit of its status.
+        const LONGEST_REPORT: usize = 36;
+        let recent = self.items.iter_mut().rev().take(LONGEST_REPORT);
+        let mut own =
+            recent.filter(|own| (own.place.node, &own.subject) == (item.place.node, &item.subject));
+        let event = Event::logged(Logged::PcieError { kind: "AER", corrected: false });
+        match own.find(|own| own.quote.to_ascii_lowercase().contains("aer_status")) {
+            Some(heading) => heading.event = event,
+            None => self.push(Item { event, ..item }),
         }
     }
 
@@ -187,6 +186,7 @@ impl Reader {
     }
 
     pub(super) fn end_stretch(&mut self) {
+        crashes::tie(&mut self.items);
         ties::tie(&mut self.items, &mut self.devices);
         self.devices.follow_firmware(&mut self.items);
         episode::interpret(&self.items, &mut self.ledger);

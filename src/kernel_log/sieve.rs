@@ -6,7 +6,8 @@
 use super::devices::Devices;
 use crate::address::PciAddress;
 
-/// Every message with a format in `formats` holds one of these near its start.
+/// Every message with a format in `formats` holds one of these. Each line pays for a word whose
+/// first four bytes are common, so some start in the middle.
 #[rustfmt::skip]
 const WORDS: &[&str] = &[
     "mlx4", "mlx5", "mthca", "infiniband ", "_rxe", "rxe_", "rxe0", "rxe1", " cqe", "bogus", "syndrome",
@@ -15,7 +16,8 @@ const WORDS: &[&str] = &[
     "smmu", "vfio", "pcie bus error", "aer: ", "eeh: ", "pciehp", "dpc:", "] type 0", "[bus ",
     "probe of", "probe with", "genirq", "linux version", "oops", "unable to handle", "bug at ",
     "null pointer deref", "general protection", "corrupt", "overwritten", "warning: cpu", "warning: at",
-    "blocked for more", "soft lockup", "panic - ", "bad page state",
+    "blocked for more", "soft lockup", "panic - ", "bad page state", "[#1]", ", cpu#", "kasan: ", "kfence: ",
+    "qp operation err", "t_var[", "t_ptr 0x", "_callra", "irisc", "synd 0x", "_sync 0x", "-- boot ", "-- reboot",
 ];
 /// How a PCI address ends where it starts a message.
 const ADDRESS_ENDS: [&str; 8] = [".0: ", ".1: ", ".2: ", ".3: ", ".4: ", ".5: ", ".6: ", ".7: "];

@@ -4,26 +4,17 @@ use hw_defs::adapters::Family;
 
 use super::devices::Devices;
 use super::event::HealthLine::{MissedCount, Syndrome};
-use super::event::{Event, Item, Learned, Reach, Subject};
+use super::event::{Event, Item, Reach, Subject};
 use super::nodes::Node;
 use crate::address::PciAddress;
-use crate::observation::{Crash, CrashKind, FailedStep, Logged, Observation, Tie, Topic};
+use crate::observation::{FailedStep, Logged, Observation, Topic};
 
 /// How many items to either side are searched, so that the work stays linear.
-const WINDOW: usize = 64;
-const ADJACENT_LINES: u64 = 8;
-const AT_ONCE: Reach = Reach { seconds: 10.0, lines: ADJACENT_LINES };
-/// The longest pause in a bring-up: a command's timeout, or pages of oopses.
-const WITHIN_BRING_UP: Reach = Reach { seconds: 130.0, lines: 400 };
-/// The length of one trace.
-const TRACE_LINES: u64 = 120;
+pub(super) const WINDOW: usize = 64;
+pub(super) const ADJACENT_LINES: u64 = 8;
+pub(super) const AT_ONCE: Reach = Reach { seconds: 10.0, lines: ADJACENT_LINES };
 
 pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
-    for index in 0..items.len() {
-        if let Event::Crash(kind) = items[index].event {
-            tie_crash(items, index, kind);
-        }
-    }
     // Those with no name at all take their neighbours' devices, so they come last.
     let (unnamed, named): (Vec<_>, Vec<_>) =
         (0..items.len()).partition(|&index| items[index].subject == Subject::Unnamed);
@@ -49,7 +40,7 @@ pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
 }
 
 /// The items around `index` from the same node, nearest first.
-fn around(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
+pub(super) fn around(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
     let places =
         (1..=WINDOW).flat_map(move |step| [index.checked_add(step), index.checked_sub(step)]);
     places
@@ -185,86 +176,6 @@ fn address_in_name(name: &str) -> Option<PciAddress> {
         device: device.parse().ok()?,
         function: function.parse().ok()?,
     })
-}
-
-fn tie_crash(items: &mut [Item], index: usize, kind: CrashKind) {
-    let place = &items[index].place;
-    let same_node = |item: &&Item| item.place.node == place.node;
-    let before = || {
-        items[..index]
-            .iter()
-            .rev()
-            .take(4 * WINDOW)
-            .filter(same_node)
-            .take_while(|item| !matches!(item.event, Event::Boot))
-    };
-    let after = || {
-        items[index + 1..]
-            .iter()
-            .take(WINDOW)
-            .filter(same_node)
-            .take_while(|item| !matches!(item.event, Event::Boot))
-    };
-
-    // The line that raises a warning may come just before it.
-    let just_before = before().take(1).filter(|item| item.place.line + 1 >= place.line);
-    let trace =
-        after().take_while(|item| item.place.line <= place.line + TRACE_LINES).take_while(|item| {
-            item.place.line <= place.line + ADJACENT_LINES || !matches!(item.event, Event::Crash(_))
-        });
-    let frame = trace.chain(just_before).find_map(|item| match item.event {
-        Event::Frame(family) => Some(family),
-        _ => None,
-    });
-
-    let of_adapter =
-        |item: &&Item| item.family.is_some() && matches!(item.subject, Subject::Address(_));
-    let starting = before().filter(of_adapter).find(|item| !is_crash(item)).filter(|last| {
-        let own = |item: &&Item| item.subject == last.subject && !is_crash(item);
-        let milestone = before().filter(own).find(|item| {
-            matches!(
-                item.event,
-                Event::Probe
-                    | Event::Ready
-                    | Event::Learned(
-                        Learned::NopPassed | Learned::Firmware(_) | Learned::Interface(..)
-                    )
-            )
-        });
-        let under_way = milestone.is_some_and(|item| {
-            !matches!(item.event, Event::Ready | Event::Learned(Learned::NopPassed))
-        });
-        let then_failed = after()
-            .filter(own)
-            .any(|item| item.event.is_trouble() && item.place.is_near(place, WITHIN_BRING_UP));
-        let never_went_on = after().find(own).is_none() && last.place.is_near(place, AT_ONCE);
-        kind >= CrashKind::Oops
-            && under_way
-            && last.place.is_near(place, WITHIN_BRING_UP)
-            && (then_failed || never_went_on)
-    });
-
-    let (tie, subject, family) = match (frame, starting) {
-        (Some(None), _) => (Tie::SoftwareRoce, Subject::Unnamed, None),
-        (Some(family), starting) if kind != CrashKind::Corruption || starting.is_none() => {
-            let last = before()
-                .filter(of_adapter)
-                .find(|item| item.family == family && item.place.is_near(place, WITHIN_BRING_UP));
-            (Tie::Driver, last.map(|item| item.subject.clone()).unwrap_or_default(), family)
-        }
-        (_, Some(last)) => (Tie::BringUp, last.subject.clone(), last.family),
-        _ => (Tie::None, Subject::Unnamed, None),
-    };
-    let item = &mut items[index];
-    (item.subject, item.family) = (subject, family);
-    item.event = match tie {
-        Tie::None if kind < CrashKind::Oops => Event::Routine,
-        _ => Event::logged(Logged::Crash(Crash { kind, tie })),
-    };
-}
-
-fn is_crash(item: &Item) -> bool {
-    matches!(item.event, Event::Crash(_) | Event::Seen(Observation::Logged(Logged::Crash(_)), _))
 }
 
 /// Functions of one card share their firmware, and only one of them may print its health buffer.

@@ -102,6 +102,8 @@ pub(crate) enum Tie {
     None,
     /// It came while the adapter was being brought up.
     BringUp,
+    /// The adapter's bring-up failed, in a log whose lines were sorted.
+    Unordered,
     /// Its trace runs through the adapter's driver.
     Driver,
     /// Its trace runs through `rdma_rxe`.

@@ -44,7 +44,7 @@ super::catalogue! { HOST_ENTRIES:
     HOST_PERMISSION = "host.permission", Error, InOrder,
         "This user may not open the function's VFIO group, or change its driver.";
     HOST_POWER_STATE = "host.power-state", Warning, InOrder,
-        "The function is in a power state from which it may not wake.";
+        "The function is in a power state from which it may not wake. An error if a log shows that it did not.";
     HOST_RELEASE_FAILED = "host.release-failed", Error, InOrder,
         "The function could not be given back to its earlier driver.";
     HOST_RESET_FAILED = "host.reset-failed", Warning, InOrder,
@@ -52,7 +52,7 @@ super::catalogue! { HOST_ENTRIES:
     HOST_SHARED_CARD = "host.shared-card", Note, InOrder,
         "Another function of the same card is active. An error if the run would disturb it and `--shared-card` was not given.";
     HOST_SHARED_INTX = "host.shared-intx", Note, InOrder,
-        "Another device uses the function's INTx line.";
+        "Another device uses the function's INTx line. An error if a log shows that VFIO was refused the line.";
     HOST_UNRESPONSIVE = "host.unresponsive", Error, InOrder,
         "The function's config space reads all ones, although the kernel lists it.";
     HOST_WRONG_DRIVER = "host.wrong-driver", Error, InOrder,

@@ -27,7 +27,7 @@ pub(super) fn judge(fact: &Access, device: &str) -> Finding {
         Access::NoVfioPci { .. } => catalogue::HOST_NO_VFIO
             .finding("vfio-pci is not loaded")
             .severity(Severity::Note)
-            .next("As root: `modprobe vfio-pci` (`hcadiag bind` does it too)"),
+            .next("As root: `modprobe vfio-pci` (`bind` does it too)"),
         Access::NoType1 => catalogue::HOST_NO_VFIO
             .finding("VFIO has no IOMMU backend: vfio_iommu_type1 is not loaded")
             .next("As root: `modprobe vfio_iommu_type1`"),

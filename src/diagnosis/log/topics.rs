@@ -81,6 +81,7 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .suspect("The limit on locked memory (`ulimit -l`).")
             .suspect("The card's translation table (MTT) or key table is full; on mlx4, `log_mtts_per_seg` sizes the first.")
             .suspect("The host could not allocate memory for those tables.")
+            .suspect("With \"Bad address\": the buffer cannot be pinned, as GPU memory cannot without its peer driver.")
             .next(format!("`hcadiag mkey fill {device}` finds how many regions fit, and which limit ends it; give it the application's `--size`.")),
         Topic::ProfileTooLarge => catalogue::ICM_PROFILE
             .finding(format!("The driver's profile does not fit the card's context memory: {subject}"))

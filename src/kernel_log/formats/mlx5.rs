@@ -20,7 +20,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 #[rustfmt::skip]
 pub(super) const FORMATS: &[Format] = &[
     // Commands.
-    (ANYWHERE, r"\w* \(0x{x}\) (?:op_mod \({x}\) )?failed, status [a-z\s()]*\({x}\), syndrome \(?{x}\)?(?:, err \({d}\))?", refused),
+    (ANYWHERE, r"\w* \(0x{x}\),? (?:op_mod \({x}\) )?(?:uid \(\d+\) )?failed, status [a-z\s()]*\({x}\), syndrome \(?{x}\)?(?:, err \({d}\))?", refused),
     (ANYWHERE, r"command failed, status [a-z\s()]*\({x}\), syndrome {x}", |hit| {
         Some(Event::logged(Logged::UnnamedRefusal { status: hit.hex(1)?, syndrome: hit.hex(2)? }))
     }),
@@ -77,7 +77,7 @@ pub(super) const FORMATS: &[Format] = &[
         hit.step(None, hit.errno(1).or(hit.errno(2)))
     }),
 
-    // Health.
+    // Health. The first kernels print the buffer with no device's tag.
     (OWN, r"device's health compromised", |_| health(HealthLine::MissedCount)),
     (OWN, r"fatal error {d} detected", |hit| match hit.number(1)? {
         1 => health(HealthLine::AllOnes),
@@ -88,10 +88,11 @@ pub(super) const FORMATS: &[Format] = &[
         _ => None,
     }),
     (OWN, r"pci slot is unavailable|pci reads still not working", |_| health(HealthLine::AllOnes)),
+    (OWN, r"firmware is not responsive \(|pci link not ready \(", |_| Some(Event::topic(Topic::NoReturnFromReset, ""))),
     (OWN, r"health issue observed, ([a-z\s]+),", |hit| health(HealthLine::Headline(syndrome_named(hit.word(1)?)))),
-    (OWN, r"assert_var \[{d}\] {x}", |hit| health(HealthLine::AssertVariable(hit.number(1)?, hit.hex(2)?))),
-    (OWN, r"assert_exit_ptr {x}", |hit| health(HealthLine::ExitPointer(hit.hex(1)?))),
-    (OWN, r"assert_callra {x}", |hit| health(HealthLine::ReturnAddress(hit.hex(1)?))),
+    (ANYWHERE, r"assert_var \[{d}\] {x}", |hit| health(HealthLine::AssertVariable(hit.number(1)?, hit.hex(2)?))),
+    (ANYWHERE, r"assert_exit_ptr {x}", |hit| health(HealthLine::ExitPointer(hit.hex(1)?))),
+    (ANYWHERE, r"assert_callra {x}", |hit| health(HealthLine::ReturnAddress(hit.hex(1)?))),
     (OWN, r"^fw_ver (\d+\.\d+\.\d+)", |hit| health(HealthLine::Firmware(hit.word(1)?.to_owned()))),
     (OWN, r"^(?:raw )?fw_ver 0x", |_| Some(Event::Routine)),
     (OWN, r"^time {d}", |hit| health(HealthLine::Time(hit.number(1)?))),
@@ -99,9 +100,9 @@ pub(super) const FORMATS: &[Format] = &[
     (OWN, r"^rfr {d}", |hit| health(HealthLine::ResetRequired(hit.number::<u8>(1)? != 0))),
     (OWN, r"^crr \d", |_| Some(Event::Routine)),
     (OWN, r"^severity {d}", |hit| health(HealthLine::Severity(hit.number(1)?))),
-    (OWN, r"^irisc_index {d}", |hit| health(HealthLine::Processor(hit.number(1)?))),
-    (OWN, r"^synd {x}", |hit| health(HealthLine::Syndrome(hit.hex(1)?))),
-    (OWN, r"^ext_syn[dc] {x}", |hit| health(HealthLine::ExtendedSyndrome(hit.hex(1)?))),
+    (ANYWHERE, r"^irisc_index {d}", |hit| health(HealthLine::Processor(hit.number(1)?))),
+    (ANYWHERE, r"^synd 0x{x}", |hit| health(HealthLine::Syndrome(hit.hex(1)?))),
+    (ANYWHERE, r"^ext_syn[dc] {x}", |hit| health(HealthLine::ExtendedSyndrome(hit.hex(1)?))),
     (OWN, r"handling bad device here|expected to see disabled nic[a-z\s]*|driver is in error state|starting (?:health recovery flow|teardown)|nic ifc still \d+ after \d+ms|issuing fw reset|pci channel offline|mlx5_pci_err_detected[a-z\s]*|teardown with (?:force|fast) mode failed|failed to destroy (?:a previously created eq|\w+ eq)|wait vital failed", |hit| {
         hit.step(None, None)
     }),
@@ -125,9 +126,9 @@ pub(super) const FORMATS: &[Format] = &[
 
     // Error completions.
     (ANYWHERE, r"error cqe on cqn 0x\w+, ci 0x\w+, s?qn {x},(?: opcode 0x\w+,)? syndrome {x}, vendor syndrome {x}", |hit| {
-        Some(Event::CqeHeader(Some(format!("{} on queue {:#x}", syndromes(hit, 2, 3)?, hit.hex::<u32>(1)?))))
+        Some(Event::CqeHeader(Some(format!("{} on queue {:#x}", syndromes(hit.hex(2)?, hit.hex(3)?), hit.hex::<u32>(1)?))))
     }),
-    (ANYWHERE, r"\(synd {x} vend {x} hw_synd", |hit| Some(Event::CqeHeader(Some(syndromes(hit, 1, 2)?)))),
+    (ANYWHERE, r"\(synd {x} vend {x} hw_synd", |hit| Some(Event::CqeHeader(Some(syndromes(hit.hex(1)?, hit.hex(2)?))))),
     (OWN, r"wc error: \d+, message: ([a-z\s]{1,40}(?:error|exceeded|flushed))", |hit| Some(Event::CqeHeader(Some(hit.word(1)?.to_owned())))),
     (ANYWHERE, r"dump error cqe|got completion with error", |_| Some(Event::CqeHeader(None))),
     (OWN, r"^(?:requestor|responder) error cqe on|^syndrome 0x\w+, vendor syndrome", |_| Some(Event::Detail)),
@@ -186,6 +187,8 @@ fn syndrome_named(words: &str) -> Option<u8> {
         "unrecoverable hardware error" => HealthSyndrome::HW_FATAL_ERR,
         "firmware crc error" => HealthSyndrome::FW_CRC_ERR,
         "icm fetch pci error" => HealthSyndrome::ICM_FETCH_PCI_ERR,
+        "hw fatal error" => HealthSyndrome::ICM_PAGE_ERR,
+        "icm fetch pci data poisoned error" => HealthSyndrome::ICM_PCI_POISONED_ERR,
         "async eq buffer overrun" => HealthSyndrome::ASYNCHRONOUS_EQ_BUF_OVERRUN,
         "eq error" => HealthSyndrome::EQ_IN_ERR,
         "invalid eq referenced" => HealthSyndrome::EQ_INV,
@@ -197,8 +200,7 @@ fn syndrome_named(words: &str) -> Option<u8> {
 }
 
 /// mlx4 numbers the syndromes of a completion as mlx5 does.
-pub(super) fn syndromes(hit: &Hit<'_>, syndrome: usize, vendor: usize) -> Option<String> {
-    let (syndrome, vendor) = (CqeSyndrome(hit.hex(syndrome)?), hit.hex::<u8>(vendor)?);
-    let meaning = syndrome.meaning().unwrap_or("unknown error");
-    Some(format!("{meaning} (syndrome {:#04x}, vendor syndrome {vendor:#04x})", syndrome.0))
+pub(super) fn syndromes(syndrome: u8, vendor: u8) -> String {
+    let meaning = CqeSyndrome(syndrome).meaning().unwrap_or("unknown error");
+    format!("{meaning} (syndrome {syndrome:#04x}, vendor syndrome {vendor:#04x})")
 }

@@ -1,7 +1,8 @@
 //! The messages that hcadiag knows, as patterns over lower-case text.
 //!
 //! In a pattern a space is optional, since wrapping loses some, and `=` stands for any run of equals
-//! signs and spaces. `{x}` captures a hexadecimal number, `{d}` a decimal one and `{a}` a PCI address.
+//! signs and spaces. An apostrophe may have become a typographic one, which reads as a space.
+//! `{x}` captures a hexadecimal number, `{d}` a decimal one and `{a}` a PCI address.
 //! A group named `device`, `requester`, `stream`, `domain` or `name` says which device the message
 //! is about.
 
@@ -51,7 +52,7 @@ const LAST_RESORT: &[Format] = &[
 ];
 
 /// What reads like a failure and is none.
-const HARMLESS: &str = "^(?:module verification failed|can't disable aspm|invalid vpd tag 0x00)";
+const HARMLESS: &str = "^(?:module verification failed|can't disable aspm|invalid vpd tag 0x00|.{0,50}deferring probe)";
 
 /// What the drivers, and the PCI core in their name, say when all is well.
 const ROUTINE: &str = "^(?:enabling device|pci int|setting latency|irq \\d+ for|adding to iommu|removing from iommu\
@@ -67,6 +68,7 @@ const ROUTINE: &str = "^(?:enabling device|pci int|setting latency|irq \\d+ for|
     |device was reset succ|reset succeeded|vf reset|pci sync fw|sync reset|wait vital|live patch|if you have problems\
     |this driver version|trying again|dropping c-tag|disabling (?:rx|lro|hw)|s-tagged|recovered \\d+ eqes on cmd_eq|done with all\
     |\\(?\\d[\\d.]* (?:gb/s|kb of)|vfio_ecap|vfio_cap|vgaarb|masking broken|resetting|reset done\
+    |enabling extended tags|(?:entered|left) (?:promiscuous|allmulticast) mode|mlx5_pci_resume\
     |disabling aspm|uar_page_shift|effective reserved|tunneling offload|bus: \\d|(?:rc|uc|ud|xrc) transport|ipoib checksum\
     |[pq]_key violation counter|(?:[\\w-]+\\s){1,4}support\\b)";
 
@@ -81,7 +83,7 @@ static ANY_FORMAT: LazyLock<RegexSet> = LazyLock::new(|| {
 
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     super::regex(
-        r"\b(?:fail|errors?\b|err\b|errno|time ?out|timed out|abort|fatal|cannot|can't|can not|couldn't|could not|unable|invalid|corrupt|bad\b|denied|refus|reject|not respond|overrun|overflow|panic|stuck|hung|hang|exceed|crash|dead\b|bug\b|fault|out of memory|no space|no memory|unhandled|unrecover|compromis)",
+        r"\b(?:fail|errors?\b|err\b|errno|time ?out|timed out|abort|fatal|cannot|can.t|can not|couldn.t|did not|didn.t|could not|unable|invalid|corrupt|bad\b|denied|refus|reject|not respon|not ready|not found|not enough|overrun|overflow|panic|stuck|hung|hang|exceed|crash|dead\b|bug\b|fault|out of memory|no space|no memory|unhandled|unrecover|compromis|illegal|unexpected|mismatch|wrong|access violation|exhausted|insufficient|out of (?:sync|bounds)|too (?:small|big|large|many)|is full|full \()|_(?:fault|error)\s",
     )
 });
 
@@ -93,6 +95,7 @@ fn expand(pattern: &str) -> String {
     pattern
         .replace('=', r"[\s=]*")
         .replace(' ', r"\s?")
+        .replace('\'', r"['\s]")
         .replace("{x}", "(?:0x)?([0-9a-f]+)")
         .replace("{d}", r"(-?\d+)")
         .replace("{a}", ADDRESS)
@@ -165,7 +168,7 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
 }
 
 /// Where a message surely ends: in a log with stamps, a line without one continues it, unless it
-/// is quoted differently or begins like a sentence.
+/// is quoted differently, begins like a sentence or is one of journalctl's own.
 fn end_of_own_words(message: &Message<'_>, start: usize) -> usize {
     let mut end = message.end_of_line(start);
     while message.is_stamped
@@ -173,7 +176,7 @@ fn end_of_own_words(message: &Message<'_>, start: usize) -> usize {
         && message.depth(end) == message.depth(start)
     {
         match message.text(end..message.range.end).as_bytes() {
-            [b'A'..=b'Z', b'a'..=b'z' | b' ' | b'\'', ..] => break,
+            [b'A'..=b'Z', b'a'..=b'z' | b' ' | b'\'', ..] | [b'-', b'-', b' ', ..] => break,
             _ => end = message.end_of_line(end),
         }
     }
@@ -261,7 +264,8 @@ impl Hit<'_> {
 
     fn subject(&self) -> Option<Subject> {
         let group = |name| self.groups.name(name).map(|group| self.lower(group.range()));
-        let address = |name| group(name)?.parse().ok();
+        // Linux 5.14 writes a requester as 0x04:0x00.0.
+        let address = |name| group(name)?.replace("0x", "").parse().ok();
         let hex = |name| u32::from_str_radix(group(name)?, 16).ok();
         (address("device").map(Subject::Address))
             .or(address("requester").map(Subject::Requester))

@@ -62,6 +62,9 @@ pub(super) const FORMATS: &[Format] = &[
 
     // Commands.
     (Scope::Implies(Family::Mlx4), r"command 0x{x} failed: fw status={x}", |hit| refused(hit, hit.opcode(1)?, hit.hex(2)?)),
+    (MTHCA, r"sys_en ddr error:", |hit| {
+        Some(refused(hit, hit.command("SYS_EN")?, hcr::Status::DDR_MEM_ERR.0)?.because(format!("The log says: {}", hit.quote())))
+    }),
     (MTHCA, r"command ([0-9a-f]+) completed with status {x}", |hit| refused(hit, hit.opcode(1)?, hit.hex(2)?)),
     (BOTH, r"\b(\w+)\s(?:command )?(?:for [\w\s]{1,20} )?returned status {x}", |hit| refused(hit, named(hit, 1)?, hit.hex(2)?)),
     (Scope::Implies(Family::Mlx4), r"command 0x{x} timed out \(go bit", |hit| {
@@ -88,7 +91,7 @@ pub(super) const FORMATS: &[Format] = &[
     (MTHCA, r"modify qp \d->\d returned {d}", |hit| hit.step(None, hit.errno(1))),
 
     // Errors of the card as a whole.
-    (MLX4, r"internal error detected, restarting device|device is going to be reset|mlx4_ib_handle_catas_error[\w\s:]{0,45}(?:started|ended)|cmd_pending failed|failed adding irq rmap|mlx4_pci_(?:err_detected|slot_reset) was called|modify qp \w+ to reset failed|failed to close slave function|communication channel is (?:not idle|offline)", |hit| {
+    (MLX4, r"internal error detected, restarting device|device is going to be reset|mlx4_ib_handle_catas_error[\w\s:]{0,45}(?:started|ended)|cmd_pending failed|failed adding irq rmap|mlx4_pci_(?:err_detected|slot_reset) was called|modify qp \w+ to reset failed|failed to close slave function|communication channel (?:is not idle|is offline|command 0x\w+ timed out)", |hit| {
         hit.step(None, None)
     }),
     (MLX4, r"mlx4_restart_one was ended, ret={d}", |hit| match hit.errno(1) {
@@ -120,8 +123,18 @@ pub(super) const FORMATS: &[Format] = &[
     (BOTH, r"(eq|cq) overrun on [ec]qn", |hit| {
         Some(Event::topic(Topic::QueueOverrun, if hit.word(1)? == "eq" { "An event queue" } else { "A completion queue" }))
     }),
-    (MLX4, r"cqe error - (?:cqn 0x\w+, ci 0x\w+, )?vendor syndrome: {x} syndrome: {x}", |hit| Some(Event::topic(Topic::Completion, syndromes(hit, 2, 1)?))),
-    (MLX4, r"cqe completed in error - vendor syndrom: {d} syndrom: {d}|local qp operation err \(", |hit| hit.step(None, None)),
+    (MLX4, r"cqe (?:completed in )?error - (?:cqn 0x\w+, ci 0x\w+, )?vendor syndrome?: 0x{x} syndrome?: 0x{x}", |hit| {
+        Some(Event::topic(Topic::Completion, syndromes(hit.hex(2)?, hit.hex(1)?)))
+    }),
+    (MLX4, r"cqe completed in error - vendor syndrome?: {d} syndrome?: {d}", |hit| {
+        Some(Event::topic(Topic::Completion, syndromes(hit.number(2)?, hit.number(1)?)))
+    }),
+    (Scope::Implies(Family::Mlx4), r"local qp operation err \(qpn {x}, wqe index \w+, vendor syndrome {x}", |hit| {
+        Some(Event::topic(Topic::Completion, format!("local QP operation error (vendor syndrome {:#04x}) on queue pair {:#x}", hit.hex::<u8>(2)?, hit.hex::<u32>(1)?)))
+    }),
+    (Scope::Implies(Family::Mthca), r"local qp operation err \(qpn {x}, wqe @", |hit| {
+        Some(Event::topic(Topic::Completion, format!("local QP operation error on queue pair {:#x}", hit.hex::<u32>(1)?)))
+    }),
     (MLX4, r"related wqe - |scheduling port restart", |_| Some(Event::Detail)),
 ];
 

@@ -14,17 +14,17 @@ const AMD_WRITE: u16 = 0x020;
 
 #[rustfmt::skip]
 pub(super) const FORMATS: &[Format] = &[
-    (ANY, r"linux version \d+\.\d+", |_| Some(Event::Boot)),
-    (ANY, r"^\[([0-9a-f]{4}):([0-9a-f]{4})\] type \d", |hit| Some(Event::Learned(Learned::Ids { vendor: hit.hex(1)?, device: hit.hex(2)? }))),
+    (ANY, r"linux version \d+\.\d+|^-- (?:boot [0-9a-f]{32}|reboot) --", |_| Some(Event::Boot)),
+    (ANY, r"^(?:aer: )?(?:device )?\[([0-9a-f]{4}):([0-9a-f]{4})\] (?:type \d|error status)", |hit| Some(Event::Learned(Learned::Ids { vendor: hit.hex(1)?, device: hit.hex(2)? }))),
     (ANY, r"^pci bridge to \[bus {x}(?:-{x})?\]", |hit| Some(Event::Learned(Learned::Buses(hit.hex(1)?, hit.hex(2).or(hit.hex(1))?)))),
     (ANY, r"(?:([\w-]+): )?probe (?:of (?<device>{a})|with driver ([\w-]+)) failed with error {d}", probe_failed),
     (ADAPTER, r"probe (?:of \S+|with driver \S+) failed with error {d}", |hit| hit.fatal_step(None, hit.errno(1))),
 
     // IOMMUs.
-    (ANY, r"\[dma (read|write)[\w\s]*\] request device \[(?:0x)?(?<requester>\w\w:\w\w\.\d)\] (?:pasid \w+ )?fault addr {x}(?: (?:dmar: )?\[fault reason \w+\][a-z\s-]*)?", |hit| {
+    (ANY, r"\[dma (read|write)[\w\s]*\] request device \[(?:0x)?(?<requester>\w\w:(?:0x)?\w\w\.\d)\] (?:pasid \w+ )?fault addr {x}(?: (?:dmar: )?\[fault reason \w+\][a-z\s-]*)?", |hit| {
         Some(Event::logged(Logged::DmaFault { write: Some(hit.word(1)? == "write"), address: hit.hex(3) }))
     }),
-    (ANY, r"intr-remap\]?:? request device \[\[?(?:0x)?(?<requester>\w\w:\w\w\.\d)\] fault index \w+(?: (?:intr-remap: )?\[fault reason \w+\][a-z\s-]*)?", |_| {
+    (ANY, r"intr-remap\]?:? request device \[\[?(?:0x)?(?<requester>\w\w:(?:0x)?\w\w\.\d)\] fault index \w+(?: (?:intr-remap: )?\[fault reason \w+\][a-z\s-]*)?", |_| {
         Some(Event::logged(Logged::InterruptBlocked))
     }),
     (ANY, r"\[fault reason \w+\]", |_| Some(Event::Detail)),
@@ -35,6 +35,7 @@ pub(super) const FORMATS: &[Format] = &[
             flags => Logged::DmaFault { write: flags.filter(|flags| flags & AMD_WRITE != 0).map(|_| true), address: hit.hex(3) },
         }))
     }),
+    (ANY, r"event logged \[\w+ device=(?:(?<device>{a})|(?<requester>\w\w:\w\w\.\d))[^\]]{0,100}\]?", |hit| hit.step(None, None)),
     (ANY, r"event: [fc]_\w+ client: (?<device>{a})(?: sid: \w+ ssid: \w+)?(?: iova: {x})?", |hit| {
         Some(Event::logged(Logged::DmaFault { write: None, address: hit.hex(2) }))
     }),
@@ -43,13 +44,17 @@ pub(super) const FORMATS: &[Format] = &[
     (ANY, r"unhandled context fault: fsr=\w+, iova={x}, fsynr=\w+,(?: cbfrsynra=0x(?<stream>[0-9a-f]+))?", |hit| {
         Some(Event::logged(Logged::DmaFault { write: None, address: hit.hex(1) }))
     }),
+    (ANY, r"blocked unknown stream id 0x(?<stream>[0-9a-f]+)", |_| Some(Event::logged(Logged::DmaFault { write: None, address: None }))),
 
     // PCI.
     (ANY, r"pcie bus error: severity=(corrected|correctable|uncorrect)", |hit| pcie_error("AER", hit.word(1)? != "uncorrect")),
     (ANY, r"aer: (?:multiple )?(corrected|correctable|uncorrect)[a-z\s()-]*error (?:message )?received(?::| from) (?:(?<device>{a})|id=(?<stream>[0-9a-f]{4}))", |hit| {
         Some(Event::PcieNotice { corrected: hit.word(1)? != "uncorrect" })
     }),
-    (ANY, r"^(?:aer: )?(?:device \[\w{4}:\w{4}\] error status|\[ \d+\] [a-z]|tlp header|aer_(?:status|layer|uncor)|error of this agent|can't recover|device recovery)", |_| Some(Event::Detail)),
+    // Where the platform's firmware handles AER, only a later line tells that it was not corrected.
+    (ANY, r"^(?:aer: )?aer_status:", |_| pcie_error("AER", true)),
+    (ANY, r"^(?:aer: )?aer_uncor_severity:", |_| Some(Event::Uncorrected)),
+    (ANY, r"^(?:aer: )?(?:\[ \d+\] [a-z]|tlp header|aer_layer|error of this agent|can't recover|device recovery)", |_| Some(Event::Detail)),
     (ANY, r"dpc: containment event", |_| pcie_error("downstream port containment", false)),
     (ANY, r"pciehp.{0,40}slot\s?\(\S+\): (?:link down|card not present)", |_| pcie_error("the slot's link went down", false)),
     (ANY, r"eeh: (?:frozen )?phb#(?<domain>[0-9a-f]+)(?:-pe#\w+)? (?:failure )?detected", |_| pcie_error("EEH", false)),
@@ -81,7 +86,7 @@ pub(super) const FORMATS: &[Format] = &[
     (ANY, r"vfio\w*: (?:task .{1,40})?rlimit_memlock \({d}\) exceeded", |hit| Some(Event::topic(Topic::Memlock, format!("{} bytes", hit.word(1)?)))),
     (ANY, r"vfio\w*: no interrupt remapping support", |_| Some(Event::topic(Topic::NoInterruptRemapping, ""))),
     (ANY, r"group {d} is not viable", |hit| Some(Event::topic(Topic::GroupNotViable, hit.word(1)?))),
-    (ANY, r"vfio_bar_restore: .{0,20}reset recovery - restoring bars|cannot bind to pf with sr-iov enabled|vf token required to access device|no device request channel registered|device is ineligible for iommu domain attach[a-z\s]*", |hit| {
+    (ANY, r"vfio_bar_restore: .{0,20}reset recovery - restoring bars|^bar \d: can't reserve \[[^\]]{0,60}\]|timed out waiting for pending transaction|cannot bind to pf with sr-iov enabled|vf token required to access device|no device request channel registered|device is ineligible for iommu domain attach[a-z\s]*", |hit| {
         hit.step(None, None)
     }),
     (ANY, r"^\[<\w+>\] \(?(?<name>mthca|mlx4)_\w*interrupt(?: \[\w+\])?(?:\s|$)", |_| Some(Event::topic(Topic::UnhandledInterrupt, ""))),
@@ -90,12 +95,12 @@ pub(super) const FORMATS: &[Format] = &[
     (ADAPTER, r"^(?:\S+ )?(?:link (?:up|down)|renamed from)|^mlx5e: strdrq", |hit| (!hit.reports_failure).then_some(Event::Ready)),
 
     // The kernel on itself.
-    (ANY, r"slab corruption|(?:redzone|poison|padding) overwritten|freepointer corrupt|list_(?:add|del) corruption|bad page state|pagealloc: memory corruption|corrupted (?:page table|low memory)", |_| {
+    (ANY, r"slab corruption|(?:redzone|poison|padding) overwritten|freepointer corrupt|list_(?:add|del) corruption|bad page state|(?:pagealloc|kfence): memory corruption|corrupted (?:page table|low memory)", |_| {
         Some(Event::Crash(CrashKind::Corruption))
     }),
-    (ANY, r"unable to handle (?:kernel|page fault)|kernel null pointer deref|kernel bug at|general protection fault[:,]|kernel panic - |\boops: (?:[0-9a-f]{4}\b|kernel)", |_| Some(Event::Crash(CrashKind::Oops))),
+    (ANY, r"unable to handle (?:kernel|page fault)|kernel null pointer deref|kernel bug at|general protection fault[:,]|kernel panic - |\boops: (?:[0-9a-f]{4}\b|kernel)|[a-z]: [0-9a-f]{4,16} \[#\d+\]", |_| Some(Event::Crash(CrashKind::Oops))),
     (ANY, r"task \S+ blocked for more than|soft lockup - cpu", |_| Some(Event::Crash(CrashKind::Hang))),
-    (ANY, r"warning: (?:cpu: \d+ pid: \d+ at|at \S+\.[ch]:\d)", |_| Some(Event::Crash(CrashKind::Warning))),
+    (ANY, r"warning: (?:cpu: \d+ pid: \d+ at|at \S+\.[ch]:\d|\S+\.[ch]:\d+\sat\b)|bug: (?:kasan|kfence):", |_| Some(Event::Crash(CrashKind::Warning))),
     (ANY, r"(\? )?[\w.]+\+0x\w+/0x\w+ \[(mlx[45]_\w+|ib_mthca|rdma_rxe)\b|:(mlx4_\w+|ib_mthca):\w+\+0x", |hit| {
         // A question mark is the kernel's doubt that the frame belongs to the trace.
         (!hit.has(1)).then(|| Event::Frame(hit.word(2).or(hit.word(3)).and_then(family_of)))
@@ -105,7 +110,7 @@ pub(super) const FORMATS: &[Format] = &[
 
     // Applications.
     (ANY, r"failure in mem_reg: addr=\w+, length={d},.{0,100}ibv_dev=(?<name>\w+)", |hit| registration(hit.number(1))),
-    (ANY, r"ibv_reg_mr \(address=\w+, length={d}, access=\w+\) failed", |hit| registration(hit.number(1))),
+    (ANY, r"ibv_(?:exp_)?reg_mr \(address=\w+, length={d},[^)]{0,40}\) failed", |hit| registration(hit.number(1))),
     (ANY, r"failed registering memory, this might happen due to low mtt entries|ibv_reg_mr(?:\(\))? failed", |_| registration(None)),
 ];
 

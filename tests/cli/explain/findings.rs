@@ -41,6 +41,16 @@ fn each_message_gives_its_finding() {
             "error cqe.error", &["SEND", "0x1dbb", "local length", "hardware syndrome 0x60", "unknown"]),
         (MLX5, &["!mlx5_core 0000:01:00.0 eth1: Error cqe on cqn 0x428, ci 0x0, sqn 0x10a9, syndrome 0x4, vendor syndrome 0x32"], "error cqe.error", &["local protection", "0x32"]),
         (MLX5, &["frobnicate:12:(pid 1): the widget failed"], "warning log.unrecognised", &["the widget failed"]),
+        (MLX5, &["Sync reset did not complete, state=3"], "warning log.unrecognised", &["did not complete"]),
+        (MLX5, &["AMD-Vi: Event logged [RMP_PAGE_FAULT vmg_tag=0x0000, gpa=0x1000, flags_rmp=0x0000, flags=0x0020]"], "warning log.unrecognised", &["RMP_PAGE_FAULT"]),
+        (MLX5, &["Firmware is not responsive (0xffff) after 2000 ms"], "error pci.device-gone", &["after a reset"]),
+        (MLX5, &["CREATE_QP(0x500) op_mod(0x0) uid(2) failed, status bad parameter(0x3), syndrome (0x65b500), err(-22)"], "error cmd.failed", &["CREATE_QP", "0x65b500"]),
+        (MLX5, &["PTM is not supported by PCIe", "!mlx5_vfio_op_code(0x200), op_mod(0x0) failed, status bad parameter(0x3), syndrome (0x1)"], "error cmd.failed", &["refused CREATE_MKEY"]),
+        (MLX5, &["device's health compromised", "!assert_var[0] 0x00000001", "!assert_exit_ptr 0x0080a1b0", "!assert_callra 0x0080b000", "!fw_ver 0xa00a03e8", "!hw_id 0x000001ff", "!irisc_index 2", "!synd 0x1", "!ext_sync 0x0040"],
+            "error fw.fatal", &["FW_INTERNAL_ERR", "0x0080a1b0", "0x0080b000", "(irisc) 2", "0x0040"]),
+        (MLX5, &["Health issue observed, ICM fetch PCI data poisoned error, severity(3) ERROR:"], "error fw.fatal", &["ICM_PCI_POISONED_ERR"]),
+        (MLX5, &["device\u{2019}s health compromised - reached miss count"], "error fw.stalled", &[]),
+        (MLX5, &["device=E2=80=99s health compromised - reached miss count"], "error fw.stalled", &[]),
 
         (MLX4, &["command 0x19 failed: fw status = 0x9"], "error cmd.failed", &["RST2INIT_QP", "BAD_RES_STATE"]),
         (MLX4, &["command 0x49 timed out (go bit not cleared)", "device is going to be reset", "device was reset successfully", "command 0x21 failed: fw status = 0x1"], "error cmd.timeout", &["DUMP_ETH_STATS"]),
@@ -56,6 +66,15 @@ fn each_message_gives_its_finding() {
         (MTHCA, &["MAP_FA returned status 0x03, aborting."], "error cmd.failed", &["MAP_FA", "BAD_PARAM"]),
         (MTHCA, &["INIT_HCA command returned -16, aborting."], "error cmd.timeout", &["INIT_HCA", "EBUSY"]),
         (MTHCA, &["Catastrophic error detected: uplink bus error", "  buf[00]: 03000000"], "error fw.fatal", &["uplink"]),
+        (MTHCA, &["SYS_EN DDR error: syn=4, sock=0, sladdr=0, SPD source=DIMM", "SYS_EN command returned -12, aborting."], "error cmd.failed", &["DDR_MEM_ERR", "syn=4", "memory on the card"]),
+        (MTHCA, &["CQ access violation on CQN 000084"], "warning log.unrecognised", &["access violation"]),
+        (MTHCA, &["FW size 5136 KB", "!local QP operation err (QPN 000406, WQE @ 00000082, CQN 000084, index 0)"], "error cqe.error", &["queue pair 0x406"]),
+        (MLX4, &["FW size 385 KB", "!mlx4: local QP operation err (QPN 000048, WQE index 0, vendor syndrome 6f, opcode = 5e)"], "error cqe.error", &["0x6f", "queue pair 0x48"]),
+        (MLX4, &["!mlx4_en: 0000:01:00.0: Port 1: Using 8 TX rings", "!mlx4_en: eth2: CQE completed in error - vendor syndrome:50 syndrome:4"], "error cqe.error", &["local protection", "vendor syndrome 0x32"]),
+        (MLX4, &["FW size 385 KB", "!mlx4_en: eth2: CQE completed in error - vendor syndrom: 0x50 syndrom: 0x4"], "error cqe.error", &["vendor syndrome 0x50"]),
+        // The second line is 80 columns wide, though no terminal broke it.
+        (MLX4, &["FW size 385 KB", "!mlx4_en: eth2: CQE error - cqn 0x8e, ci 0x0, vendor syndrome: 0x57 syndrome: 0x4", "!00000000: 00 00 02 08 00 00 00 00 00 00 00 00 00 00 00 00"],
+            "error cqe.error", &["local protection", "0x57"]),
 
         (MLX5, &["PTM is not supported by PCIe", "!DMAR: [DMA Write NO_PASID] Request device [01:00.0] fault addr 0xffe4c000 [fault reason 0x05] PTE Write access is not set"], "error dma.unreachable", &["DMA write", "0xffe4c000", "PTE Write"]),
         (MLX5, &["PTM is not supported by PCIe", "!dmar: DMAR:[DMA Read] Request device [01:00.0] fault addr fffff000", "!DMAR:[fault reason 02] Present bit in context entry is clear"], "error dma.unreachable", &["0xfffff000", "Present bit"]),
@@ -65,6 +84,19 @@ fn each_message_gives_its_finding() {
         (MLX5, &["PTM is not supported by PCIe", "!arm-smmu-v3 fc900000.iommu: event 0x10 received:", "!arm-smmu-v3 fc900000.iommu: \t0x0000010000000010", "!arm-smmu-v3 fc900000.iommu: \t0x0000020000000000", "!arm-smmu-v3 fc900000.iommu: \t0x000000090000f040"],
             "error dma.unreachable", &["DMA write at I/O address 0x90000f040"]),
         (MLX5, &["PTM is not supported by PCIe", "!arm-smmu-v3 arm-smmu-v3.0.auto: event: F_TRANSLATION client: 0000:01:00.0 sid: 0x100 ssid: 0x0 iova: 0x9b0cc000 ipa: 0x0"], "error dma.unreachable", &["0x9b0cc000"]),
+        (MLX5, &["PTM is not supported by PCIe", "!DMAR: [DMA Write NO_PASID] Request device [0x01:0x00.0] fault addr 0x69974000 [fault reason 0x05] PTE Write access is not set"], "error dma.unreachable", &["0x69974000"]),
+        (MLX5, &["PTM is not supported by PCIe", "!AMD-Vi: Event logged [IOTLB_INV_TIMEOUT device=0000:01:00.0 address=0x100203000]"], "warning driver.step-failed", &["IOTLB_INV_TIMEOUT"]),
+        (MLX5, &["PTM is not supported by PCIe", "!arm-smmu 5000000.iommu: Blocked unknown Stream ID 0x100; boot with \"arm-smmu.disable_bypass=0\" to allow"], "error dma.unreachable", &["Stream ID"]),
+        (MLX5, &["PTM is not supported by PCIe", "!6,2,9,-;arm-smmu-v3 smmu.0: event 0x10 received:", "!6,3,9,-;arm-smmu-v3 smmu.0: \\x090x0000010000000010", "!6,4,9,-;arm-smmu-v3 smmu.0: \\x090x0000020000000000", "!6,5,9,-;arm-smmu-v3 smmu.0: \\x090x000000090000f040"],
+            "error dma.unreachable", &["0x90000f040"]),
+        (MLX5, &["AER: aer_status: 0x00000001, aer_mask: 0x00002000", "   [ 0] RxErr", "AER: aer_layer=Physical Layer, aer_agent=Receiver ID"], "warning pci.bus-error", &["RxErr"]),
+        (MLX5, &["AER: aer_status: 0x00004000, aer_mask: 0x00000000", "   [14] CmpltTO", "AER: aer_layer=Transaction Layer, aer_agent=Requester ID", "AER: aer_uncor_severity: 0x00062010"], "error pci.bus-error", &["CmpltTO"]),
+        ("vfio-pci 0000:01:00.0:", &["PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer, (Requester ID)", "  device [10de:1b80] error status/mask=00004000/00000000"], "note log.other-device", &["10de:1b80"]),
+        ("vfio-pci 0000:01:00.0:", &["BAR 0: can't reserve [mem 0xf8000000-0xf9ffffff 64bit pref]"], "warning driver.step-failed", &["can't reserve"]),
+        (MLX5, &["PTM is not supported by PCIe", "!WARNING: lib/refcount.c:28 at refcount_warn_saturate+0x3c/0x4f, CPU#3: kworker/3:1/706", "! mlx5_cmd_comp_handler+0x5b/0x1a0 [mlx5_core]"], "warning kernel.crash", &["refcount"]),
+        (MLX5, &["PTM is not supported by PCIe", "!BUG: KASAN: slab-use-after-free in mlx5_cmd_comp_handler+0x5b/0x1a0 [mlx5_core]"], "warning kernel.crash", &["KASAN"]),
+        (MLX5, &["PTM is not supported by PCIe", "!Internal error: synchronous external abort: 96000210 [#1] PREEMPT SMP", "!pc : mlx5_cmd_init+0x5b/0x1a0 [mlx5_core]"], "error kernel.crash", &["external abort"]),
+        (MLX5, &["firmware version: 12.18.2000", "!BUG: KFENCE: memory corruption in kfree+0x5b/0x1a0", "enable hca failed"], "error memory.corrupted", &["KFENCE"]),
         (MLX5, &["PCIe Bus Error: severity=Corrected, type=Physical Layer, (Receiver ID)", "   [ 0] RxErr"], "warning pci.bus-error", &["RxErr"]),
         (MLX5, &["!pci 0000:00:01.0: PCI bridge to [bus 01]", "!pcieport 0000:00:01.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer, (Requester ID)", "poll_health:478:(pid 0): Fatal error 1 detected"],
             "error pci.bus-error", &["Port 0000:00:01.0", "all ones"]),
@@ -92,6 +124,7 @@ fn a_vendors_decode_needs_all_three_syndromes() {
         "bind",
         "more translation entries than",
         "fastreg DEVICE",
+        "to put for DEVICE; `hcadiag list`",
     ];
     assert_explains(&dump("0f"), &["error cqe.error mlx5_0"], &fields);
     assert_explains(&dump("08"), &["error cqe.error mlx5_0"], &["no public decode"]);
@@ -179,6 +212,16 @@ fn boots_and_nodes_keep_their_own_causes() {
     assert_explains(&format!("{fatal}\n{timeout}"), &apart[..1], &["DUMP_ETH_STATS"]);
     assert_explains(&format!("{fatal}\nLinux version 6.12.0\n{timeout}"), &apart, &[]);
     assert_explains(&format!("[ 10.0] {fatal}\n[ 9000.0] {timeout}"), &apart, &[]);
+    assert_explains(&format!("[ 100.0] {fatal}\n[ 5.0] {timeout}"), &apart, &[]);
+    for mark in ["-- Reboot --", "-- Boot 0123456789abcdef0123456789abcdef --"] {
+        let stamp = "Mar 05 10:00:01 n1 kernel:";
+        let remark = format!("{stamp} {MLX4} a novel remark");
+        assert_explains(
+            &format!("{stamp} {fatal}\n{remark}\n{mark}\n{stamp} {timeout}"),
+            &apart,
+            &[],
+        );
+    }
     let on_nodes = ["error fw.fatal 0000:01:00.0 on n1", "error cmd.timeout 0000:01:00.0 on n2"];
     assert_explains(&format!("n1: {fatal}\nn2: {timeout}"), &on_nodes, &["Logged by n1"]);
     let report = assert_explains(&format!("{timeout}\n").repeat(3), &apart[1..], &[]);
@@ -248,4 +291,58 @@ fn a_finding_names_the_firmware_of_its_time() {
     let report =
         explain(log(MLX5, &["High temperature on sensors with bit set 0 1", "fw_ver 22.99.7864"]));
     assert!(!format!("{:?}", report.findings).contains("which firmware"));
+}
+
+#[test]
+fn corruption_leads_a_sorted_log_but_not_one_that_shows_it_came_before_the_driver() {
+    let start = [
+        "!ib_mthca: Initializing 0000:01:00.0",
+        "FW version 000100020000, max commands 16",
+        "Mapped 1284 chunks/5136 KB for FW.",
+    ];
+    let crash = ["!Oops: 0002 [1] SMP", "!Slab corruption: start=ffff880096c743b8, len=256"];
+    let end = [
+        "!<3>ib_mthca 0000:01:00.0: Memory key throughput optimization activated.",
+        "NOP command failed to generate interrupt (IRQ 16), aborting.",
+        "BIOS or ACPI interrupt routing problem?",
+        "HW2SW_EQ failed (-11)",
+    ];
+    let whole = log(MTHCA, &[&start[..], &crash, &end].concat());
+    for key in [str::to_owned, str::to_lowercase] {
+        let mut lines: Vec<&str> = whole.lines().collect();
+        lines.sort_by_key(|line| key(line));
+        let expected = ["error memory.corrupted 0000:01:00.0"];
+        assert_explains(&lines.join("\n"), &expected, &["were sorted", "NOP"]);
+    }
+    let earlier = log(MTHCA, &[&crash[..], &start, &end].concat());
+    assert_explains(&earlier, &["error cmd.timeout 0000:01:00.0", "note kernel.crash -"], &[]);
+}
+
+#[test]
+fn a_lost_interrupt_leads_the_transmit_timeout_that_revealed_it() {
+    let lines =
+        ["TX timeout detected", "EQ 0x8: Cons = 0x10, irqn = 0x5b", "Recovered 1 eqes on EQ 0x8"];
+    let expected =
+        ["error irq.not-delivered 0000:01:00.0", "error net.transmit-timeout 0000:01:00.0"];
+    assert_explains(&log("mlx5_core 0000:01:00.0 eth1:", &lines), &expected, &[]);
+}
+
+#[test]
+fn each_spelling_of_ucx_gives_the_size_of_a_failed_registration() {
+    for (call, access) in [("reg_mr", "access"), ("reg_mr", "flags"), ("exp_reg_mr", "exp_access")]
+    {
+        let log = format!(
+            "UCX ERROR ibv_{call}(address=0x1000, length=8192, {access}=0xf) failed: Bad address"
+        );
+        assert_explains(&log, &["error mkey.registration-failed -"], &["8192 bytes take 2 "]);
+    }
+}
+
+#[test]
+fn the_repeats_that_syslog_folded_are_counted() {
+    let (stamp, refusal) = ("Mar  5 10:00:01 n1 kernel:", "command 0x19 failed: fw status = 0x9");
+    let log = format!(
+        "{stamp} {MLX4} {refusal}\n{stamp} message repeated 41 times: [ {MLX4} {refusal}]\n{stamp} {MLX4} {refusal}"
+    );
+    assert_eq!(explain(log).findings[0].count, 43);
 }

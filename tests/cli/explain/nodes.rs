@@ -10,6 +10,7 @@ fn the_same_address_on_two_nodes_is_two_cards() {
         "NODE: [ 1.0] ",
         "NODE: > [ 1.0] ",
         "Nov  2 11:03:28 NODE kernel: ",
+        "Tue 2024-03-05 10:00:01 CET NODE kernel: ",
         "NODE: Nov  2 11:03:28 host kernel: ",
     ] {
         let [one, two] = ["node01", "node02"].map(|node| prefix.replace("NODE", node));

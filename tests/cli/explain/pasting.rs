@@ -85,6 +85,7 @@ fn every_form_gives_the_same_findings() {
         each(|message| wrap(&stamped(message), 40)),
         each(|message| cut(&stamped(message), 80, "\n")),
         each(|message| cut(&stamped(message).replace('=', "=3D"), 75, "=\n")),
+        each(|message| cut(&stamped(message).replace('=', "=3D"), 75, "= \n")),
         wrap(&each(stamped), 72),
         wrap(&each(|message| format!("Nov  2 11:03:28 node1 kernel: {message}")), 72),
     ];
