@@ -171,8 +171,11 @@ impl CommandQueue {
     }
 
     /// Writes a whole command into a free slot. The doorbell is rung separately.
+    #[inline]
     pub(super) fn post(&mut self, slot: usize, input: &[u8], output_bytes: usize) -> Result<()> {
-        self.stage(slot, input, output_bytes)?;
+        if input.len().max(output_bytes) > CMD_INLINE_BYTES {
+            self.stage(slot, input, output_bytes)?;
+        }
         self.post_staged(slot, inline_part(input), input.len(), output_bytes)
     }
 
@@ -270,9 +273,11 @@ impl CommandQueue {
             return Ok(0);
         }
         self.posted &= !starting;
+        // The doorbell goes first, so that the card works while the clock is read.
+        let rung = segment.ring_doorbell(starting);
         let now = Instant::now();
         each_slot(starting).for_each(|slot| self.slots[slot].rung_at = now);
-        segment.ring_doorbell(starting).map(|()| starting)
+        rung.map(|()| starting)
     }
 
     /// Those of `slots` that firmware has handed back.
@@ -383,6 +388,9 @@ fn token(slot: usize) -> u8 {
 
 #[inline]
 pub(super) fn inline_part(message: &[u8]) -> Inline {
+    if let Some(whole) = message.first_chunk() {
+        return *whole;
+    }
     let mut inline = Inline::default();
     let length = message.len().min(inline.len());
     inline[..length].copy_from_slice(&message[..length]);
