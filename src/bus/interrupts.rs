@@ -16,6 +16,9 @@ use crate::observation::{IrqMode, Route};
 /// The longest that one wait lasts. A running tick ends it, since setting a timer for each wait
 /// costs as much as a quick command.
 pub(super) const TICK: Duration = Duration::from_millis(10);
+/// How often a lone vector is read before sleeping on it. A quick command is over in less time than
+/// it takes to put the CPU to sleep and wake it again.
+const READS_BEFORE_SLEEP: u32 = 200;
 /// What the tick is watched under: no vector has this number.
 const TICK_TAG: u64 = u64::MAX;
 
@@ -71,6 +74,17 @@ impl Interrupts {
         patience: Duration,
         mut arrived: impl FnMut(Route, u64),
     ) -> Result<(), BusError> {
+        let route = |vector| Route { mode: self.mode, vector };
+        if let [only] = &self.events[..]
+            && !patience.is_zero()
+        {
+            for _ in 0..READS_BEFORE_SLEEP {
+                if let Some(count) = take_count(only)? {
+                    arrived(route(0), count);
+                    return Ok(());
+                }
+            }
+        }
         let timeout = (patience < TICK).then(|| Timespec::try_from(patience).unwrap_or_default());
         let mut space = [MaybeUninit::uninit(); 16];
         let ready = match epoll::wait(&self.watcher, &mut space, timeout.as_ref()) {
@@ -79,16 +93,24 @@ impl Interrupts {
             Err(errno) => return Err(BusError::trying("wait for an interrupt")(errno)),
         };
         for tag in ready.iter().map(|event| event.data.u64()) {
-            let (vector, mut count) = (self.events.get(tag as usize), [0; 8]);
-            match rustix::io::read(vector.unwrap_or(&self.tick), &mut count) {
-                Ok(_) if vector.is_some() => arrived(
-                    Route { mode: self.mode, vector: tag as u32 },
-                    u64::from_ne_bytes(count),
-                ),
-                Ok(_) | Err(Errno::AGAIN) => {}
-                Err(errno) => return Err(BusError::trying("read an interrupt")(errno)),
+            let vector = self.events.get(tag as usize);
+            if let Some(count) = take_count(vector.unwrap_or(&self.tick))?
+                && vector.is_some()
+            {
+                arrived(route(tag as u32), count);
             }
         }
         Ok(())
+    }
+}
+
+/// Reads and clears the counter of an eventfd or a timer, if it has fired.
+#[inline]
+fn take_count(counter: &OwnedFd) -> Result<Option<u64>, BusError> {
+    let mut count = [0; 8];
+    match rustix::io::read(counter, &mut count) {
+        Ok(_) => Ok(Some(u64::from_ne_bytes(count))),
+        Err(Errno::AGAIN) => Ok(None),
+        Err(errno) => Err(BusError::trying("read an interrupt")(errno)),
     }
 }
