@@ -16,6 +16,7 @@ const CYCLES_PER_PROGRESS_REPORT: u64 = 256;
 
 /// What `mkey fastreg` does.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FastregPlan {
     /// How often to register the key and invalidate it.
     pub cycles: u64,

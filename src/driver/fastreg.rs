@@ -24,6 +24,7 @@ pub(crate) type Payload = [u8; 64];
     clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Fence {
     /// Nothing, and on a card that asks for a fence the next request does not wait for it either.
     None,

@@ -6,6 +6,7 @@ use crate::observation::{CommandFailure, KeyRefusal};
 
 /// What sort of key to make.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
 pub enum KeyKind {
     /// A key that is ready for use.
     #[default]

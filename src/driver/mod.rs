@@ -194,6 +194,7 @@ pub(crate) struct Acknowledged {
 
 /// How the driver learns that a command has ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
 pub enum Completion {
     /// It watches the command itself.
     #[default]

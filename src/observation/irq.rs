@@ -12,6 +12,7 @@ use super::{Command, Limit};
     Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum IrqMode {
     /// MSI-X: a message per vector.
     #[value(alias = "msi-x")]

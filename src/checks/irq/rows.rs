@@ -17,6 +17,7 @@ pub struct IrqResult {
 /// How the test of one interrupt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum IrqStatus {
     /// Every interrupt arrived where it should.
     Passed,

@@ -8,6 +8,7 @@ use crate::latency::Latency;
 /// What ended the making of keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum StoppedBy {
     /// Firmware refused.
     Firmware,
