@@ -260,6 +260,7 @@ fn zero_or_absurd_limits_give_a_finding() {
         ("cx1", ("command_revision", 0)),
         ("cx1", ("mtt_entry_bytes", 0)),
         ("cx1", ("error_buffer_bar", 3)),
+        ("cx3", ("log_reserved_eqs", 15)),
     ]);
     for (card, change) in cases {
         let run = check_changed(card, &[change]);
@@ -270,6 +271,12 @@ fn zero_or_absurd_limits_give_a_finding() {
             run.stdout
         );
     }
+}
+
+#[test]
+fn system_queues_past_one_chunk_get_a_table_that_holds_them() {
+    let run = check_changed("cx3", &[("system_eqs", 4095)]);
+    assert_eq!((run.status, run.codes()), (0, vec![]), "{}", run.stdout);
 }
 
 #[test]

@@ -20,7 +20,7 @@ use super::{DriverError, IcmChunk, Result};
 use crate::bus::DmaBuffer;
 
 /// The unit in which Linux backs tables, and the largest piece that it offers firmware.
-const CHUNK_BYTES: u64 = 256 << 10;
+pub(crate) const CHUNK_BYTES: u64 = 256 << 10;
 
 /// Memory that firmware takes as a whole, and that has no ICM address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,7 +5,7 @@ use hw_defs::mlx4::{self, limits};
 
 use crate::driver::Result;
 use crate::driver::hcr::{Answer, MOST_KEYS, MOST_TRANSLATIONS};
-use crate::driver::icm::{MOST_QUEUES, Plan, Profile, Space, Table, Wanted};
+use crate::driver::icm::{CHUNK_BYTES, MOST_QUEUES, Plan, Profile, Space, Table, Wanted};
 
 const QPS: u64 = 1 << 18;
 const RDMARCS_PER_QP: u64 = 16;
@@ -34,7 +34,11 @@ pub(super) fn plan(profile: &Profile, card: &Answer) -> Result<Plan> {
     let system_queues = card.get(limits::SYSTEM_EQS);
     let eqs_allowed = match system_queues {
         0 => first_queue(card) + 1..=card.count(limits::LOG_MAX_EQS, MOST_QUEUES),
-        _ => 1..=MOST_QUEUES,
+        _ => {
+            let sane = card.reserved(common::LOG_RESERVED_EQS) + 1..=MOST_QUEUES;
+            card.within(limits::SYSTEM_EQS, "the count of system event queues", sane)?;
+            1..=MOST_QUEUES
+        }
     };
     let mtt_entry_bytes = card.within(
         common::MTT_ENTRY_BYTES,
@@ -88,8 +92,10 @@ pub(super) fn plan(profile: &Profile, card: &Answer) -> Result<Plan> {
     let space = Space::Icm { bytes: card.icm_bytes()? };
     let plan = Plan::pack(&wanted, space)?;
     // Firmware with system EQs uses a context for each, whatever the table's size. Linux gets away
-    // with that while the table comes last, so anywhere else it has to grow.
-    if plan.tables().last().is_some_and(|last| last.name == "eq") {
+    // with that while the table comes last and they fit in its one chunk. Otherwise it has to grow.
+    let may_overhang =
+        |last: &Table| last.name == "eq" && system_queues * last.entry_bytes <= CHUNK_BYTES;
+    if plan.tables().last().is_some_and(may_overhang) {
         return Ok(plan);
     }
     let eq = &mut wanted[usize::from(mlx4::Resource::EQ.0)];
