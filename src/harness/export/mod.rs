@@ -54,7 +54,7 @@ fn describe(bench: &mut Bench, simulated: bool) -> driver::Result<String> {
     sheet.plain("description", sheet::quoted(product.name));
     sheet.plain("family", sheet::quoted(product.family.name()));
     identity(&mut sheet, &facts);
-    pci::describe(&mut sheet, &bench.device)?;
+    pci::describe(&mut sheet, &bench.device, bench.product.family)?;
     sheet.table("timing");
     sheet.assumed("latency_us", 0, "not measured");
     sheet.assumed("parallelism", PARALLELISM, "not measured");

@@ -1,5 +1,6 @@
 //! The `[pci]` tables, from config space.
 
+use hw_defs::adapters::Family;
 use hw_defs::pci::{self, Capability, ExtendedCapability, express, extract, header, msix};
 
 use super::sheet::Sheet;
@@ -20,7 +21,7 @@ const EXTENDED_CAPABILITIES: [(&str, ExtendedCapability); 4] = [
     ("acs", ExtendedCapability::ACS),
 ];
 
-pub(super) fn describe(sheet: &mut Sheet, device: &Device) -> Result<(), BusError> {
+pub(super) fn describe(sheet: &mut Sheet, device: &Device, family: Family) -> Result<(), BusError> {
     let express = device.capability(Capability::EXPRESS)?;
     let express_register =
         |register| express.map_or(Ok(0), |capability| device.config32(capability + register));
@@ -36,7 +37,9 @@ pub(super) fn describe(sheet: &mut Sheet, device: &Device) -> Result<(), BusErro
     sheet.read("intx", pin != 0);
     let abilities = express_register(express::DEVICE_CAPABILITIES)?;
     sheet.read("flr", abilities & express::DEVICE_CAPABILITIES_FLR != 0);
-    sheet.assumed("reset_ms", 0, "not measured");
+    if family != Family::Mlx5 {
+        sheet.assumed("reset_ms", 500, "half of the second that Linux waits");
+    }
     capabilities(sheet, device, express.is_some())?;
     vectors(sheet, device)?;
     link(sheet, express_register(express::LINK_CAPABILITIES)?);
