@@ -6,13 +6,9 @@ use crate::Card;
 use crate::card::{Flaw, require};
 use crate::firmware::Firmware;
 
-/// [`firmware`], for a caller that has no file in which to show the flaw.
-pub(crate) fn power_on(card: &Card) -> Result<Box<dyn Firmware>, String> {
-    firmware(card).map_err(|flaw| flaw.to_string())
-}
-
-/// The firmware that a card file describes, or what is wrong with its family's section.
+/// The firmware that a card file describes, or what is wrong with it.
 pub(crate) fn firmware(card: &Card) -> Result<Box<dyn Firmware>, Flaw> {
+    card.validate()?;
     let own = card.family;
     for (family, is_given) in [
         (Family::Mthca, card.mthca.is_some()),

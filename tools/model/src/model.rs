@@ -68,9 +68,10 @@ struct Shared {
 impl Model {
     /// Powers a card on. Its BARs have no address yet, and bus mastering is off.
     pub fn start(card: &Card, faults: Faults) -> Result<Self, StartError> {
-        let refuse = |reason| StartError::Card { name: card.name.clone(), reason };
-        card.validate().map_err(|flaw| refuse(flaw.to_string()))?;
-        let firmware = family::power_on(card).map_err(refuse)?;
+        let firmware = family::firmware(card).map_err(|flaw| StartError::Card {
+            name: card.name.clone(),
+            reason: flaw.to_string(),
+        })?;
         Self::with_device(Device::new(card, faults, firmware))
     }
 

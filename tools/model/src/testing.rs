@@ -46,7 +46,7 @@ impl Host {
     }
 
     pub(crate) fn with_card(card: Card, faults: &[&str]) -> Self {
-        let firmware = family::power_on(&card).unwrap();
+        let firmware = family::firmware(&card).unwrap();
         Self::with_firmware(card, faults, firmware)
     }
 

@@ -1,6 +1,7 @@
 //! Reading and writing card files.
 
 use std::io;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -21,6 +22,9 @@ pub enum CardError {
         Card::builtin_names().collect::<Vec<_>>().join(", ")
     )]
     Unknown(String),
+    /// Reading a pipe could wait for ever.
+    #[error("the card file {0} is a pipe; save what it holds to a file, and name that")]
+    Pipe(String),
     /// The file cannot be read, or describes no card.
     #[error(transparent)]
     File(#[from] FileError),
@@ -37,10 +41,12 @@ impl Card {
         let mut builtin = builtin::FILES.iter();
         if let Some((name, text)) = builtin.find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Self::from_toml(text, name)
-        } else if name.contains(['/', '.']) {
-            Self::from_document(&Document::read(Path::new(name), FORMAT)?)
-        } else {
+        } else if !name.contains(['/', '.']) {
             Err(CardError::Unknown(name.into()))
+        } else if Path::new(name).metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+            Err(CardError::Pipe(name.into()))
+        } else {
+            Self::from_document(&Document::read(Path::new(name), FORMAT)?)
         }
     }
 
@@ -62,7 +68,7 @@ impl Card {
 fn parse(document: &Document) -> Result<Card, Mistake> {
     let tables = document.parse(FORMAT)?;
     let card = Card::deserialize(toml::de::Deserializer::from(tables.clone()))?;
-    match card.validate().and_then(|()| family::firmware(&card)) {
+    match family::firmware(&card) {
         Ok(_) => Ok(card),
         Err(flaw) => {
             Err(Mistake { at: locate(tables.get_ref(), &flaw.key), reason: flaw.to_string() })

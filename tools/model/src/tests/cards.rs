@@ -156,6 +156,14 @@ fn an_absent_huge_or_unknown_card_is_refused() {
     assert!(refusal(&format!("a = {}", "[".repeat(100_000))).starts_with("my.toml:1:"));
 }
 
+#[test]
+fn a_pipe_with_no_writer_is_refused_and_not_waited_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let pipe = folder.path().join("card.toml");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+    assert!(Card::load(pipe.to_str().unwrap()).unwrap_err().to_string().contains("is a pipe"));
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
