@@ -8,18 +8,18 @@ use crate::lab::Lab;
 use crate::rdma_client;
 use crate::report::Report;
 
-/// Counts that keep each loop going for about a second.
-const THEIR_NOPS: u32 = 10_000;
-const THEIR_KEYS: u32 = 5_000;
-const POLLED_NOPS: u32 = 50_000;
-const OUR_KEYS: u32 = 100_000;
+/// Counts that keep each loop going for about half a second.
+const THEIR_NOPS: u32 = 4_000;
+const THEIR_KEYS: u32 = 1_500;
+const POLLED_NOPS: u32 = 20_000;
+const OUR_KEYS: u32 = 70_000;
 
 pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
     lab.start_transcript("bench")?;
     let programs = vec![rdma_client::build(lab)?];
     let mut guest = lab.boot(&Machine { programs, ..Machine::with(["cx4lx"]) })?;
     guest.bind_to_vfio()?;
-    println!("\nIn a guest, on cx4lx: how many times as fast as rdma-core");
+    println!("\nIn a guest, on cx4lx: how many times as fast as rdma-core (medians of {rounds})");
 
     let [polled, their_nops, by_interrupt] = medians(rounds, || {
         Ok([

@@ -38,7 +38,7 @@ pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
         Ok([run.seconds, run.resident_bytes])
     })?;
     let megabytes = bytes as f64 / 1e6;
-    println!("\nexplain, on a cached journal of {megabytes:.0} MB");
+    println!("\nexplain, on a cached journal of {megabytes:.0} MB (medians of {rounds})");
     let from = format!("{seconds:.2} s");
     print_figure("MB a second", megabytes / seconds, Goal::AtLeast(200.0), &from);
     print_figure("MB of memory", resident / 1e6, Goal::AtMost(50.0), "at its peak");

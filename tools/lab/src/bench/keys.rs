@@ -15,7 +15,7 @@ const PARALLELISM: u32 = 8;
 const MIB: f64 = 1024.0 * 1024.0;
 
 pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
-    println!("\nIn process: keys");
+    println!("\nIn process: keys (medians of {rounds})");
     slow_card(lab, rounds)?;
     whole_table(lab.hcadiag()?, rounds)?;
     churn(lab.hcadiag()?, rounds)

@@ -12,15 +12,19 @@ use anyhow::Result;
 
 use crate::lab::Lab;
 
+const ROUNDS: usize = 5;
+/// A guest's speed drifts within seconds, so there the programs take many short turns.
+const GUEST_ROUNDS: usize = 15;
+
 /// What to measure.
 #[derive(clap::Args)]
 pub(crate) struct Plan {
     /// The parts to run [default: all]
     #[arg(value_enum, value_name = "PART")]
     parts: Vec<Part>,
-    /// How many runs each median is taken from
-    #[arg(long, default_value = "5")]
-    rounds: NonZeroUsize,
+    /// How many runs each median is taken from [default: 15 in the guest, 5 in process]
+    #[arg(long)]
+    rounds: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -35,17 +39,17 @@ enum Part {
 
 /// Prints each figure beside its goal. A goal that is missed is shown, and is no failure.
 pub(crate) fn run(lab: &Lab, plan: &Plan) -> Result<()> {
-    let rounds = plan.rounds.get();
+    let rounds = |default| plan.rounds.map_or(default, NonZeroUsize::get);
     let wanted = |part| plan.parts.is_empty() || plan.parts.contains(&part);
-    println!("Medians of {rounds}. On models: these measure host overhead, not firmware.");
+    println!("On models: these measure host overhead, not firmware.");
     if wanted(Part::RdmaCore) {
-        beside_rdma_core::run(lab, rounds)?;
+        beside_rdma_core::run(lab, rounds(GUEST_ROUNDS))?;
     }
     if wanted(Part::Keys) {
-        keys::run(lab, rounds)?;
+        keys::run(lab, rounds(ROUNDS))?;
     }
     if wanted(Part::Explain) {
-        explain::run(lab, rounds)?;
+        explain::run(lab, rounds(ROUNDS))?;
     }
     Ok(())
 }
