@@ -1,6 +1,6 @@
 //! Register a key by work request, write through it, invalidate it, and again.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,9 @@ use crate::observation::{FastregProblem, Observation};
 use crate::units;
 
 const CYCLES_PER_PROGRESS_REPORT: u64 = 256;
+/// A write's completion means that it was acknowledged; its bytes may reach memory a moment later.
+const LATER_LOOKS: u32 = 100;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(1);
 
 /// What `mkey fastreg` does.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +45,7 @@ pub struct FastregResult {
     pub fence: Fence,
     /// The fence that the card asks for.
     pub advised_fence: Fence,
-    /// Whether the card advertises that a queue pair can write to itself.
+    /// Whether a queue pair of this card can write to itself.
     pub loopback: bool,
     /// The writes whose bytes were found in the right place.
     pub writes_verified: u64,
@@ -123,7 +126,7 @@ fn run_cycles(
             return Ok(Some(problem));
         }
         if result.loopback {
-            let found = queue.landed()?;
+            let found = await_bytes(queue, &expected)?;
             if found != expected {
                 result.failed_cycle = Some(registered);
                 let problem = FastregProblem::WrongBytes { cycle: registered, expected, found };
@@ -133,6 +136,17 @@ fn run_cycles(
         }
     }
     if registered > 0 { result.run(queue, &[Work::Invalidate]) } else { Ok(None) }
+}
+
+/// What the key's pages hold, once the `expected` bytes have had time to land.
+fn await_bytes(queue: &mut dyn FastRegistration, expected: &Payload) -> driver::Result<Payload> {
+    for _ in 0..LATER_LOOKS {
+        if queue.landed()? == *expected {
+            return Ok(*expected);
+        }
+        std::thread::sleep(BETWEEN_LOOKS);
+    }
+    queue.landed()
 }
 
 impl FastregResult {
@@ -195,8 +209,6 @@ fn payload(cycle: u64) -> Payload {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::driver::FastregSetup;
     use crate::observation::Limit;
@@ -206,6 +218,8 @@ mod tests {
     struct Queue {
         loses: usize,
         hangs_at: usize,
+        /// How many looks at memory come too early.
+        early_looks: usize,
         posted: Vec<Work>,
         memory: Option<Payload>,
     }
@@ -233,7 +247,9 @@ mod tests {
         }
 
         fn landed(&mut self) -> driver::Result<Payload> {
-            Ok(self.memory.unwrap_or([0; _]))
+            let is_early = self.early_looks > 0;
+            self.early_looks -= usize::from(is_early);
+            Ok(self.memory.filter(|_| !is_early).unwrap_or([0; _]))
         }
     }
 
@@ -257,6 +273,12 @@ mod tests {
             Some(FastregProblem::WrongBytes { cycle: 3, expected: payload(3), found: payload(2) })
         );
         assert_eq!((result.cycles, result.writes_verified, result.failed_cycle), (2, 2, Some(3)));
+    }
+
+    #[test]
+    fn bytes_that_land_behind_their_completion_are_not_wrong() {
+        let (result, problem) = run(&mut Queue { early_looks: 3, ..Queue::default() }, |_| true);
+        assert_eq!((result.writes_verified, problem), (5, None));
     }
 
     #[test]

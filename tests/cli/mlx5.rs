@@ -270,10 +270,17 @@ fn fastreg_runs_on_every_card_and_writes_where_loopback_is_allowed() {
 /// No capability promises loopback on InfiniBand, and `umr.c` needs none to register.
 #[test]
 fn an_infiniband_port_that_does_not_loop_back_is_not_blamed() {
-    let lossy = Variant::of("cx4", &[("mlx5.loopback_needs_link", true.into())]);
+    let no_link = || ("mlx5.loopback_needs_link", true.into());
+    let lossy = Variant::of("cx4", &[no_link()]);
+    let roce_bit = ("mlx5.capabilities.general.fl_rc_qp_when_roce_disabled", 1.into());
+    let with_roce_bit = Variant::of("cx4", &[no_link(), roce_bit]);
     let refused =
         hcadiag("mkey fastreg model:cx4 --cycles 9 --fault cmd-fail=INIT2RTR_QP@1:0x3 --json");
-    for run in [lossy.run("mkey fastreg --cycles 9"), refused] {
+    for run in [lossy, with_roce_bit]
+        .map(|card| card.run("mkey fastreg --cycles 9"))
+        .into_iter()
+        .chain([refused])
+    {
         let report = passed(&run, "no loopback");
         let result = &report["fastreg"];
         let counts = [&result["cycles"], &result["writes_verified"], &result["work_requests"]];

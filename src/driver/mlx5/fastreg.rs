@@ -8,7 +8,7 @@ use super::keys::{direct_key, free_key, key_index, key_of, with_variant};
 use super::queue_pair::QueuePair;
 use super::teardown::{Object, Resource};
 use super::work_requests::{LIST_PAGES, Place, WorkRequest};
-use crate::bus::DmaBuffer;
+use crate::bus::{DmaBuffer, barrier};
 use crate::driver::{
     DriverError, FastRegistration, FastregSetup, Fence, Payload, Result, Work, WorkFailure,
     WorkFailureCause,
@@ -94,6 +94,7 @@ impl FastRegistration for Mlx5 {
         let registrar = self.registrar.get()?;
         let [first, second] = registrar.pages();
         let mut bytes = [0; size_of::<Payload>()];
+        barrier::from_device();
         registrar.data.read(first + PAGE_BYTES - HALF, &mut bytes[..HALF])?;
         registrar.data.read(second, &mut bytes[HALF..])?;
         Ok(bytes)

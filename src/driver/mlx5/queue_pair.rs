@@ -138,11 +138,12 @@ struct Transport {
 impl Mlx5 {
     /// Makes a queue pair that is ready to send, connected to itself where the card allows.
     pub(super) fn create_queue_pair(&mut self) -> Result<QueuePair> {
-        let advertised = self.query_transport()?;
         let port_type = self.capabilities.get()?.get(cmd_hca_cap::PORT_TYPE);
+        let is_infiniband = port_type == defs::PORT_TYPE_IB;
+        let advertised = self.query_transport(is_infiniband)?;
         // The capabilities speak of RoCE only. Whether an InfiniBand port loops back without a
         // link, nothing says, so it is tried, and a failure is not held against the card.
-        if !advertised.loopback && port_type == defs::PORT_TYPE_IB {
+        if is_infiniband {
             match self.connect(Transport { loopback: true, ..advertised }) {
                 Err(DriverError::Failed(failure)) if failure.delivery_status == 0 => {}
                 outcome => {
@@ -197,16 +198,20 @@ impl Mlx5 {
     }
 
     /// Decides on loopback as the core's software steering does (`dr_send_allow_fl`).
-    fn query_transport(&mut self) -> Result<Transport> {
+    fn query_transport(&mut self, is_infiniband: bool) -> Result<Transport> {
         let (firmware, general) = (self.firmware.get()?, self.capabilities.get()?);
         let without_roce = general.has(cmd_hca_cap::FL_RC_QP_WHEN_ROCE_DISABLED);
         if !general.has(cmd_hca_cap::ROCE) {
             return Ok(Transport {
-                loopback: without_roce,
+                loopback: without_roce && !is_infiniband,
                 has_timestamp_formats: general.has(cmd_hca_cap::SQ_TS_FORMAT),
             });
         }
         let roce = query_group(firmware, CapabilityType::ROCE, true)?;
+        let has_timestamp_formats = roce_cap::QP_TS_FORMAT.is_set(&roce);
+        if is_infiniband {
+            return Ok(Transport { loopback: false, has_timestamp_formats });
+        }
         let query =
             message::<{ query_nic_vport_context_in::BYTES }>(Opcode::QUERY_NIC_VPORT_CONTEXT, &[]);
         let port = firmware.query::<{ query_nic_vport_context_out::BYTES }>(&query)?;
@@ -220,7 +225,7 @@ impl Mlx5 {
         } else {
             without_roce || with_roce && enable_roce(firmware)?
         };
-        Ok(Transport { loopback, has_timestamp_formats: roce_cap::QP_TS_FORMAT.is_set(&roce) })
+        Ok(Transport { loopback, has_timestamp_formats })
     }
 
     /// The queue is polled and never armed, yet firmware wants an event queue behind it.

@@ -10,7 +10,7 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
     let writes = if result.loopback {
         format!("{} found in the right place", result.writes_verified)
     } else {
-        "none: the card advertises no loopback".to_owned()
+        "none: loopback is not available".to_owned()
     };
     let facts = [
         ("cycles", format!("{}{failure}", result.cycles)),
