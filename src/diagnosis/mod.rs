@@ -42,13 +42,17 @@ struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    fn new(source: Source, device: Option<&'a str>) -> Self {
+    fn new(source: Source, device: Option<&'a str>, options: &[&str]) -> Self {
         let address = device.and_then(|device| device.parse().ok());
         let usable = device.filter(|_| source == Source::Live || address.is_some());
-        Self { source, address, argument: shell_word(usable.unwrap_or(UNKNOWN_DEVICE)) }
+        let mut argument = shell_word(usable.unwrap_or(UNKNOWN_DEVICE));
+        for option in options {
+            argument = format!("{argument} {}", shell_word(option)).into();
+        }
+        Self { source, address, argument }
     }
 
-    /// The device, as an argument of a suggested command.
+    /// The device, with the options that belong to it, as a suggested command takes it.
     fn argument(&self) -> &str {
         &self.argument
     }
@@ -66,7 +70,7 @@ impl<'a> Context<'a> {
 }
 
 fn shell_word(text: &str) -> Cow<'_, str> {
-    match text.chars().all(|c| c.is_alphanumeric() || ":./_-+,@".contains(c)) {
+    match text.chars().all(|c| c.is_alphanumeric() || ":./_-+,@=".contains(c)) {
         true => text.into(),
         false => format!("'{}'", text.replace('\'', r"'\''")).into(),
     }
@@ -75,6 +79,15 @@ fn shell_word(text: &str) -> Cow<'_, str> {
 /// The findings, cause first. `observed` is in the order in which things happened; a log's has each
 /// cause directly before its aftermath.
 pub(crate) fn diagnose(observed: &[Observed], source: Source) -> Vec<Finding> {
+    diagnose_with(observed, source, &[])
+}
+
+/// Like [`diagnose`], where a suggested command reaches the same device only with these `options`.
+pub(crate) fn diagnose_with(
+    observed: &[Observed],
+    source: Source,
+    options: &[&str],
+) -> Vec<Finding> {
     // The kernel's word on a live run comes last, after the timeouts that it explains.
     let is_blocked =
         |seen: &&Observed| matches!(seen.what, Observation::Logged(Logged::DmaFault { .. }));
@@ -84,7 +97,7 @@ pub(crate) fn diagnose(observed: &[Observed], source: Source) -> Vec<Finding> {
     let mut causes: HashMap<&Option<String>, usize> = HashMap::new();
     let mut aftermath = Vec::new();
     for seen in observed {
-        let context = Context::new(source, seen.device.as_deref());
+        let context = Context::new(source, seen.device.as_deref(), options);
         let mut finding = judge(&seen.what, &context);
         finding.device.clone_from(&seen.device);
         finding.count = seen.count;

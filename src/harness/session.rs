@@ -96,7 +96,8 @@ pub(crate) fn run(
     for seen in &mut observed {
         seen.device.get_or_insert_with(|| identity.address.clone());
     }
-    report.findings = diagnosis::diagnose(&observed, Source::Live);
+    let faults = Vec::from_iter(options.faults.iter().flat_map(|fault| ["--fault", fault]));
+    report.findings = diagnosis::diagnose_with(&observed, Source::Live, &faults);
     report.findings.extend(site.violations());
     report.findings.sort_by_key(|finding| finding.severity);
     report.verdict.caveats.extend(caveat(&identity));

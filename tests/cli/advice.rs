@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 
 use crate::support::{Run, command, hcadiag, in_parallel};
 
+const DEADLINES: &str = "--timeout 300ms --irq-timeout 200ms";
+
 /// The hcadiag commands in a run's advice, but for those that read a pipe.
 fn advised(run: &Run) -> Vec<String> {
     let json = run.json();
@@ -14,7 +16,10 @@ fn advised(run: &Run) -> Vec<String> {
     quoted.filter(|line| line.starts_with("hcadiag ")).map(String::from).collect()
 }
 
-fn assert_runs(line: &str) {
+/// Runs the line in a shell. The faults that it repeats would take Linux's deadlines to show.
+fn assert_runs(line: &str) -> Run {
+    let deadlines = if line.contains("--fault") { DEADLINES } else { "" };
+    let line = format!("{line} --json {deadlines}");
     let folder = tempfile::tempdir().unwrap();
     let run = Run::from(
         Command::new("sh")
@@ -25,6 +30,7 @@ fn assert_runs(line: &str) {
             .unwrap(),
     );
     assert!(run.status <= 1, "`{line}` exits {}: {}", run.status, run.stderr);
+    run
 }
 
 #[test]
@@ -39,12 +45,12 @@ fn advice_on_a_model_runs() {
         "mkey fastreg model:cx4 --fault umr-error=3",
     ];
     let advice = in_parallel(&runs, |run| {
-        let lines = advised(&hcadiag(&format!("{run} --json --timeout 300ms --irq-timeout 200ms")));
+        let lines = advised(&hcadiag(&format!("{run} --json {DEADLINES}")));
         assert!(!lines.is_empty(), "{run}");
         lines
     });
     let lines = Vec::from_iter(BTreeSet::from_iter(advice.concat()));
-    in_parallel(&lines, |line| assert_runs(line));
+    in_parallel(&lines, |line| assert_runs(line).status);
 }
 
 #[test]
@@ -57,4 +63,15 @@ fn a_card_files_path_is_quoted_for_the_shell() {
     let run = check.arg(format!("model:{}", card.display())).output().unwrap();
     let [line] = &advised(&run.into())[..] else { panic!("one command is advised") };
     assert_runs(line);
+}
+
+#[test]
+fn advice_on_a_model_repeats_its_faults_and_so_shows_the_same() {
+    let faults = "--fault cmd-fail=SW2HW_MPT:3 --fault msix-drop";
+    let first = hcadiag(&format!("check model:cx3 {faults} --json {DEADLINES}"));
+    let lines = advised(&first);
+    assert!(lines.iter().all(|line| line.contains(&format!("model:cx3 {faults}"))), "{lines:?}");
+    let check = lines.iter().find(|line| line.starts_with("hcadiag check")).unwrap();
+    let again = assert_runs(check);
+    assert_eq!((again.status, again.codes()), (1, first.codes()));
 }
