@@ -192,10 +192,13 @@ fn health_reports(items: &[&Item], records: &mut Vec<Record>) {
     let stands_alone = |report: &&Vec<(&Item, &HealthLine)>| {
         !is_gone
             || report.iter().any(|(_, line)| {
-                matches!(line, HealthLine::Syndrome(_) | HealthLine::Headline(Some(_)))
+                matches!(
+                    line,
+                    HealthLine::Syndrome(_) | HealthLine::Headline { syndrome: Some(_), .. }
+                )
             })
     };
-    records.extend(reports.iter().filter(stands_alone).filter_map(|report| health_report(report)));
+    records.extend(reports.iter().filter(stands_alone).flat_map(|report| health_report(report)));
 }
 
 fn reads_all_ones(line: &HealthLine) -> bool {
@@ -216,7 +219,7 @@ fn reads_all_ones(line: &HealthLine) -> bool {
     }
 }
 
-fn health_report(report: &[(&Item, &HealthLine)]) -> Option<Record> {
+fn health_report(report: &[(&Item, &HealthLine)]) -> Vec<Record> {
     let mut buffer = HealthBuffer::default();
     let mut missed = false;
     for (_, line) in report {
@@ -224,7 +227,10 @@ fn health_report(report: &[(&Item, &HealthLine)]) -> Option<Record> {
             HealthLine::MissedCount => missed = true,
             HealthLine::AllOnes => {}
             HealthLine::ResetRequest => buffer.reset_required = Some(true),
-            HealthLine::Headline(syndrome) => buffer.syndrome = buffer.syndrome.or(syndrome),
+            HealthLine::Headline { syndrome, severity } => {
+                buffer.syndrome = buffer.syndrome.or(syndrome);
+                buffer.severity = buffer.severity.or(severity);
+            }
             HealthLine::AssertVariable(_, value) => buffer.assert_variables.push(value),
             HealthLine::ExitPointer(pointer) => buffer.assert_exit_pointer = Some(pointer),
             HealthLine::ReturnAddress(address) => buffer.assert_return_address = Some(address),
@@ -238,15 +244,20 @@ fn health_report(report: &[(&Item, &HealthLine)]) -> Option<Record> {
             HealthLine::ExtendedSyndrome(syndrome) => buffer.extended_syndrome = Some(syndrome),
         }
     }
-    let health = if missed && (buffer.syndrome == Some(0) || buffer == HealthBuffer::default()) {
-        Health::Stalled { counter: None }
-    } else {
-        Health::Fatal(Box::new(buffer))
+    let record = |lines: &[(&Item, &HealthLine)], health| {
+        let what = Observation::Unhealthy { health, during: None };
+        Record::of_all(lines.iter().map(|&(item, _)| item), what)
     };
-    Record::of_all(
-        report.iter().map(|&(item, _)| item),
-        Observation::Unhealthy { health, during: None },
-    )
+    let stalled = Health::Stalled { counter: None };
+    if missed && (buffer.syndrome == Some(0) || buffer == HealthBuffer::default()) {
+        return Vec::from_iter(record(report, stalled));
+    }
+    // A minor event does not account for a counter that has stopped.
+    let (stall, rest): (Vec<_>, Vec<_>) = report
+        .iter()
+        .partition(|(_, line)| buffer.is_minor() && matches!(line, HealthLine::MissedCount));
+    let records = [record(&stall, stalled), record(&rest, Health::Fatal(Box::new(buffer)))];
+    records.into_iter().flatten().collect()
 }
 
 fn error_buffers(items: &[&Item], records: &mut Vec<Record>) {

@@ -210,6 +210,12 @@ impl Devices {
         }))
     }
 
+    /// The device under VFIO or a stub driver, if the log shows just one.
+    pub(super) fn only_passed_through(&self) -> Option<PciAddress> {
+        let mut all = self.others.iter().filter(|(_, other)| other.passed_through);
+        all.next().filter(|_| all.next().is_none()).map(|(&address, _)| address)
+    }
+
     pub(super) fn is_port(&self, node: Node, address: PciAddress) -> bool {
         self.bridges.contains_key(&(node, address))
             || self.others.get(&address).is_some_and(|other| other.is_port)

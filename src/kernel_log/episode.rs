@@ -36,6 +36,9 @@ pub(super) enum Role {
 
 pub(super) fn role(what: &Observation) -> Role {
     match what {
+        Observation::Unhealthy { health: Health::Fatal(buffer), .. } if buffer.is_minor() => {
+            Role::Aside
+        }
         Observation::Unhealthy {
             health: Health::Fatal(_) | Health::Catastrophic { .. }, ..
         } => Role::Breakdown,
@@ -185,7 +188,9 @@ fn put_cause_first(records: &mut [Record]) {
             Observation::Unhealthy { .. }
                 | Observation::Logged(Logged::DmaFault { .. } | Logged::InterruptBlocked)
         ) || (queue_stopped && reports(record, Topic::MissedCompletions));
-        is_fault && record.place.is_near(&records[0].place, LOGGED_LATE)
+        is_fault
+            && role(&record.what) != Role::Aside
+            && record.place.is_near(&records[0].place, LOGGED_LATE)
     };
     if (queue_stopped || matches!(role(&records[0].what), Role::Silence | Role::Completion))
         && let Some(fault) = records.iter().position(explains)

@@ -137,8 +137,11 @@ pub(super) enum HealthLine {
     MissedCount,
     AllOnes,
     ResetRequest,
-    /// The line that names the syndrome in words, and the syndrome if these are known.
-    Headline(Option<u8>),
+    /// The line that names the syndrome in words, which may be unknown ones.
+    Headline {
+        syndrome: Option<u8>,
+        severity: Option<u8>,
+    },
     AssertVariable(u64, u32),
     ExitPointer(u32),
     ReturnAddress(u32),

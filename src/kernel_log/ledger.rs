@@ -145,7 +145,10 @@ impl Record {
                 )
             }
             Observation::Unhealthy { health: Health::Fatal(buffer), .. } => {
-                format!("health {:?}", (buffer.syndrome, buffer.extended_syndrome))
+                format!(
+                    "health {:?}",
+                    (buffer.syndrome, buffer.extended_syndrome, buffer.is_minor())
+                )
             }
             Observation::Unhealthy { health: Health::Catastrophic { words, .. }, .. } => {
                 format!("buffer {:?}", words.first())

@@ -22,14 +22,15 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
     const MONTH: &str = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)";
     super::regex(&format!(
         r"(?x)
-          \[\s?(?<uptime>\d+\.\d+)(?:\s?<\s?[\d.]+>)?\]
-        | \b\d{{1,3}},\d+,(?<micros>\d+),[-c+][^;\s]*;
+          \[\s?(?<uptime>\d+\.\d+)(?:\s?<\s?[\d.]+\s?>)?\](?:\s(?<uptime_host>[\w.-]+)\skernel:)?
+        | \b(?<epoch>\d{{10}}\.\d{{6}})\s(?<epoch_host>[\w.-]+)\skernel:
+        | \b(?<priority>\d{{1,3}}),\d+,(?<micros>\d+),[-c+][^;\s]*;
         | \[?(?:\b(?:{WEEKDAY}\s)?{MONTH}\s(?<day>\d\d?)\s|(?:{WEEKDAY}\s)?\d{{4}}-\d\d-(?<iso_day>\d\d)[t\s])
           (?<clock>\d\d:\d\d:\d\d)(?:[.,]\d+)?(?:z|[+-]\d\d:?\d\d)?(?:\s\d{{4}}\]|\])?
           (?:(?:\s[a-z]{{3,4}}|\s[+-]\d\d)?\s(?<host>[\w.-]+)\skernel:)?
-        | \[\s?\+\d+\.\d+\] | \[{MONTH}\s?\d+\s\d\d:\d\d\] | \[\s?[tc]\d+\] | <\d>
+        | \[\s?\+\d+\.\d+\] | \[{MONTH}\s?\d+\s\d\d:\d\d\] | \[\s?[tc]\d+\] | <(?<raw_level>\d)>
         | \bmessage\srepeated\s(?<times>\d{{1,9}})\stimes:\s\[
-        | \bkernel: | \bkern\s?:\w+\s?:
+        | \bkernel: | \bkern\s?:(?<level>\w+)\s?:
         | (?<net_driver>mlx[45]_(?:core|en|ib)):?\s?(?<net_address>{ADDRESS})(?:\s[\w.@-]+(?:\s\(\w+\))?)?:
         | (?<driver>[a-z][\w-]*)\s(?<address>{ADDRESS}):
         | mlx5_core\.sf\s(?<sub_function>mlx5_core\.sf\.\d+)(?:\s[\w.@-]+(?:\s\(\w+\))?)?:
@@ -56,11 +57,23 @@ pub(super) struct Tag {
     pub(super) family: Option<Family>,
 }
 
+/// How grave the kernel says that a message is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Level {
+    /// `err`, or graver.
+    Error,
+    Warning,
+    /// `notice`, `info` or `debug`.
+    Information,
+}
+
 pub(super) struct Message<'a> {
     paragraph: &'a Paragraph,
     pub(super) range: Range<usize>,
     pub(super) tag: &'a Tag,
     pub(super) is_stamped: bool,
+    /// Only `/dev/kmsg`, `dmesg -r` and `dmesg -x` show it.
+    pub(super) level: Option<Level>,
     seconds: Option<f64>,
     times: u32,
 }
@@ -207,7 +220,7 @@ impl Paragraph {
     pub(super) fn flush(&mut self, each: &mut dyn FnMut(&Message<'_>)) {
         let (mut tag, mut seconds, mut is_stamped) =
             (Tag::default(), self.stamp.flatten(), self.stamp.is_some());
-        let (mut from, mut times) = (0, 1);
+        let (mut from, mut times, mut level) = (0, 1, None);
         while from < self.lower.len() {
             let start = START.captures_at(self.lower.as_bytes(), from);
             let span = start.as_ref().and_then(|start| start.get(0)).map(|all| all.range());
@@ -215,8 +228,16 @@ impl Paragraph {
             let body = &self.lower[from..span.start];
             let range = span.start - body.trim_start().len()..span.start;
             if !range.is_empty() {
-                each(&Message { paragraph: self, range, tag: &tag, is_stamped, seconds, times });
-                (tag, is_stamped, times) = (Tag::default(), false, 1);
+                each(&Message {
+                    paragraph: self,
+                    range,
+                    tag: &tag,
+                    is_stamped,
+                    level,
+                    seconds,
+                    times,
+                });
+                (tag, is_stamped, times, level) = (Tag::default(), false, 1, None);
             }
             from = span.end;
             let Some(start) = start else { break };
@@ -229,11 +250,15 @@ impl Paragraph {
                     seconds = self.seconds(&start).or(seconds);
                     let repeats = self.group(&start, "times").and_then(|times| times.parse().ok());
                     times = repeats.unwrap_or(times).max(1);
-                    let host = start.name("host").map(|host| &self.lower[host.range()]);
-                    // Any machine is localhost until it has learnt its name.
-                    if let Some(host) =
-                        host.filter(|host| !self.is_prefixed && !host.starts_with("localhost"))
-                    {
+                    level = self.level(&start).or(level);
+                    let host = ["host", "uptime_host", "epoch_host"]
+                        .into_iter()
+                        .find_map(|name| Some(&self.lower[start.name(name)?.range()]));
+                    // Any machine is localhost until it has learnt its name, and "Booting kernel:"
+                    // begins a message.
+                    let is_name =
+                        |host: &&str| !host.starts_with("localhost") && *host != "booting";
+                    if let Some(host) = host.filter(|host| !self.is_prefixed && is_name(host)) {
                         self.nodes.enter(host);
                     }
                 }
@@ -266,6 +291,17 @@ impl Paragraph {
         Some(Tag { subject, driver: driver.to_owned(), family: family_of(driver) })
     }
 
+    fn level(&self, start: &Captures<'_>) -> Option<Level> {
+        let group = |name| self.group(start, name);
+        // A higher number has another facility than the kernel's.
+        match group("priority").or_else(|| group("raw_level")).or_else(|| group("level"))? {
+            "0" | "1" | "2" | "3" | "emerg" | "alert" | "crit" | "err" => Some(Level::Error),
+            "4" | "warn" => Some(Level::Warning),
+            "5" | "6" | "7" | "notice" | "info" | "debug" => Some(Level::Information),
+            _ => None,
+        }
+    }
+
     fn seconds(&self, start: &Captures<'_>) -> Option<f64> {
         let number = |name| self.group(start, name)?.parse::<f64>().ok();
         let by_the_clock = || {
@@ -274,7 +310,10 @@ impl Paragraph {
             let day = number("day").or(number("iso_day"))?;
             Some(day * 86_400.0 + parts.fold(0.0, |total, part| total * 60.0 + part))
         };
-        number("uptime").or(number("micros").map(|micros| micros / 1e6)).or_else(by_the_clock)
+        number("uptime")
+            .or(number("micros").map(|micros| micros / 1e6))
+            .or_else(|| number("epoch"))
+            .or_else(by_the_clock)
     }
 }
 

@@ -15,6 +15,9 @@ pub(super) const ADJACENT_LINES: u64 = 8;
 pub(super) const AT_ONCE: Reach = Reach { seconds: 10.0, lines: ADJACENT_LINES };
 
 pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
+    for index in 0..items.len() {
+        drop_second_handler(items, index);
+    }
     // Those with no name at all take their neighbours' devices, so they come last.
     let (unnamed, named): (Vec<_>, Vec<_>) =
         (0..items.len()).partition(|&index| items[index].subject == Subject::Unnamed);
@@ -131,6 +134,10 @@ fn better_subject(
                 })?;
             Some((cause.subject.clone(), None))
         }
+        (Subject::Unnamed, _) if is_handler(item) => {
+            let how = "The log shows no other device under VFIO than this one.".to_owned();
+            Some((Subject::Address(devices.only_passed_through()?), Some(how)))
+        }
         (Subject::Unnamed, event) => {
             let fits = |other: &&Item| match (item.family, event) {
                 (_, Event::Detail) => {
@@ -157,6 +164,27 @@ fn better_subject(
                 None,
             ))
         }
+    }
+}
+
+/// Whether it lists a handler of a line on which nobody cared. VFIO's has no family.
+fn is_handler(item: &Item) -> bool {
+    matches!(
+        item.event,
+        Event::Seen(
+            Observation::Logged(Logged::Reported { topic: Topic::UnhandledInterrupt, .. }),
+            _
+        )
+    )
+}
+
+/// Where VFIO shares the line with an adapter's driver, the adapter's finding says it all.
+fn drop_second_handler(items: &mut [Item], index: usize) {
+    if is_handler(&items[index])
+        && items[index].family.is_none()
+        && adjacent(items, index).any(|other| is_handler(other) && other.family.is_some())
+    {
+        items[index].event = Event::Routine;
     }
 }
 

@@ -168,6 +168,15 @@ pub(crate) struct HealthBuffer {
     pub(crate) irisc_index: Option<u8>,
 }
 
+impl HealthBuffer {
+    /// Firmware ranks it below an error, and asks for no reset.
+    pub(crate) fn is_minor(&self) -> bool {
+        const WARNING_TO_DEBUG: std::ops::RangeInclusive<u8> = 4..=7;
+        self.severity.is_some_and(|level| WARNING_TO_DEBUG.contains(&level))
+            && self.reset_required != Some(true)
+    }
+}
+
 /// Bytes that changed in the guard page beside memory lent to the card.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StrayWrite {

@@ -21,6 +21,8 @@ super::catalogue! { CARD_ENTRIES:
         "The card reported a size, count, index or address that cannot be right.";
     FW_FATAL = "fw.fatal", Error, InOrder,
         "Firmware reported an error in its health or catastrophic error buffer, which is decoded.";
+    FW_HEALTH_EVENT = "fw.health-event", Warning, InOrder,
+        "mlx5 firmware recorded something that it ranks below an error, and asks for no reset. A note below its severity \"warning\". An error in a live run, whose step fails on any syndrome.";
     FW_STALLED = "fw.stalled", Error, InOrder,
         "Firmware's health counter has stopped.";
     FW_STUCK_INITIALIZING = "fw.stuck-initializing", Error, InOrder,

@@ -5,7 +5,7 @@ use hw_defs::hcr::{Catastrophe, catastrophe};
 use hw_defs::mlx5::{HealthSyndrome, initial_seg};
 
 use crate::diagnosis::{Context, Source, catalogue, stall};
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::observation::{Command, Health, HealthBuffer, Limit};
 
 /// The levels of syslog, which firmware uses for its own errors.
@@ -27,6 +27,8 @@ pub(in crate::diagnosis) fn unhealthy(
     let finding = match health {
         Health::Gone => gone(&when, context),
         Health::Stalled { counter } => stalled(*counter, &when, context),
+        // If a command was lost to it, it was not minor.
+        Health::Fatal(buffer) if buffer.is_minor() && during.is_none() => minor(buffer, context),
         Health::Fatal(buffer) => fatal(buffer, &when, context),
         Health::Catastrophic { family, words } => catastrophic(*family, words, &when, context),
         Health::Good => catalogue::FW_FATAL
@@ -55,16 +57,34 @@ fn stalled(counter: Option<u32>, when: &str, context: &Context<'_>) -> Finding {
     with_recovery(finding, context)
 }
 
-fn fatal(buffer: &HealthBuffer, when: &str, context: &Context<'_>) -> Finding {
-    let syndrome = buffer.syndrome.map(HealthSyndrome);
-    let what = match syndrome.map(|syndrome| (syndrome.0, syndrome.meaning())) {
+fn described(buffer: &HealthBuffer) -> String {
+    match buffer.syndrome.map(|code| (code, HealthSyndrome(code).meaning())) {
         Some((code, Some(meaning))) => format!("{meaning} (health syndrome {code:#x})"),
         Some((code, None)) => format!("unknown health syndrome {code:#x}"),
         None => "its health syndrome is not shown".to_owned(),
-    };
-    let mut finding = catalogue::FW_FATAL.finding(format!("Firmware failed{when}: {what}"));
+    }
+}
+
+fn minor(buffer: &HealthBuffer, context: &Context<'_>) -> Finding {
+    const WARNING: u8 = 4;
+    let mut finding = catalogue::FW_HEALTH_EVENT
+        .finding(format!("Firmware recorded an event of low severity: {}", described(buffer)))
+        .severity(match context.source {
+            // A step failed on it, so the run cannot pass.
+            Source::Live => Severity::Error,
+            Source::Log if buffer.severity == Some(WARNING) => Severity::Warning,
+            Source::Log => Severity::Note,
+        })
+        .evidence("Firmware ranks it below an error. By itself it does not show that the card stopped working.");
     finding.evidence.extend(buffer_fields(buffer));
-    let finding = match syndrome {
+    finding.next(format!("If it comes back, record a run for the vendor: {}.", context.record()))
+}
+
+fn fatal(buffer: &HealthBuffer, when: &str, context: &Context<'_>) -> Finding {
+    let mut finding =
+        catalogue::FW_FATAL.finding(format!("Firmware failed{when}: {}", described(buffer)));
+    finding.evidence.extend(buffer_fields(buffer));
+    let finding = match buffer.syndrome.map(HealthSyndrome) {
         Some(HealthSyndrome::HIGH_TEMP_ERR) => finding
             .suspect("The card overheated: too little airflow, or a loose heat sink.")
             .next("Cool the card before anything else. It needs a server's forced airflow."),
@@ -211,4 +231,21 @@ pub(in crate::diagnosis) fn stuck_initializing(
         .next(format!("Power-cycle the card, then run `hcadiag check {}`.", context.argument()))
         .next("Reset firmware's configuration with mstconfig, or burn the image again.");
     stall::with_limit(finding, limit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_live_run_calls_a_minor_event_fatal_only_if_it_cost_a_command() {
+        let buffer = HealthBuffer { syndrome: Some(1), severity: Some(6), ..Default::default() };
+        let (health, context) =
+            (Health::Fatal(buffer.into()), Context::new(Source::Live, None, &[]));
+        let nop = Command::parse(Family::Mlx5, "NOP");
+        for (during, code) in [(None, "fw.health-event"), (nop, "fw.fatal")] {
+            let finding = unhealthy(&health, during, &context);
+            assert_eq!((&*finding.code, finding.severity), (code, Severity::Error));
+        }
+    }
 }

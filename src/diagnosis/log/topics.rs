@@ -122,7 +122,7 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .next("Move one card to a slot with another line, or pass only one of them through.")
             .next(doctor("shows who shares the line")),
         Topic::UnhandledInterrupt => catalogue::IRQ_UNHANDLED
-            .finding("The kernel gave up on the card's interrupt line, on which nobody claimed the interrupts")
+            .finding(format!("The kernel gave up on {subject}, on which nobody claimed the interrupts"))
             .suspect("Another device's interrupt is routed to this line.")
             .suspect("The card keeps the line asserted.")
             .next(irq),

@@ -89,7 +89,9 @@ pub(super) const FORMATS: &[Format] = &[
     }),
     (OWN, r"pci slot is unavailable|pci reads still not working", |_| health(HealthLine::AllOnes)),
     (OWN, r"firmware is not responsive \(|pci link not ready \(", |_| Some(Event::topic(Topic::NoReturnFromReset, ""))),
-    (OWN, r"health issue observed, ([a-z\s]+),", |hit| health(HealthLine::Headline(syndrome_named(hit.word(1)?)))),
+    (OWN, r"health issue observed, ([a-z\s]+),(?: severity \({d}\))?", |hit| {
+        health(HealthLine::Headline { syndrome: syndrome_named(hit.word(1)?), severity: hit.number(2) })
+    }),
     (ANYWHERE, r"assert_var \[{d}\] {x}", |hit| health(HealthLine::AssertVariable(hit.number(1)?, hit.hex(2)?))),
     (ANYWHERE, r"assert_exit_ptr {x}", |hit| health(HealthLine::ExitPointer(hit.hex(1)?))),
     (ANYWHERE, r"assert_callra {x}", |hit| health(HealthLine::ReturnAddress(hit.hex(1)?))),
@@ -103,7 +105,7 @@ pub(super) const FORMATS: &[Format] = &[
     (ANYWHERE, r"^irisc_index {d}", |hit| health(HealthLine::Processor(hit.number(1)?))),
     (ANYWHERE, r"^synd 0x{x}", |hit| health(HealthLine::Syndrome(hit.hex(1)?))),
     (ANYWHERE, r"^ext_syn[dc] {x}", |hit| health(HealthLine::ExtendedSyndrome(hit.hex(1)?))),
-    (OWN, r"handling bad device here|expected to see disabled nic[a-z\s]*|driver is in error state|starting (?:health recovery flow|teardown)|nic ifc still \d+ after \d+ms|issuing fw reset|pci channel offline|mlx5_pci_err_detected[a-z\s]*|teardown with (?:force|fast) mode failed|failed to destroy (?:a previously created eq|\w+ eq)|wait vital failed", |hit| {
+    (OWN, r"handling bad device here|expected to see disabled nic[a-z\s]*|driver is in error state|starting (?:health recovery flow|teardown)|nic ifc still \d+ after \d+ms|issuing fw reset|pci channel offline|mlx5_pci_err_detected[a-z\s]*|teardown with (?:force|fast) mode failed|failed to destroy (?:a previously created eq|\w+ eq)|wait vital failed|health works are not permitted|drop new reset work", |hit| {
         hit.step(None, None)
     }),
 

@@ -9,6 +9,7 @@
 mod mlx5;
 mod older;
 mod platform;
+mod tone;
 
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
@@ -51,22 +52,24 @@ const LAST_RESORT: &[Format] = &[
     }),
 ];
 
-/// What reads like a failure and is none.
-const HARMLESS: &str = "^(?:module verification failed|can't disable aspm|invalid vpd tag 0x00|.{0,50}deferring probe)";
+/// What reads like a failure, or is logged as an error, and is none.
+const HARMLESS: &str = "^(?:module verification failed|can't disable aspm|invalid vpd tag 0x00|.{0,50}deferring probe\
+    |(?:start|end) $|(?:suspend|resume) was called|device was reset succ|vf reset is not needed\
+    |memory key throughput|recoverable error events support)";
 
 /// What the drivers, and the PCI core in their name, say when all is well.
 const ROUTINE: &str = "^(?:enabling device|pci int|setting latency|irq \\d+ for|adding to iommu|removing from iommu\
     |loading out-of-tree|missing \\w+ capability|ptm is|rate limit|e-switch|mlx5e|flow counters|firmware diagnostics|supported tc|lag |lag:|shared_fdb|modify lag\
     |shutdown was|mlx[45]_shutdown|using \\d+|using (?:64|iommu)|dmfs|pcie link|pcie slot|pcie bw|bar \\d|rom |vf |vf\\(|reg 0x|pme#\
     |supports d|max |reserved |base mm|blueflame|local ca|flags|dev_cap|num sys|fw (?:size|supports)|clear int|mapped \
-    |unmapping|hca (?:context|memory|-attached|core)|no hca-attached|memory key throughput|allocated eq|(?:setting|clearing) mask\
+    |unmapping|hca (?:context|memory|-attached|core)|no hca-attached|allocated eq|(?:setting|clearing) mask\
     |steering|running in|enabling sr-iov|disabling sr-iov|detected virtual|sending (?:reset|vhcr)|received reset|mellanox\
     |internal clock|communication vector|port change|old device|consider upgrading|64b eqes|timestamping|hca minimum\
     |unknown pf context|counter index|mlx4_ib_add|multi-function|initializing|activating port|registered phc|udp rss\
     |(?:[\\w.-]+: )?(?:port \\d+: )?(?:using|initializing port|frag:|steering mode|close port|removed phc)\
     |start|end|nic mode|crdump|fwtracer|fw tracer|query issi|log_max_qp|interface is|health recovery succeeded\
-    |device was reset succ|reset succeeded|vf reset|pci sync fw|sync reset|wait vital|live patch|if you have problems\
-    |this driver version|trying again|dropping c-tag|disabling (?:rx|lro|hw)|s-tagged|recovered \\d+ eqes on cmd_eq|done with all\
+    |reset succeeded|vf reset|pci sync fw|sync reset|wait vital|live patch|if you have problems\
+    |trying again|dropping c-tag|disabling (?:rx|lro|hw)|s-tagged|recovered \\d+ eqes on cmd_eq|done with all\
     |\\(?\\d[\\d.]* (?:gb/s|kb of)|vfio_ecap|vfio_cap|vgaarb|masking broken|resetting|reset done\
     |enabling extended tags|(?:entered|left) (?:promiscuous|allmulticast) mode|mlx5_pci_resume\
     |disabling aspm|uar_page_shift|effective reserved|tunneling offload|bus: \\d|(?:rc|uc|ud|xrc) transport|ipoib checksum\
@@ -79,12 +82,6 @@ static FORMATS: LazyLock<Vec<(&Format, OnceLock<Regex>)>> = LazyLock::new(|| {
 static ANY_FORMAT: LazyLock<RegexSet> = LazyLock::new(|| {
     let patterns = FORMATS.iter().map(|(format, _)| expand(format.1));
     RegexSetBuilder::new(patterns).unicode(false).build().expect("a test compiles every pattern")
-});
-
-static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
-    super::regex(
-        r"\b(?:fail|errors?\b|err\b|errno|time ?out|timed out|abort|fatal|cannot|can.t|can not|couldn.t|did not|didn.t|could not|unable|invalid|corrupt|bad\b|denied|refus|reject|not respon|not ready|not found|not enough|overrun|overflow|panic|stuck|hung|hang|exceed|crash|dead\b|bug\b|fault|out of memory|no space|no memory|unhandled|unrecover|compromis|illegal|unexpected|mismatch|wrong|access violation|exhausted|insufficient|out of (?:sync|bounds)|too (?:small|big|large|many)|is full|full \()|_(?:fault|error)\s",
-    )
 });
 
 /// `function:line:(pid N):`, with which mlx5 starts most lines.
@@ -118,7 +115,9 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
     // Only mlx5 writes that way, and its RDMA devices may have any name.
     let family = family.or(origin.map(|_| Family::Mlx5).filter(|_| from == message.range.start));
     let own_end = end_of_own_words(message, start);
-    let reports_failure = FAILURE.is_match(message.lower(start..own_end).as_bytes());
+    let own_words = message.lower(start..own_end);
+    let level = message.level.filter(|_| from == message.range.start);
+    let reports_failure = tone::reports_failure(own_words, level);
     let rest = message.lower(start..message.range.end).as_bytes();
 
     let mut best: Option<(usize, Reading)> = None;
@@ -157,10 +156,12 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
         }
     }
     best.map(|(_, reading)| reading).or_else(|| {
+        let family = family?;
+        let failure = reports_failure || tone::complains(own_words, level);
         Some(Reading {
-            event: Event::Unrecognised { failure: reports_failure },
+            event: Event::Unrecognised { failure },
             subject: None,
-            family: Some(family?),
+            family: Some(family),
             range: from..own_end,
             quote: cut(message.text(start..own_end)),
         })

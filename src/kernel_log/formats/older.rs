@@ -83,7 +83,7 @@ pub(super) const FORMATS: &[Format] = &[
         ),
         _ => hit.fatal_step(None, None),
     }),
-    (MLX4, r"installed fw version is", |_| Some(Event::Detail)),
+    (MLX4, r"installed fw version is|this driver version supports only", |_| Some(Event::Detail)),
     (BOTH, r"\b(\w+_\w+)\s(?:command )?(?:for [\w\s]{1,20} )?(?:failed|returned|returns)(?: for [\d/]+)?(?:,? (?:return code )?\(?{d}\)?)?(, aborting)?", |hit| {
         let command = Some(named(hit, 1)?);
         if hit.has(3) { hit.fatal_step(command, hit.errno(2)) } else { hit.step(command, hit.errno(2)) }

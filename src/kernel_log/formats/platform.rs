@@ -89,7 +89,14 @@ pub(super) const FORMATS: &[Format] = &[
     (ANY, r"vfio_bar_restore: .{0,20}reset recovery - restoring bars|^bar \d: can't reserve \[[^\]]{0,60}\]|timed out waiting for pending transaction|cannot bind to pf with sr-iov enabled|vf token required to access device|no device request channel registered|device is ineligible for iommu domain attach[a-z\s]*", |hit| {
         hit.step(None, None)
     }),
-    (ANY, r"^\[<\w+>\] \(?(?<name>mthca|mlx4)_\w*interrupt(?: \[\w+\])?(?:\s|$)", |_| Some(Event::topic(Topic::UnhandledInterrupt, ""))),
+    // The handlers that follow "nobody cared". A frame of a trace has an offset other than 0.
+    (ANY, r"^\[<[\w\s()]+>\] \(?(?<name>mthca|mlx4)_\w*interrupt(?:\+0x0/|\s|$)", |_| {
+        Some(Event::topic(Topic::UnhandledInterrupt, "the card's interrupt line"))
+    }),
+    (ANY, r"^\[<[\w\s()]+>\] vfio_intx_handler(?:\s|$)", |_| {
+        Some(Event::topic(Topic::UnhandledInterrupt, "the interrupt line of a device under VFIO")
+            .because("VFIO's handler does not name its device, which need not be an adapter; `grep vfio-intx /proc/interrupts` does while it is open."))
+    }),
     (ADAPTER, r"tx timeout (?:detected|on queue: \d+, qp)|netdev watchdog: .{0,40}timed out", |_| Some(Event::topic(Topic::TransmitTimeout, ""))),
     (ANY, r"netdev watchdog: \S+ \((?<name>mlx[45])_\w+\): transmit queue \d+ timed out", |_| Some(Event::topic(Topic::TransmitTimeout, ""))),
     (ADAPTER, r"^(?:\S+ )?(?:link (?:up|down)|renamed from)|^mlx5e: strdrq", |hit| (!hit.reports_failure).then_some(Event::Ready)),

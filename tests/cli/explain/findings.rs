@@ -346,3 +346,58 @@ fn the_repeats_that_syslog_folded_are_counted() {
     );
     assert_eq!(explain(log).findings[0].count, 43);
 }
+
+#[test]
+fn a_line_that_nobody_cared_for_is_found_by_its_handlers() {
+    let report = |handlers: &[&str]| {
+        let start = ["irq 16: nobody cared (try booting with the \"irqpoll\" option)", "handlers:"];
+        log("[ 90.0]", &[&start, handlers, &["Disabling IRQ #16"]].concat())
+    };
+    let vfio = "[<00000000a1b2c3d4>] vfio_intx_handler [vfio_pci_core]";
+    let unnamed = ["error irq.unhandled -"];
+    for handler in [vfio, "[<(____ptrval____)>] vfio_intx_handler"] {
+        assert_explains(&report(&[handler]), &unnamed, &["under VFIO", "need not be an adapter"]);
+    }
+    let after = |before: &[&str]| log("[ 1.0]", before) + &report(&[vfio]);
+    let (card, gpu) = ("vfio-pci 0000:01:00.0: resetting", "vfio-pci 0000:02:00.0: resetting");
+    assert_explains(&after(&[card]), &["error irq.unhandled 0000:01:00.0"], &["no other device"]);
+    assert_explains(&after(&[card, gpu]), &unnamed, &[]);
+    let ids = "pci 0000:02:00.0: [10de:1b80] type 00 class 0x030000";
+    assert_explains(&after(&[ids, gpu]), &["note log.other-device 0000:02:00.0"], &[]);
+
+    let mlx4 = "[<00000000a1b2c3d5>] mlx4_interrupt [mlx4_core]";
+    assert_explains(&report(&[vfio, mlx4]), &["error irq.unhandled mlx4"], &["the card's"]);
+    let old = "[<f8a01230>] (mthca_tavor_interrupt+0x0/0x1a0 [ib_mthca])";
+    assert_explains(&report(&[old]), &["error irq.unhandled mthca"], &[]);
+    let frame = "[<ffffffffa01b2c3d>] vfio_intx_handler+0x2a/0x120 [vfio_pci]";
+    assert_explains(&report(&[frame, "[<00000000a1b2c3d6>] usb_hcd_irq"]), &[], &[]);
+}
+
+/// `print_health_info` logs a buffer at its severity, which is on the scale of syslog.
+#[test]
+fn a_health_buffer_is_as_grave_as_firmware_says() {
+    let headline = |level: &str| {
+        format!("{MLX5} Health issue observed, firmware internal error, severity{level}:\n")
+    };
+    let buffer =
+        |level, rfr| headline(level) + &log(MLX5, &[rfr, "synd 0x1: firmware internal error"]);
+    let [fatal, warning, note, stalled, refused] = [
+        "error fw.fatal 0000:01:00.0",
+        "warning fw.health-event 0000:01:00.0",
+        "note fw.health-event 0000:01:00.0",
+        "error fw.stalled 0000:01:00.0",
+        "error cmd.failed 0000:01:00.0",
+    ];
+    assert_explains(&buffer("(3) ERROR", "rfr 0"), &[fatal], &[]);
+    assert_explains(&buffer("(4) WARNING", "rfr 1"), &[fatal], &["asks to be reset"]);
+    assert_explains(&headline("(6) INFO"), &[note], &["6 (info)"]);
+    let minor = buffer("(4) WARNING", "rfr 0");
+    assert!(assert_explains(&minor, &[warning], &["FW_INTERNAL_ERR"]).passed());
+
+    // It hides nothing graver.
+    let missed = log(MLX5, &["device's health compromised - reached miss count"]);
+    assert_explains(&(missed + &minor), &[stalled, warning], &[]);
+    assert_explains(&(minor.clone() + &buffer("(2) CRITICAL", "rfr 0")), &[fatal, warning], &[]);
+    let refusal = "CREATE_QP(0x500) op_mod(0x0) failed, status bad parameter(0x3), syndrome (0x1)";
+    assert_explains(&(minor + &log(MLX5, &[refusal])), &[refused, warning], &[]);
+}

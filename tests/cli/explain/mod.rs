@@ -4,6 +4,7 @@ mod findings;
 mod input;
 mod nodes;
 mod pasting;
+mod unrecognised;
 
 use std::io::Cursor;
 

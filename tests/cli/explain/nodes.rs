@@ -12,6 +12,10 @@ fn the_same_address_on_two_nodes_is_two_cards() {
         "Nov  2 11:03:28 NODE kernel: ",
         "Tue 2024-03-05 10:00:01 CET NODE kernel: ",
         "NODE: Nov  2 11:03:28 host kernel: ",
+        // journalctl's short-monotonic, short-delta and short-unix.
+        "[   12.345678] NODE kernel: ",
+        "[   12.345678 <    0.000012 >] NODE kernel: ",
+        "1709632801.123456 NODE kernel: ",
     ] {
         let [one, two] = ["node01", "node02"].map(|node| prefix.replace("NODE", node));
         let log = format!(
@@ -50,6 +54,14 @@ fn nodes_may_have_different_families_at_one_address() {
 fn a_machine_that_learns_its_name_stays_one_machine() {
     let log =
         format!("Nov  2 11:03:28 localhost kernel: {STALL}\nNov  2 11:03:29 n1 kernel: {STALL}");
+    assert_explains(&log, &["error fw.stalled 0000:01:00.0"], &[]);
+}
+
+#[test]
+fn a_message_about_the_kernel_names_no_node() {
+    let stamp = "Nov  2 11:03:28 n1 kernel: [ 0.1]";
+    let log =
+        format!("{stamp} Booting kernel: `x' invalid for parameter `vfio.y'\n{stamp} {STALL}");
     assert_explains(&log, &["error fw.stalled 0000:01:00.0"], &[]);
 }
 
