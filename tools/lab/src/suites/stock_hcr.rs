@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Test;
 use crate::guest::{Guest, Machine};
 use crate::lab::Lab;
+use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
     Test::always("msix_and_profiles", msix_and_profiles),
@@ -38,7 +39,7 @@ fn msix_and_profiles(lab: &Lab) -> Result<()> {
     guest.bind_to_vfio()?;
     for (device, (card, _)) in guest.devices.clone().iter().zip(CARDS) {
         let linux = logged_profile(&log, device)?;
-        let report = guest.run(&format!("hcadiag icm {device} --json"))?.exits(0)?.json()?;
+        let report = Report::in_guest(&mut guest, &format!("icm {device}"))?.exits(0)?.json;
         let ours = reported_profile(&report).with_context(|| format!("no tables in {report}"))?;
         ensure!(!linux.is_empty() && ours == linux, "{card}:\nLinux {linux:x?}\nhcadiag {ours:x?}");
     }
@@ -70,8 +71,7 @@ fn intx_and_the_routing_question(lab: &Lab) -> Result<()> {
     expect_no_complaint(&guest.dmesg()?)?;
 
     guest.bind_to_vfio()?;
-    let report = guest.run(&format!("hcadiag check {deaf} --json"))?.exits(1)?.json()?;
-    ensure!(report["findings"][0]["code"] == "irq.not-delivered", "{report:#}");
+    Report::in_guest(&mut guest, &format!("check {deaf}"))?.blames("irq.not-delivered")?;
     guest.finish()
 }
 
