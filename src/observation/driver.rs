@@ -2,9 +2,13 @@
 
 use hw_defs::Overflow;
 
+use super::{HcrAbsurdity, HcrLimitation, HcrOutcome, Mlx5Absurdity, Mlx5Limitation, Mlx5Outcome};
+
 /// What a step of bring-up or teardown has learned or done.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Outcome {
+    Mlx5(Mlx5Outcome),
+    Hcr(HcrOutcome),
     Text(String),
 }
 
@@ -15,6 +19,8 @@ pub(crate) enum Absurdity {
     EmptyReply,
     /// A figure of the card's led outside a BAR or a buffer, as the bus describes it.
     OutOfBounds(String),
+    Mlx5(Mlx5Absurdity),
+    Hcr(HcrAbsurdity),
     Text(String),
 }
 
@@ -29,6 +35,8 @@ pub(crate) enum Limitation {
     NoInterrupt,
     NoWorkRequests,
     Overflow(Overflow),
+    Mlx5(Mlx5Limitation),
+    Hcr(HcrLimitation),
     Text(String),
 }
 

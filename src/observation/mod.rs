@@ -6,19 +6,23 @@ mod card;
 mod complaint;
 mod driver;
 mod fastreg;
+mod hcr;
 mod host;
 mod irq;
 mod log;
 mod mkey;
+mod mlx5;
 
 pub(crate) use card::*;
 pub(crate) use complaint::Complaint;
 pub(crate) use driver::*;
 pub(crate) use fastreg::*;
+pub(crate) use hcr::*;
 pub(crate) use host::*;
 pub(crate) use irq::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
+pub(crate) use mlx5::*;
 
 /// One thing that was seen.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,5 +1,8 @@
 //! Sentences for what drivers tell as data.
 
+mod hcr;
+mod mlx5;
+
 use std::fmt;
 
 use crate::observation::{Absurdity, Limitation, Outcome};
@@ -7,6 +10,8 @@ use crate::observation::{Absurdity, Limitation, Outcome};
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Mlx5(told) => told.fmt(f),
+            Self::Hcr(told) => told.fmt(f),
             Self::Text(text) => f.write_str(text),
         }
     }
@@ -19,6 +24,8 @@ impl fmt::Display for Absurdity {
                 f.write_str("it succeeded and wrote nothing, although the card's DMA had worked")
             }
             Self::OutOfBounds(access) => f.write_str(access),
+            Self::Mlx5(told) => told.fmt(f),
+            Self::Hcr(told) => told.fmt(f),
             Self::Text(text) => f.write_str(text),
         }
     }
@@ -35,6 +42,8 @@ impl fmt::Display for Limitation {
             }
             Self::NoWorkRequests => f.write_str("the driver of this family posts no work requests"),
             Self::Overflow(overflow) => overflow.fmt(f),
+            Self::Mlx5(told) => told.fmt(f),
+            Self::Hcr(told) => told.fmt(f),
             Self::Text(text) => f.write_str(text),
         }
     }
