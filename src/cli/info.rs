@@ -26,14 +26,15 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, output: &Output) -> Outcome {
     let target = &args.device.target;
+    let body: text::Body<'_> = &|page, report| text::info::body(page, report, output.verbose > 0);
     let Some(path) = &args.export_card else {
         let report = experiments::info(target, &args.device.run.options()?)?;
-        return output.emit(&report, &text::info::body);
+        return output.emit(&report, body);
     };
     let file = OutputFile::create(path).map_err(UsageError)?;
     let (mut report, card) = export::export_card(target, &args.device.run.options()?)?;
     save_card(file, path, card.as_deref(), &mut report);
-    output.emit(&report, &text::info::body)
+    output.emit(&report, body)
 }
 
 /// Writes the file of `--export-card`, if there is a card, and says so in a concluded report.

@@ -1,6 +1,6 @@
 //! Compares two JSON results. It walks the documents, so what later releases add is compared too.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -35,6 +35,11 @@ const INCIDENTAL: [&str; 23] = [
 ];
 /// What tells one element of an array from the others.
 const IDENTIFYING: [&str; 5] = ["name", "code", "mode", "vector", "steered_to"];
+/// For each side, if it lacks capabilities that the other has.
+const OLDER: [&str; 2] = [
+    "A is from a release that names fewer capabilities; those that it lacks were not compared.",
+    "B is from a release that names fewer capabilities; those that it lacks were not compared.",
+];
 /// A result has about ten levels.
 const MAX_DEPTH: usize = 32;
 
@@ -68,8 +73,10 @@ pub(super) fn load(bytes: &[u8]) -> Result<Stored<'_>, String> {
 
 pub(super) fn compare(a: &Stored<'_>, b: &Stored<'_>) -> Result<Listing, String> {
     let listing = Listing::new(&a.address, &b.address, a.simulated || b.simulated);
-    let mut walk = Walk { sides: [a, b], path: String::new(), listing };
+    let mut walk = Walk { sides: [a, b], path: String::new(), listing, is_older: [false; 2] };
     walk.compare([Some(a.document), Some(b.document)], MAX_DEPTH, MAX_OPEN_MEMBERS)?;
+    let older = OLDER.into_iter().zip(walk.is_older).filter(|side| side.1);
+    walk.listing.caveats.extend(older.map(|side| side.0.to_owned()));
     Ok(walk.listing)
 }
 
@@ -78,6 +85,7 @@ struct Walk<'a> {
     sides: [&'a Stored<'a>; 2],
     path: String,
     listing: Listing,
+    is_older: [bool; 2],
 }
 
 impl<'a> Walk<'a> {
@@ -98,7 +106,11 @@ impl<'a> Walk<'a> {
         let levels =
             levels.checked_sub(1).ok_or_else(|| format!("it has more than {MAX_DEPTH} levels"))?;
         let [a, b] = [0, 1].map(|side| self.children(self.sides[side], values[side], room));
-        let (a, b) = (a?, b?);
+        let (mut a, mut b) = (a?, b?);
+        if self.path.rsplit('.').next() == Some("capabilities") {
+            self.is_older[0] |= drop_newer(&mut b, &a);
+            self.is_older[1] |= drop_newer(&mut a, &b);
+        }
         let (room, length) = (room - a.len().max(b.len()), self.path.len());
         for (step, a, b) in pair(a, b) {
             self.path.push_str(if length == 0 { step.trim_start_matches('.') } else { &step });
@@ -151,6 +163,19 @@ impl<'a> Walk<'a> {
         });
         Ok(numbered.or(Some(label)))
     }
+}
+
+/// Cuts `newer` down to the capabilities of `older`, and says whether any went. A release lists all
+/// that it knows of a family, and later ones only add. So an empty list (bring-up failed) or one
+/// with names of its own (another family) is not older, and what it lacks is a difference.
+fn drop_newer(newer: &mut Vec<(String, Json<'_>)>, older: &[(String, Json<'_>)]) -> bool {
+    let known: HashSet<&String> = older.iter().map(|(name, _)| name).collect();
+    let shared = newer.iter().filter(|(name, _)| known.contains(name)).count();
+    let is_older = shared == known.len() && (1..newer.len()).contains(&shared);
+    if is_older {
+        newer.retain(|(name, _)| known.contains(name));
+    }
+    is_older
 }
 
 fn text(leaf: Value) -> String {

@@ -204,7 +204,8 @@ mod tests {
             infiniband::query_port::LAYOUT,
         ];
         for layout in older.into_iter().chain(MLX5_GROUPS.map(|group| group.layout)) {
-            for (name, _) in numeric_fields(&[layout], &[]) {
+            // A flag such as `query_vuid` only says that there is such a number.
+            for (name, _) in numeric_fields(&[layout], &[]).iter().filter(|it| it.1.width > 1) {
                 let is_unique = |word| ["GUID", "UUID", "VUID", "MAC", "SERIAL"].contains(&word);
                 assert!(!name.split('_').any(is_unique), "{name} must be left out of card files");
             }

@@ -268,7 +268,8 @@ impl Message<'_> {
             fields.push(Placed {
                 name: format!("{prefix}{}", name.to_lowercase()),
                 field,
-                incidental: INCIDENTAL.contains(&name),
+                // The capability that announces a token has the token's name.
+                incidental: INCIDENTAL.contains(&name) && field.width > 1,
                 form: match name {
                     _ if is_array => Form::List,
                     _ if TEXT.contains(&name) => Form::Text,

@@ -4,9 +4,16 @@ use std::fs;
 use std::path::Path;
 
 use hcadiag_model::Card;
+use hw_defs::Layout;
 use hw_defs::mlx5::{cmd_hca_cap, cmd_hca_cap_2, roce_cap};
 
 use crate::support::{Run, all_cards, command, in_parallel};
+
+const GROUPS: [(&str, Layout); 3] = [
+    ("general", cmd_hca_cap::LAYOUT),
+    ("general_2", cmd_hca_cap_2::LAYOUT),
+    ("roce", roce_cap::LAYOUT),
+];
 
 fn run_in(folder: &Path, arguments: &str, status: i32) -> Run {
     let run = Run::from(command(arguments).current_dir(folder).output().unwrap());
@@ -86,12 +93,7 @@ fn an_exported_card_names_no_one_card_and_no_host() {
 fn a_card_with_features_that_the_model_lacks_still_passes() {
     let mut card = Card::load("cx6dx").unwrap();
     let section = card.mlx5.as_mut().unwrap();
-    let groups = [
-        ("general", cmd_hca_cap::LAYOUT),
-        ("general_2", cmd_hca_cap_2::LAYOUT),
-        ("roce", roce_cap::LAYOUT),
-    ];
-    for (group, layout) in groups {
+    for (group, layout) in GROUPS {
         let flags = layout.fields.iter().filter(|(_, field)| field.width == 1);
         let values = section.capabilities.entry(group.to_owned()).or_default();
         values.extend(flags.map(|(name, _)| (name.to_lowercase(), 1)));
@@ -113,6 +115,22 @@ fn a_card_with_features_that_the_model_lacks_still_passes() {
         }
         let copy = round_trip_of(&card);
         assert_eq!(copy.mlx4.or(copy.mthca).unwrap().limits["flags"], u64::from(u32::MAX));
+    }
+}
+
+/// Some fields have 64 bits, one more than TOML promises.
+#[test]
+fn every_named_bit_of_the_capabilities_is_exported() {
+    let mut card = Card::load("cx6dx").unwrap();
+    for (group, layout) in GROUPS {
+        let ones = layout.fields.iter().map(|(name, field)| (name.to_lowercase(), field.max()));
+        card.mlx5.as_mut().unwrap().maximum.insert(group.to_owned(), ones.collect());
+    }
+    let (mut copy, original) = (round_trip_of(&card).mlx5.unwrap(), card.mlx5.unwrap());
+    for (group, ones) in original.maximum {
+        let mut maximum = copy.capabilities.remove(&group).unwrap();
+        maximum.extend(copy.maximum.remove(&group).unwrap());
+        assert_eq!(maximum, ones, "{group}");
     }
 }
 

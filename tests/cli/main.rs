@@ -1,6 +1,7 @@
 //! The `hcadiag` binary, run as its users run it.
 
 mod advice;
+mod capabilities;
 mod cmd;
 mod dyndbg;
 mod explain;

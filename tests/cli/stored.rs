@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::folder::Folder;
 use crate::support::{Run, command};
 
 const V1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/v1");
@@ -22,6 +23,15 @@ fn a_version_1_result() {
         &serde_json::from_str(&text).unwrap(),
     );
     assert!(opens("diff check.json check.json")["diff"]["rows"].as_array().unwrap().len() > 100);
+}
+
+#[test]
+fn a_version_1_result_has_the_capabilities_of_a_new_one() {
+    let folder = Folder::new();
+    folder.save("old", std::fs::read(format!("{V1}/check.json")).unwrap());
+    folder.save("new", folder.run("check model:tavor --json").stdout);
+    let differences = folder.differences("old", "new");
+    assert!(!differences.iter().any(|name| name.starts_with("capabilities")), "{differences:?}");
 }
 
 /// A later release may add members, and must lose none.

@@ -1,9 +1,9 @@
 //! The text of `info`.
 
 use super::Page;
-use crate::results::Report;
+use crate::results::{Capability, Report};
 
-pub(crate) fn body(page: &mut Page, report: &Report) {
+pub(crate) fn body(page: &mut Page, report: &Report, verbose: bool) {
     let Some(device) = report.device.as_ref().filter(|device| device.firmware.is_some()) else {
         return;
     };
@@ -18,14 +18,22 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
         ["", ""],
         facts.map(|(name, value, absent)| [name.to_owned(), value.unwrap_or(absent.to_owned())]),
     );
-    if report.capabilities.is_empty() {
-        return;
+    if !report.capabilities.is_empty() {
+        capabilities(page, &report.capabilities, verbose);
     }
-    page.heading("Capabilities");
-    let has_maxima = report.capabilities.iter().any(|capability| capability.maximum.is_some());
-    let rows = report.capabilities.iter().map(|capability| {
+}
+
+fn capabilities(page: &mut Page, all: &[Capability], verbose: bool) {
+    let is_nonzero = |it: &Capability| it.current != 0 || it.maximum.is_some_and(|max| max != 0);
+    let shown = Vec::from_iter(all.iter().filter(|it| verbose || is_nonzero(it)));
+    let has_maxima = all.iter().any(|capability| capability.maximum.is_some());
+    let rows = shown.iter().map(|capability| {
         let maximum = capability.maximum.map(|maximum| maximum.to_string());
         [capability.name.clone(), capability.current.to_string(), maximum.unwrap_or_default()]
     });
+    page.heading("Capabilities");
     page.table(["name", ">current", if has_maxima { ">maximum" } else { "" }], rows);
+    if shown.len() < all.len() {
+        page.line(format!("  and {} at zero (-v shows all)", all.len() - shown.len()));
+    }
 }

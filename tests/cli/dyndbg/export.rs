@@ -1,6 +1,7 @@
 //! `trace --export-card` on a kernel log.
 
 use hcadiag_model::Card;
+use serde_json::json;
 
 use super::printer::{FIRST, Kernel, SECOND, Sent, bring_up, stamped};
 use super::{KERNELS, check, enable_hca};
@@ -53,6 +54,42 @@ fn the_card_of_a_log_has_its_figures_and_assumes_the_rest() {
         assert_eq!(exported.capabilities["general"], recorded.capabilities["general"]);
         assert_eq!(exported.maximum, recorded.maximum);
         assert_eq!(folder.run("check model:card.toml").status, 0);
+    }
+}
+
+/// The bytes are a ConnectX-4 Lx's, from the recording that `cx4lx-recorded.toml` names, and the
+/// values are read from them by `mlx5_ifc_cmd_hca_cap_bits`.
+#[test]
+fn a_recorded_cards_capabilities_reach_info_through_its_card_file() {
+    const GENERAL: &str = "\
+        00000000 00000000 00000000 00000000 0f0f000e 00170000 00160018 16180008 \
+        04401010 00040004 00040004 e0000000 40ff0000 c7100101 1e000000 00010001 \
+        c0060c0e e2fa030f 0005000c a0090000 00000400 00000200 00000100 00000030 \
+        00000015 10180018 00000000 17171717 97100900 09040606 0000000f 800c0e0a \
+        00000000 00000000 00000000 00000000 10000000 00000000 00000113 00000000 \
+        00000000 00000000 00000000 00000000 00000000 00000001 00080010 00000000";
+    let (folder, general) = (Folder::new(), hex::decode(GENERAL.replace(' ', "")).unwrap());
+    let mut commands = check(&folder, "cx4lx-recorded", Kernel::V6_12);
+    for query in commands.iter_mut().filter(|it| it.input.starts_with(&[1, 0])) {
+        query.output[0x10..][..general.len()].copy_from_slice(&general);
+    }
+    folder.save("log", stamped(&bring_up(&commands)));
+    assert_eq!(folder.run("trace log --export-card card.toml").status, 0);
+
+    let report = folder.run("info model:card.toml --json").json();
+    for (name, value) in [
+        ("max_qp_cnt", 255),
+        ("local_ca_ack_delay", 16),
+        ("striding_rq", 1),
+        ("max_qp_mcg", 48),
+        ("log_max_xrcd", 24),
+        ("log_max_rqt_size", 9),
+        ("log_max_l2_table", 16),
+        ("cqe_compression_timeout", 8),
+        ("general_obj_types", 0),
+    ] {
+        let listed = json!({ "name": name, "current": value, "maximum": value });
+        assert!(report["capabilities"].as_array().unwrap().contains(&listed), "{listed}");
     }
 }
 

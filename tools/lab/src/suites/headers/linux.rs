@@ -1,9 +1,12 @@
-//! Asks the C compiler what expressions over the kernel's mlx5 headers are worth.
+//! What the kernel's mlx5 headers say: the values of expressions, and the members of structures.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use hw_defs::Layout;
+use regex::Regex;
 
 use crate::lab::Lab;
 use crate::process::text_of;
@@ -25,11 +28,7 @@ pub(super) fn evaluate(lab: &Lab, expressions: &[&str]) -> Result<Vec<i64>> {
     let file = lab.scratch().join("values.c");
     fs::write(&file, source + "}\n")?;
 
-    let release = &lab.parts().release;
-    let headers = |name: &str| {
-        lab.parts().file(&format!("usr/src/linux-headers-{name}"), "linux-headers-amd64")
-    };
-    let (generated, common) = (headers(release)?, headers(&release.replace("-amd64", "-common"))?);
+    let (generated, common) = header_trees(lab)?;
     let mut cc = Command::new("cc");
     cc.args(["-S", "-o-", "-O2", "-w", "-std=gnu11", "-nostdinc", "-fno-pie", "-D__KERNEL__"]);
     cc.args(["-DKBUILD_MODNAME=\"lab\"", "-DCC_USING_FENTRY"]);
@@ -47,4 +46,25 @@ pub(super) fn evaluate(lab: &Lab, expressions: &[&str]) -> Result<Vec<i64>> {
     let values = values.map(str::parse).collect::<Result<Vec<_>, _>>()?;
     ensure!(values.len() == expressions.len(), "the compiler dropped or repeated values");
     Ok(values)
+}
+
+/// The members of the `mlx5_ifc.h` structure that `layout` stands for, less the reserved ones.
+pub(super) fn named_members(lab: &Lab, layout: &Layout) -> Result<Vec<String>> {
+    let (file, tag) = layout.source.split_once(':').context("the layout has no source")?;
+    let header = fs::read_to_string(header_trees(lab)?.1.join(file))?;
+    let structure = Regex::new(&format!(r"(?ms)^struct {tag} \{{(.*?)^\}};"))?;
+    let body = &structure.captures(&header).with_context(|| format!("{file} has no {tag}"))?[1];
+    let member = Regex::new(r"(\w+)\s*(?:\[\w*\]\s*)*;")?;
+    let names = Vec::from_iter(member.captures_iter(body).map(|found| found[1].to_owned()));
+    ensure!(names.len() == body.matches(';').count(), "{tag} has a member of an unknown form");
+    Ok(names.into_iter().filter(|name| !name.starts_with("reserved_at_")).collect())
+}
+
+/// The headers that the kernel's build generates, and those of its source.
+fn header_trees(lab: &Lab) -> Result<(PathBuf, PathBuf)> {
+    let release = &lab.parts().release;
+    let headers = |name: &str| {
+        lab.parts().file(&format!("usr/src/linux-headers-{name}"), "linux-headers-amd64")
+    };
+    Ok((headers(release)?, headers(&release.replace("-amd64", "-common"))?))
 }

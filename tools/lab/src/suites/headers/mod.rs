@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use hw_defs::mlx5::{err_cqe, mkc};
+use hw_defs::mlx5::{cmd_hca_cap, cmd_hca_cap_2, err_cqe, mkc, roce_cap};
 use hw_defs::{Field, Layout};
 use regex::Regex;
 
@@ -18,6 +18,7 @@ use crate::lab::{Lab, workspace};
 pub(super) const TESTS: &[Test] = &[
     Test::always("agree_with_linux", agree_with_linux),
     Test::always("nothing_is_left_out", nothing_is_left_out),
+    Test::always("capabilities_are_complete", capabilities_are_complete),
     Test::always("mistakes_are_caught", mistakes_are_caught),
 ];
 
@@ -58,7 +59,22 @@ fn nothing_is_left_out(_: &Lab) -> Result<()> {
     Ok(())
 }
 
-/// The comparison can fail: on either kind of structure, and on a name that Linux lacks.
+/// A bit that these layouts do not name is lost to `info` and to card files.
+fn capabilities_are_complete(lab: &Lab) -> Result<()> {
+    for layout in [cmd_hca_cap::LAYOUT, cmd_hca_cap_2::LAYOUT, roce_cap::LAYOUT] {
+        let lacking = lacking(lab, &layout)?;
+        ensure!(lacking.is_empty(), "{} lacks these fields of Linux: {lacking:?}", layout.name);
+    }
+    Ok(())
+}
+
+fn lacking(lab: &Lab, layout: &Layout) -> Result<Vec<String>> {
+    let mut members = linux::named_members(lab, layout)?;
+    members.retain(|member| !layout.fields.iter().any(|ours| ours.0.eq_ignore_ascii_case(member)));
+    Ok(members)
+}
+
+/// The comparison can fail: on either kind of structure, and on a name that either side lacks.
 fn mistakes_are_caught(lab: &Lab) -> Result<()> {
     const SHIFTED: Field = Field::new(mkc::PD.offset + 1, mkc::PD.width);
     const WIDENED: Field = Field::new(err_cqe::SYNDROME.offset, 16);
@@ -77,5 +93,9 @@ fn mistakes_are_caught(lab: &Lab) -> Result<()> {
     let error = disagreements(lab, &claims::of_layout(&invented)?).err();
     let error = error.context("a field that Linux lacks passed")?.to_string();
     ensure!(error.contains("invented"), "{error}");
+
+    let shortened = Layout { fields: &roce_cap::LAYOUT.fields[1..], ..roce_cap::LAYOUT };
+    let lacking = lacking(lab, &shortened)?;
+    ensure!(lacking == ["roce_apm"], "{lacking:?}");
     Ok(())
 }
