@@ -1,6 +1,8 @@
 //! PCI config space, which is little-endian. Source: `include/uapi/linux/pci_regs.h`.
 
-use crate::open_enum;
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
+
+use crate::{Word, open_enum};
 
 /// Bytes of config space of a PCI Express function.
 pub const CONFIG_BYTES: usize = 4096;
@@ -81,7 +83,7 @@ pub fn find_capability<E>(
     mut read16: impl FnMut(u16) -> Result<u16, E>,
 ) -> Result<Option<u16>, E> {
     const MAX_CAPABILITIES: usize = (LEGACY_CONFIG_BYTES - HEADER_BYTES as usize) / 4;
-    if read16(STATUS)? & STATUS_CAPABILITY_LIST == 0 {
+    if !Status::from(read16(STATUS)?).capability_list() {
         return Ok(None);
     }
     let mut offset = read16(CAPABILITY_LIST)? & 0xfc;
@@ -291,6 +293,105 @@ pub mod express {
     }
 }
 
+/// A register of config space.
+pub trait ConfigWord: Word<Raw: FromBytes + IntoBytes> {
+    /// Reads it, in one access of its own width. `base` is where its capability starts, or zero in
+    /// the header; `read` fills a buffer from an offset in config space.
+    fn read<E>(base: u16, read: impl FnOnce(u16, &mut [u8]) -> Result<(), E>) -> Result<Self, E> {
+        let mut raw = Self::Raw::new_zeroed();
+        read(base.saturating_add(Self::OFFSET), raw.as_mut_bytes())?;
+        if cfg!(target_endian = "big") {
+            raw.as_mut_bytes().reverse();
+        }
+        Ok(raw.into())
+    }
+}
+
+macro_rules! config_words {
+    ($($(#[$meta:meta])* pub struct $name:ident($raw:ident) at $offset:expr => $fields:tt)*) => {
+        words! { $($(#[$meta])* pub struct $name($raw) at $offset => $fields)* }
+        $(impl ConfigWord for $name {})*
+    };
+}
+
+config_words! {
+    /// [`COMMAND`].
+    pub struct Command(u16) at COMMAND => {
+        memory: COMMAND_MEMORY, 1;
+        master: COMMAND_MASTER, 1;
+        intx_disable: COMMAND_INTX_DISABLE, 1;
+    }
+
+    /// [`STATUS`].
+    pub struct Status(u16) at STATUS => {
+        interrupt: STATUS_INTERRUPT, 1;
+        capability_list: STATUS_CAPABILITY_LIST, 1;
+    }
+
+    /// [`CLASS_REVISION`].
+    pub struct ClassRevision(u32) at CLASS_REVISION => {
+        class: header::CLASS, 24;
+        revision: !header::CLASS, 8;
+    }
+
+    /// [`header::INTERRUPT_LINE`], and [`INTERRUPT_PIN`] behind it.
+    pub struct Interrupt(u16) at header::INTERRUPT_LINE => {
+        line: 0x00ff, 8;
+        pin: 0xff00, 8;
+    }
+
+    /// [`msix::FLAGS`].
+    pub struct MsixFlags(u16) at msix::FLAGS => {
+        table_size: msix::FLAGS_TABLE_SIZE, 11;
+        mask_all: msix::FLAGS_MASK_ALL, 1;
+        enable: msix::FLAGS_ENABLE, 1;
+    }
+
+    /// [`acs::CAPABILITIES`].
+    pub struct AcsCapabilities(u16) at acs::CAPABILITIES => {
+        request_redirect: acs::REQUEST_REDIRECT, 1;
+    }
+
+    /// [`acs::CONTROL`].
+    pub struct AcsControl(u16) at acs::CONTROL => {
+        request_redirect: acs::REQUEST_REDIRECT, 1;
+    }
+
+    /// [`express::FLAGS`].
+    pub struct ExpressFlags(u16) at express::FLAGS => {
+        port_type: express::FLAGS_TYPE, 4;
+    }
+
+    /// [`express::DEVICE_CAPABILITIES`].
+    pub struct DeviceCapabilities(u32) at express::DEVICE_CAPABILITIES => {
+        flr: express::DEVICE_CAPABILITIES_FLR, 1;
+    }
+
+    /// [`express::DEVICE_CONTROL`].
+    pub struct DeviceControl(u16) at express::DEVICE_CONTROL => {
+        payload: express::DEVICE_CONTROL_PAYLOAD, 3;
+        read_request: express::DEVICE_CONTROL_READ_REQUEST, 3;
+        flr: express::DEVICE_CONTROL_FLR, 1;
+    }
+
+    /// [`express::LINK_CAPABILITIES`].
+    pub struct LinkCapabilities(u32) at express::LINK_CAPABILITIES => {
+        speed: express::LINK_SPEED, 4;
+        width: express::LINK_WIDTH, 6;
+    }
+
+    /// [`express::LINK_CONTROL`].
+    pub struct LinkControl(u16) at express::LINK_CONTROL => {
+        rcb: express::LINK_CONTROL_RCB, 1;
+    }
+
+    /// [`express::LINK_STATUS`].
+    pub struct LinkStatus(u16) at express::LINK_STATUS => {
+        speed: express::LINK_SPEED, 4;
+        width: express::LINK_WIDTH, 6;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -312,6 +413,17 @@ mod tests {
         let read = |offset| Ok::<_, ()>(if offset == 0x100 { 0x1501_0001 } else { 0x1001_000e });
         assert_eq!(find_extended_capability(ExtendedCapability::ARI, read), Ok(Some(0x150)));
         assert_eq!(find_extended_capability(ExtendedCapability::ACS, read), Ok(None));
+    }
+
+    /// In `pci_regs.h`, `PCI_EXP_LNKSTA` is 0x12, `_CLS_8_0GB` is 0x3 and `_NLW_X8` is 0x80.
+    #[test]
+    fn a_word_is_read_little_endian_from_within_its_capability() {
+        let status = LinkStatus::read(0x60, |offset, bytes| {
+            assert_eq!((offset, bytes.len()), (0x72, 2));
+            bytes.copy_from_slice(&[0x83, 0x10]);
+            Ok::<_, ()>(())
+        });
+        assert_eq!(status.map(|status| (status.speed(), status.width())), Ok((3, 8)));
     }
 
     #[test]

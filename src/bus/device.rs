@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use hw_defs::pci::{self, Capability, msix};
+use hw_defs::pci::{self, Capability, ConfigWord, msix};
 use parking_lot::Mutex;
 
 use super::dma::DmaPool;
@@ -67,6 +67,11 @@ impl Device {
         self.page_bytes
     }
 
+    /// `base` is where the word's capability starts, or zero in the header.
+    pub(crate) fn config<W: ConfigWord>(&self, base: u16) -> Result<W, BusError> {
+        W::read(base, |offset, data| self.bus.config_read(offset, data))
+    }
+
     pub(crate) fn config16(&self, offset: u16) -> Result<u16, BusError> {
         let mut data = [0; 2];
         self.bus.config_read(offset, &mut data).map(|()| u16::from_le_bytes(data))
@@ -96,8 +101,8 @@ impl Device {
 
     /// Turns on memory decoding and bus mastering.
     pub(crate) fn enable(&self) -> Result<(), BusError> {
-        let command = self.config16(pci::COMMAND)?;
-        self.set_config16(pci::COMMAND, command | pci::COMMAND_MEMORY | pci::COMMAND_MASTER)
+        let command = self.config::<pci::Command>(0)?;
+        self.set_config16(pci::COMMAND, command.with_memory(true).with_master(true).into())
     }
 
     pub(crate) fn bar(&self, index: u8) -> Result<Bar, BusError> {
@@ -211,7 +216,7 @@ impl Device {
     /// Whether the card shows this interrupt as raised and not yet delivered, where it can.
     pub(crate) fn is_pending(&self, route: Route) -> Result<Option<bool>, BusError> {
         Ok(match (route.mode, self.capability(Capability::MSIX)?) {
-            (IrqMode::Intx, _) => Some(self.config16(pci::STATUS)? & pci::STATUS_INTERRUPT != 0),
+            (IrqMode::Intx, _) => Some(self.config::<pci::Status>(0)?.interrupt()),
             (IrqMode::Msix, Some(capability)) => {
                 let (bar, offset, bit) =
                     msix::pending_bit(self.config32(capability + msix::PENDING)?, route.vector);
@@ -235,7 +240,8 @@ impl Device {
             return Ok(());
         }
         let interrupts = self.disable_interrupts();
-        self.set_config16(pci::COMMAND, self.config16(pci::COMMAND)? & !pci::COMMAND_MASTER)?;
+        let command = self.config::<pci::Command>(0)?;
+        self.set_config16(pci::COMMAND, command.with_master(false).into())?;
         // The answer to a read arrives behind every write that the card had already sent.
         self.config16(pci::COMMAND)?;
         log::debug!("bus mastering is off");

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use hcadiag_model::card::Pci;
 use hcadiag_model::{Card, Model};
-use hw_defs::pci::{self, express, msi, msix};
+use hw_defs::pci::{self, DeviceControl, express, msi, msix};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use vm_memory::MmapRegion;
@@ -77,25 +77,25 @@ impl ModelBus {
         }
     }
 
-    fn physical16(&self, offset: u16) -> u32 {
+    fn physical16(&self, offset: u16) -> u16 {
         let mut data = [0; 2];
         self.model.config_read(offset.into(), &mut data);
-        u16::from_le_bytes(data).into()
+        u16::from_le_bytes(data)
     }
 
-    fn virtual16(&self, offset: u16) -> u32 {
+    fn virtual_control(&self, offset: u16) -> DeviceControl {
         let (config, at) = (self.virtual_config.lock(), usize::from(offset));
         u16::from_le_bytes([config[at], config[at + 1]]).into()
     }
 
     fn change_physical16(&self, offset: u16, mask: u32, bits: u32) {
-        let value = self.physical16(offset) & !mask | bits & mask;
+        let value = u32::from(self.physical16(offset)) & !mask | bits & mask;
         self.model.config_write(offset.into(), &(value as u16).to_le_bytes());
     }
 
     /// The one way in which a driver gets BARs back that a software reset has wiped.
     fn before_command_write(&self, low_byte: u8) {
-        self.decodes.store(u16::from(low_byte) & pci::COMMAND_MEMORY != 0, Ordering::Relaxed);
+        self.decodes.store(pci::Command::from(u16::from(low_byte)).memory(), Ordering::Relaxed);
         if physical_config(&self.model)[BARS] != self.at_open[BARS] {
             self.model.config_write(pci::BAR0.into(), &self.at_open[BARS]);
         }
@@ -103,20 +103,20 @@ impl ModelBus {
 
     /// The read request size reaches the card only when its virtual value changes, and never below
     /// the physical payload size.
-    fn after_device_control_write(&self, at: u16, before: u32) -> Result<(), BusError> {
-        let control = self.virtual16(at);
-        if control & express::DEVICE_CONTROL_FLR != 0 {
-            let cleared = (control & !express::DEVICE_CONTROL_FLR) as u16;
+    fn after_device_control_write(&self, at: u16, before: DeviceControl) -> Result<(), BusError> {
+        let control = self.virtual_control(at);
+        if control.flr() {
+            let cleared = u16::from(control.with_flr(false));
             self.virtual_config.lock()[at.into()..][..2].copy_from_slice(&cleared.to_le_bytes());
             if self.card.flr {
                 self.reset()?;
             }
         }
-        if (control ^ before) & express::DEVICE_CONTROL_READ_REQUEST != 0 {
+        if control.read_request() != before.read_request() {
             let mask = express::DEVICE_CONTROL_READ_REQUEST;
-            let payload = pci::extract(self.physical16(at), express::DEVICE_CONTROL_PAYLOAD);
-            let size = pci::extract(control, mask).max(payload);
-            self.change_physical16(at, mask, pci::deposit(size, mask));
+            let payload = DeviceControl::from(self.physical16(at)).payload();
+            let size = control.read_request().max(payload);
+            self.change_physical16(at, mask, pci::deposit(size.into(), mask));
         }
         Ok(())
     }
@@ -153,7 +153,7 @@ impl Bus for ModelBus {
     fn config_write(&self, offset: u16, data: &[u8]) -> Result<(), BusError> {
         let range = config_range(offset, data.len())?;
         let device_control = self.card.capabilities.express.map(|at| at + express::DEVICE_CONTROL);
-        let control_before = device_control.map(|at| (at, self.virtual16(at)));
+        let control_before = device_control.map(|at| (at, self.virtual_control(at)));
         if let (pci::COMMAND, Some(&low_byte)) = (offset, data.first()) {
             self.before_command_write(low_byte);
         }

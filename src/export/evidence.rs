@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hw_defs::adapters::Family;
 use hw_defs::mlx5::{
-    self, CapabilityType, Opcode, alloc_uar_out, cmd_hca_cap, create_eq_out, manage_pages_in,
-    query_adapter_out, query_adapter_param_block, query_hca_cap_in, query_hca_cap_out,
-    query_issi_out, query_pages_in, query_pages_out, set_hca_cap_in,
+    self, CapabilityType, Opcode, QueryHcaCapIn, QueryPagesOut, alloc_uar_out, cmd_hca_cap,
+    create_eq_out, manage_pages_in, query_adapter_out, query_adapter_param_block, query_hca_cap_in,
+    query_hca_cap_out, query_issi_out, query_pages_in, query_pages_out, set_hca_cap_in,
 };
-use hw_defs::{hcr, mlx4, mthca};
+use hw_defs::{Structure, hcr, mlx4, mthca};
 
 use crate::driver::HcrReplies;
 use crate::trace::format::{Event, Exchange};
@@ -61,7 +61,8 @@ impl Evidence {
         let (figures, Exchange { input, output, .. }) = (&mut self.mlx5, exchange);
         let opcode = Opcode(exchange.opcode);
         let is_first = figures.opcodes_sent.insert(exchange.opcode);
-        let group = mlx5::CAP_MODIFIER_TYPE.get(input) as u16;
+        // SET_HCA_CAP has the group in the same place.
+        let group = QueryHcaCapIn::copied_from(input).cap_type().0;
         if opcode == Opcode::SET_HCA_CAP && !set_hca_cap_in::OTHER_FUNCTION.is_set(input) {
             figures.groups_set.insert(group);
             if let (CapabilityType::GENERAL, Some(wanted)) =
@@ -83,8 +84,9 @@ impl Evidence {
                     mlx5::QUERY_PAGES_INIT => &mut figures.init_pages,
                     _ => return,
                 };
-                // The count is signed, and a negative one asks for nothing.
-                let count = reply(query_pages_out::NUM_PAGES).map(|count| count as u32 as i32);
+                let is_whole = output.len() >= query_pages_out::BYTES;
+                let count = is_whole.then(|| QueryPagesOut::copied_from(output).num_pages());
+                // A negative count asks for nothing.
                 *pages = pages.or(count.map(|count| count.try_into().unwrap_or(0)));
             }
             Opcode::QUERY_HCA_CAP if !query_hca_cap_in::OTHER_FUNCTION.is_set(input) => {

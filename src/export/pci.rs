@@ -1,7 +1,10 @@
 //! The `[pci]` tables, from config space.
 
 use hw_defs::adapters::Family;
-use hw_defs::pci::{self, Capability, ExtendedCapability, express, extract, header, msix};
+use hw_defs::pci::{
+    self, Capability, ClassRevision, DeviceCapabilities, ExtendedCapability, Interrupt,
+    LinkCapabilities, MsixFlags, express, header, msix,
+};
 
 use super::sheet::Sheet;
 use crate::bus::{BusError, Device};
@@ -23,8 +26,6 @@ const EXTENDED_CAPABILITIES: [(&str, ExtendedCapability); 4] = [
 
 pub(super) fn describe(sheet: &mut Sheet, device: &Device, family: Family) -> Result<(), BusError> {
     let express = device.capability(Capability::EXPRESS)?;
-    let express_register =
-        |register| express.map_or(Ok(0), |capability| device.config32(capability + register));
     sheet.table("pci");
     identity(sheet, device)?;
     for (key, index) in [("bar0_bytes", 0), ("bar2_bytes", 2), ("bar4_bytes", 4)] {
@@ -33,16 +34,15 @@ pub(super) fn describe(sheet: &mut Sheet, device: &Device, family: Family) -> Re
             bar => sheet.read_hex(key, bar?.bytes()),
         }
     }
-    let [_line, pin] = device.config16(header::INTERRUPT_LINE)?.to_le_bytes();
-    sheet.read("intx", pin != 0);
-    let abilities = express_register(express::DEVICE_CAPABILITIES)?;
-    sheet.read("flr", abilities & express::DEVICE_CAPABILITIES_FLR != 0);
+    sheet.read("intx", device.config::<Interrupt>(0)?.pin() != 0);
+    let abilities = express.map(|at| device.config::<DeviceCapabilities>(at)).transpose()?;
+    sheet.read("flr", abilities.unwrap_or_default().flr());
     if family != Family::Mlx5 {
         sheet.assumed("reset_ms", 500, "half of the second that Linux waits");
     }
     capabilities(sheet, device, express.is_some())?;
     vectors(sheet, device)?;
-    link(sheet, express_register(express::LINK_CAPABILITIES)?);
+    link(sheet, express.map(|at| device.config(at)).transpose()?.unwrap_or_default());
     Ok(())
 }
 
@@ -55,9 +55,9 @@ fn identity(sheet: &mut Sheet, device: &Device) -> Result<(), BusError> {
     ] {
         sheet.read_hex(key, device.config16(register)?);
     }
-    let class_revision = device.config32(pci::CLASS_REVISION)?;
-    sheet.read("class", format_args!("{:#08x}", extract(class_revision, header::CLASS)));
-    sheet.read_hex("revision", class_revision & !header::CLASS);
+    let class_revision: ClassRevision = device.config(0)?;
+    sheet.read("class", format_args!("{:#08x}", class_revision.class()));
+    sheet.read_hex("revision", class_revision.revision());
     Ok(())
 }
 
@@ -79,9 +79,9 @@ fn capabilities(sheet: &mut Sheet, device: &Device, is_express: bool) -> Result<
 
 fn vectors(sheet: &mut Sheet, device: &Device) -> Result<(), BusError> {
     let Some(capability) = device.capability(Capability::MSIX)? else { return Ok(()) };
-    let flags = device.config16(capability + msix::FLAGS)?;
+    let flags: MsixFlags = device.config(capability)?;
     sheet.table("pci.msix");
-    sheet.read("vectors", extract(flags.into(), msix::FLAGS_TABLE_SIZE) + 1);
+    sheet.read("vectors", flags.table_size() + 1);
     // Outside BAR0 the value keeps its BAR's number, and the model refuses it.
     sheet.read_hex("table", device.config32(capability + msix::TABLE)?);
     sheet.read_hex("pending", device.config32(capability + msix::PENDING)?);
@@ -89,11 +89,10 @@ fn vectors(sheet: &mut Sheet, device: &Device) -> Result<(), BusError> {
 }
 
 /// The link that the function is capable of: what it trained to depends on the slot.
-fn link(sheet: &mut Sheet, capabilities: u32) {
-    let [generation, width] =
-        [express::LINK_SPEED, express::LINK_WIDTH].map(|mask| extract(capabilities, mask));
+fn link(sheet: &mut Sheet, capabilities: LinkCapabilities) {
+    let (generation, width) = (capabilities.speed(), capabilities.width());
     sheet.table("pci.link");
-    if express::gigatransfers(generation).is_some() && width > 0 {
+    if express::gigatransfers(generation.into()).is_some() && width > 0 {
         sheet.read("generation", generation);
         sheet.read("width", width);
     } else {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use hcadiag_model::Card;
 use hw_defs::adapters::{self, Family, Product, VENDOR_MELLANOX};
 use hw_defs::mlx5::CapabilityType;
-use hw_defs::{hcr, mthca};
+use hw_defs::{Structure, hcr, mthca};
 
 use super::evidence::Evidence;
 use super::sheet::{Origin, Sheet};
@@ -152,8 +152,9 @@ fn nearest_builtin(
 
 /// The least that holds the doorbell pages of an older card, and on mlx4 BlueFlame behind them.
 fn uar_bar_bytes(family: Family, limits: &[u8]) -> Option<u64> {
-    let log = hcr::limits::LOG_UAR_MEGABYTES.get(limits) as u32 + u32::from(family == Family::Mlx4);
-    hcr::UAR_MEGABYTE.checked_shl(log).filter(|_| family != Family::Mlx5)
+    let log =
+        hcr::Limits::copied_from(limits).log_uar_megabytes() + u8::from(family == Family::Mlx4);
+    hcr::UAR_MEGABYTE.checked_shl(log.into()).filter(|_| family != Family::Mlx5)
 }
 
 /// Writes the values of a table that has been begun, and then the tables within it.

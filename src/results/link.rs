@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hw_defs::pci::{self, express};
+use hw_defs::pci::{LinkCapabilities, LinkStatus, express};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,12 +23,13 @@ pub struct Link {
 impl Link {
     /// From the link status and capabilities registers. A virtual function reports no link.
     pub(crate) fn from_registers(status: u16, capabilities: u32) -> Option<Self> {
-        let speed = |register| express::gigatransfers(pci::extract(register, express::LINK_SPEED));
+        let (status, capabilities) =
+            (LinkStatus::from(status), LinkCapabilities::from(capabilities));
         Some(Self {
-            speed_gts: speed(status.into())?,
-            width: pci::extract(status.into(), express::LINK_WIDTH),
-            max_speed_gts: speed(capabilities)?,
-            max_width: pci::extract(capabilities, express::LINK_WIDTH),
+            speed_gts: express::gigatransfers(status.speed().into())?,
+            width: status.width().into(),
+            max_speed_gts: express::gigatransfers(capabilities.speed().into())?,
+            max_width: capabilities.width().into(),
         })
     }
 

@@ -125,7 +125,7 @@ impl VfioBus {
     /// vfio-pci allows BAR accesses by the last value written to COMMAND, whatever the card holds.
     fn follow_command(&self, offset: u16, data: &[u8]) {
         if let Some(&low) = pci::COMMAND.checked_sub(offset).and_then(|at| data.get(at as usize)) {
-            self.decoding.store(u16::from(low) & pci::COMMAND_MEMORY != 0, Ordering::Relaxed);
+            self.decoding.store(pci::Command::from(u16::from(low)).memory(), Ordering::Relaxed);
         }
     }
 }

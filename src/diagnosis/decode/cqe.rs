@@ -1,8 +1,7 @@
 //! The rule for an mlx5 error completion.
 
-use hw_defs::mlx5::{
-    self, CqeOpcode, CqeSyndrome, WqeOpcode, cqe_error_syndrome as syndromes, err_cqe,
-};
+use hw_defs::Structure;
+use hw_defs::mlx5::{CqeOpcode, CqeSyndrome, ErrCqe, WqeOpcode};
 
 use crate::diagnosis::{Context, Source, catalogue, fastreg};
 use crate::observation::FastregCycle;
@@ -45,15 +44,13 @@ pub(in crate::diagnosis) fn error_cqe(
     cycle: Option<FastregCycle>,
     context: &Context<'_>,
 ) -> Finding {
-    let inner = |field| mlx5::CQE_SYNDROMES.at(field).get(cqe) as u8;
-    let syndrome = CqeSyndrome(inner(syndromes::SYNDROME));
-    let (vendor, hardware) =
-        (inner(syndromes::VENDOR_ERROR_SYNDROME), inner(syndromes::HW_ERROR_SYNDROME));
-    let opcode = CqeOpcode(mlx5::CQE_OPCODE.get(cqe) as u8);
+    let cqe = ErrCqe::copied_from(cqe);
+    let syndromes = cqe.syndromes();
+    let syndrome = CqeSyndrome(syndromes.syndrome());
+    let (vendor, hardware) = (syndromes.vendor_error_syndrome(), syndromes.hw_error_syndrome());
+    let (opcode, qpn) = (cqe.opcode(), cqe.qpn());
     // A responder's completion has no opcode of a request.
-    let request =
-        (opcode == CqeOpcode::REQ_ERR).then(|| WqeOpcode(mlx5::CQE_WQE_OPCODE.get(cqe) as u8));
-    let qpn = mlx5::CQE_QPN.get(cqe);
+    let request = (opcode == CqeOpcode::REQ_ERR).then(|| cqe.wqe_opcode());
 
     let mut finding = catalogue::CQE_ERROR
         .finding(format!(
@@ -72,7 +69,7 @@ pub(in crate::diagnosis) fn error_cqe(
     finding = finding
         .evidence(format!(
             "Vendor syndrome {vendor:#04x}, hardware syndrome {hardware:#04x} of type {}.",
-            inner(syndromes::HW_SYNDROME_TYPE)
+            syndromes.hw_syndrome_type()
         ))
         .evidence(
             known.map_or("What these two mean is unknown: only the vendor has the table.", |row| {
@@ -85,12 +82,12 @@ pub(in crate::diagnosis) fn error_cqe(
     }
     finding = finding.evidence(format!(
         "Queue pair {qpn:#x} ({qpn}), WQE counter {:#x}, SRQ number or user index {:#x}, signature {:#04x}, format {}, solicited {}, owner {}.",
-        err_cqe::WQE_COUNTER.get(cqe),
-        err_cqe::SRQN.get(cqe),
-        err_cqe::SIGNATURE.get(cqe),
-        mlx5::CQE_FORMAT.get(cqe),
-        mlx5::CQE_SOLICITED.get(cqe),
-        mlx5::CQE_OWNER.get(cqe),
+        cqe.wqe_counter(),
+        cqe.srqn(),
+        cqe.signature(),
+        cqe.format(),
+        u8::from(cqe.solicited()),
+        u8::from(cqe.owner()),
     ));
     if syndrome == CqeSyndrome::WR_FLUSH_ERR && context.source == Source::Log {
         finding = finding.severity(Severity::Warning);

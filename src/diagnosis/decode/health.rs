@@ -1,7 +1,8 @@
 //! Rules for a card that has failed as a whole.
 
+use hw_defs::Structure;
 use hw_defs::adapters::Family;
-use hw_defs::hcr::{Catastrophe, catastrophe};
+use hw_defs::hcr::{Catastrophe, ErrorBuffer};
 use hw_defs::mlx5::{HealthSyndrome, initial_seg};
 
 use crate::diagnosis::{Context, Source, catalogue, stall};
@@ -164,7 +165,8 @@ fn buffer_fields(buffer: &HealthBuffer) -> impl Iterator<Item = String> {
 }
 
 fn catastrophic(family: Family, words: &[u32], when: &str, context: &Context<'_>) -> Finding {
-    let kind = words.first().map(|&word| Catastrophe(catastrophe::TYPE.of_dword(word) as u8));
+    let buffer = words.first().map(|word| ErrorBuffer::copied_from(&word.to_be_bytes()));
+    let kind = buffer.map(|buffer| Catastrophe(buffer.r#type()));
     let what = match (family, kind) {
         (Family::Mthca, Some(kind)) => match kind.meaning() {
             Some(meaning) => format!("a catastrophic error{when}: {meaning} (type {})", kind.0),

@@ -1,10 +1,14 @@
 //! A function's place on the bus: BARs, power, reset, link, and agreement with its bridges.
 
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 
 use hw_defs::adapters::Family;
-use hw_defs::pci::{self, Capability, ExtendedCapability, acs, express};
+use hw_defs::pci::{
+    self, AcsCapabilities, AcsControl, Capability, ConfigWord, DeviceControl, ExpressFlags,
+    ExtendedCapability, LinkControl, express,
+};
 
 use super::{Function, sysfs};
 use crate::observation::Pcie;
@@ -73,12 +77,10 @@ impl Function<'_> {
     /// A smaller size at the card does no harm while its reads ask for no more than that, which is
     /// how `pci=pcie_bus_perf` sets a bus up.
     fn payload_mismatch(&self, bridge: &Self) -> Option<Pcie> {
-        let size = |it: &Self, field| {
-            it.express(express::DEVICE_CONTROL, field).map(express::size_in_bytes)
-        };
-        let bytes = size(self, express::DEVICE_CONTROL_PAYLOAD)?;
-        let bridge_bytes = size(bridge, express::DEVICE_CONTROL_PAYLOAD)?;
-        let read_bytes = size(self, express::DEVICE_CONTROL_READ_REQUEST)?;
+        let (own, bridges): (DeviceControl, DeviceControl) = (self.express()?, bridge.express()?);
+        let [bytes, read_bytes, bridge_bytes] =
+            [own.payload(), own.read_request(), bridges.payload()]
+                .map(|code| express::size_in_bytes(code.into()));
         let mismatch =
             Pcie::PayloadMismatch { bytes, read_bytes, bridge: bridge.address, bridge_bytes };
         (bytes > bridge_bytes || bytes < bridge_bytes.min(read_bytes)).then_some(mismatch)
@@ -86,8 +88,8 @@ impl Function<'_> {
 
     /// The other way round is harmless: every multiple of 128 is one of 64.
     fn boundary_mismatch(&self, root_port: &Self) -> Option<Pcie> {
-        let boundary = |it: &Self| it.express(express::LINK_CONTROL, express::LINK_CONTROL_RCB);
-        (boundary(self)? > boundary(root_port)?).then(|| Pcie::BoundaryMismatch {
+        let boundary = |it: &Self| it.express().map(|control: LinkControl| control.rcb());
+        (boundary(self)? && !boundary(root_port)?).then(|| Pcie::BoundaryMismatch {
             function: self.address,
             root_port: root_port.address,
             is_locked_down: sysfs::text(&self.host.path("sys/kernel/security/lockdown"))
@@ -106,7 +108,7 @@ impl Function<'_> {
 
     /// The kernel reads ACS when it forms the groups, so they do not show a later change.
     fn lets_requests_across(&self) -> Option<bool> {
-        if self.express(express::FLAGS, express::FLAGS_TYPE)? != express::TYPE_DOWNSTREAM {
+        if u32::from(self.express::<ExpressFlags>()?.port_type()) != express::TYPE_DOWNSTREAM {
             return Some(false);
         }
         let read = |offset| self.config(offset).map(u32::from_le_bytes).ok_or(());
@@ -114,8 +116,9 @@ impl Function<'_> {
         else {
             return Some(true);
         };
-        let register = |offset| self.config(capability + offset).map(u16::from_le_bytes);
-        Some(register(acs::CAPABILITIES)? & !register(acs::CONTROL)? & acs::REQUEST_REDIRECT != 0)
+        let can_redirect = self.word::<AcsCapabilities>(capability)?.request_redirect();
+        let redirects = self.word::<AcsControl>(capability)?.request_redirect();
+        Some(can_redirect && !redirects)
     }
 
     fn shared_intx(&self) -> Option<Pcie> {
@@ -146,17 +149,23 @@ impl Function<'_> {
         (!counts.is_empty()).then_some(Pcie::AerCounts { reporter, counts, uncorrectable })
     }
 
-    /// A field of a 16-bit register in the PCI Express capability.
-    fn express(&self, register: u16, mask: u32) -> Option<u32> {
+    /// A register of the PCI Express capability.
+    fn express<W: ConfigWord>(&self) -> Option<W> {
         let read = |offset| self.config(offset).map(u16::from_le_bytes).ok_or(());
-        let capability = pci::find_capability(Capability::EXPRESS, read).ok()??;
-        Some(pci::extract(read(capability + register).ok()?.into(), mask))
+        self.word(pci::find_capability(Capability::EXPRESS, read).ok()??)
+    }
+
+    fn word<W: ConfigWord>(&self, capability: u16) -> Option<W> {
+        W::read(capability, |offset, bytes| self.read_config(offset, bytes)).ok()
+    }
+
+    pub(super) fn config<const N: usize>(&self, offset: u16) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.read_config(offset, &mut bytes).ok().map(|()| bytes)
     }
 
     /// Only the bytes asked for: the older families must not have all of config space read.
-    pub(super) fn config<const N: usize>(&self, offset: u16) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
-        File::open(self.path("config")).ok()?.read_exact_at(&mut bytes, offset.into()).ok()?;
-        Some(bytes)
+    fn read_config(&self, offset: u16, bytes: &mut [u8]) -> io::Result<()> {
+        File::open(self.path("config"))?.read_exact_at(bytes, offset.into())
     }
 }

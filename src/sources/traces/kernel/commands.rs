@@ -1,6 +1,7 @@
 //! Pairs the dumps of one function's inputs and outputs, from one start of its driver to the next.
 
-use hw_defs::mlx5::{MAX_COMMANDS, Opcode, cmd_in, cmd_out};
+use hw_defs::Structure;
+use hw_defs::mlx5::{CmdIn, CmdOut, MAX_COMMANDS, Opcode};
 
 use super::dumps::{Dump, Header};
 use crate::message::Side;
@@ -95,7 +96,7 @@ impl Commands {
         if let (Some(cut), []) = (exchange.input_cut, &exchange.input[..]) {
             let whole_bytes = entry.message_bytes(Side::Input);
             exchange.input = entry.inline(Side::Input).to_vec();
-            exchange.modifier = cmd_in::OP_MOD.get(&exchange.input) as u16;
+            exchange.modifier = CmdIn::copied_from(&exchange.input).op_mod();
             exchange.input_cut = (exchange.input.len() < whole_bytes)
                 .then_some(Cut { whole_bytes: Some(whole_bytes), ..cut });
         }
@@ -105,10 +106,10 @@ impl Commands {
             // The driver gave up on it, and dumped what the card had never written.
             None => (exchange.output, exchange.output_cut) = (Vec::new(), None),
             Some(delivery_status) => {
-                let status = cmd_out::STATUS.get(&exchange.output) as u8;
+                let reply = CmdOut::copied_from(&exchange.output);
+                let status = reply.status().0;
                 exchange.status = Some(status);
-                exchange.syndrome =
-                    (status != 0).then(|| cmd_out::SYNDROME.get(&exchange.output) as u32);
+                exchange.syndrome = (status != 0).then(|| reply.syndrome());
                 exchange.delivery_status = (delivery_status != 0).then_some(delivery_status);
             }
         }
@@ -135,7 +136,7 @@ impl Commands {
         Exchange {
             sequence: self.count - 1,
             opcode: dump.header.opcode,
-            modifier: cmd_in::OP_MOD.get(&input) as u16,
+            modifier: CmdIn::copied_from(&input).op_mod(),
             input,
             input_cut,
             output_cut: Some(Cut { whole_bytes: None, by: CutBy::LostLines }),
