@@ -1,4 +1,4 @@
-//! Rules for memory that is lent to the card.
+//! Rules for the DMA memory that the card is given.
 
 use super::{Context, Source, catalogue};
 use crate::base::units::{counted, size};
@@ -61,19 +61,19 @@ pub(super) fn profile_refused(table: &str, reason: &str, context: &Context<'_>) 
         ))
 }
 
-pub(super) fn over_budget(wanted: u64, lent: u64, budget: u64) -> Finding {
+pub(super) fn over_budget(wanted: u64, allocated: u64, budget: u64) -> Finding {
     catalogue::MEMORY_BUDGET
         .finding(format!(
             "The card needs more than the {} of memory that it may be lent",
             size(budget)
         ))
-        .evidence(format!("It had {} and needed {} more.", size(lent), size(wanted)))
+        .evidence(format!("It had {} and needed {} more.", size(allocated), size(wanted)))
         .next("Allow more with `--memory SIZE`, unless the amount is absurd for this card.")
 }
 
-pub(super) fn refused(wanted: u64, lent: u64, reason: &str, context: &Context<'_>) -> Finding {
+pub(super) fn refused(wanted: u64, allocated: u64, reason: &str, context: &Context<'_>) -> Finding {
     catalogue::MEMORY_REFUSED
         .finding(format!("The host refused {} more for the card: {reason}", size(wanted)))
-        .evidence(format!("The card had {} by then.", size(lent)))
+        .evidence(format!("The card had {} by then.", size(allocated)))
         .next(format!("{} checks the memlock limit and gives the cure.", context.doctor()))
 }

@@ -132,7 +132,10 @@ fn limit(refusal: &KeyRefusal, keys: &str, memory: KeyMemory, context: &Context<
 }
 
 /// Names only a count that the card takes.
-fn larger_table(&FullTable { name, entries, most, enough }: &FullTable, device: &str) -> String {
+fn larger_table(
+    &FullTable { name, entries, most, enough }: &FullTable,
+    device: impl std::fmt::Display,
+) -> String {
     match enough {
         _ if most <= entries => format!(
             "The card takes no larger one beside the other tables, which `hcadiag icm {device}` lists."

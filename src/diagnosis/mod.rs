@@ -2,9 +2,9 @@
 
 pub(crate) mod catalogue;
 mod command_line;
-mod consequence;
 mod decode;
 mod fastreg;
+mod fold;
 mod host;
 mod irq;
 mod log;
@@ -13,14 +13,17 @@ mod mkey;
 mod stall;
 mod words;
 
-use std::collections::{HashMap, HashSet};
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::fmt;
 
 pub(crate) use command_line::{CommandLine, Flags, for_shell};
+pub(crate) use fold::{Causes, Foldable, Folded, fold, is_error};
 pub(crate) use log::capture_first;
 
 use crate::base::PciAddress;
-use crate::observation::{Logged, Observation, Observed};
-use crate::results::{Ending, Finding, Report, Severity};
+use crate::observation::{Observation, Observed};
+use crate::results::{Ending, Finding, Report};
 use catalogue::Rank;
 
 /// A finding keeps this many line numbers, and this many consequences.
@@ -44,6 +47,8 @@ struct Context<'a> {
     device: &'a str,
     argument: String,
     run: &'a CommandLine,
+    /// Whether a suggested command has the device in it.
+    has_named_device: Cell<bool>,
 }
 
 impl<'a> Context<'a> {
@@ -52,12 +57,15 @@ impl<'a> Context<'a> {
         let usable = device.filter(|_| source == Source::Live || address.is_some());
         let device = usable.unwrap_or(UNKNOWN_DEVICE);
         let argument = for_shell([device.to_owned()].into_iter().chain(run.access.words()));
-        Self { source, address, device, argument, run }
+        Self { source, address, device, argument, run, has_named_device: Cell::new(false) }
     }
 
     /// The device, with the options that belong to it, as a suggested command takes it.
-    fn argument(&self) -> &str {
-        &self.argument
+    fn argument(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            self.has_named_device.set(true);
+            f.write_str(&self.argument)
+        })
     }
 
     /// The command that checks the host, in backquotes. It takes nothing but a PCI address.
@@ -75,6 +83,7 @@ impl<'a> Context<'a> {
 
     /// As [`Self::again`], with another subcommand, which must take the options that are left.
     fn instead(&self, subcommand: &str, change: impl FnOnce(Flags) -> Flags) -> String {
+        self.has_named_device.set(true);
         let arguments = self.run.arguments_with(&change(self.run.options.clone()));
         let words = [self.device].into_iter().chain(arguments.iter().map(String::as_str));
         format!(
@@ -93,8 +102,7 @@ impl<'a> Context<'a> {
     }
 }
 
-/// The findings, cause first. `observed` is in the order in which things happened; a log's has each
-/// cause directly before its aftermath.
+/// The findings, cause first. `observed` is in the order in which things were reported.
 pub(crate) fn diagnose(observed: &[Observed], source: Source) -> Vec<Finding> {
     diagnose_run(observed, source, &CommandLine::default())
 }
@@ -105,67 +113,30 @@ pub(crate) fn diagnose_run(
     source: Source,
     run: &CommandLine,
 ) -> Vec<Finding> {
-    // The kernel's word on a live run comes last, after the timeouts that it explains.
-    let is_blocked =
-        |seen: &&Observed| matches!(seen.what, Observation::Logged(Logged::DmaFault { .. }));
-    let blocked: HashSet<_> = observed.iter().filter(is_blocked).map(|seen| &seen.device).collect();
+    let mut folded: Vec<Folded> = Vec::new();
+    fold(observed.to_vec(), source, &mut folded);
+    findings(&folded, source, run)
+}
+
+/// Like [`diagnose`], for a log, whose episodes went through [`fold()`] while it was read.
+pub(crate) fn diagnose_log(folded: &[Folded]) -> Vec<Finding> {
+    findings(folded, Source::Log, &CommandLine::default())
+}
+
+fn findings(folded: &[Folded], source: Source, run: &CommandLine) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
-    let mut places = HashMap::new();
-    let mut causes: HashMap<&Option<String>, usize> = HashMap::new();
-    let mut aftermath = Vec::new();
-    // What a live run has seen so far, each with the place of the finding that tells of it.
-    let mut earlier: Vec<(&Observed, usize)> = Vec::new();
-    for seen in observed {
-        let context = Context::new(source, seen.device.as_deref(), run);
-        let mut finding = judge(&seen.what, &context);
-        finding.device.clone_from(&seen.device);
-        finding.count = seen.count;
-        finding.lines.clone_from(&seen.lines);
-        finding.evidence.extend(seen.details.iter().cloned());
-        if source == Source::Log && finding.next.iter().any(|next| next.contains(UNKNOWN_DEVICE)) {
-            finding.next.insert(0, format!("The log does not give the PCI address to put for {UNKNOWN_DEVICE}; `hcadiag list` shows it."));
-        }
-        let is_blocked = source == Source::Live && blocked.contains(&seen.device);
-        let follows = match source {
-            Source::Live => seen.aftermath && rank(&finding) != Rank::Root,
-            Source::Log => seen.aftermath,
-        };
-        if follows || (is_blocked && follows_from_blocked_dma(&seen.what)) {
-            let cause = causes.get(&seen.device).copied().filter(|_| source == Source::Log);
-            aftermath.push((cause, &seen.device, finding));
-            continue;
-        }
-        let is_cause = |(first, _): &&(&Observed, usize)| {
-            first.device == seen.device && consequence::explains(&first.what, &seen.what)
-        };
-        if let Some(&(_, cause)) = earlier.iter().find(is_cause) {
-            aftermath.push((Some(cause), &seen.device, finding));
-            earlier.push((seen, cause));
-            continue;
-        }
+    let mut indices = HashMap::new();
+    for Folded { cause, consequences } in folded {
+        let finding = finding(cause, source, run);
+        // Two findings that would read the same are one, with a count.
         let key = (finding.code.clone(), finding.device.clone(), finding.summary.clone());
-        let place = *places.entry(key).or_insert(findings.len());
-        earlier.extend((source == Source::Live).then_some((seen, place)));
-        if source == Source::Log || (is_blocked && rank(&finding) == Rank::Root) {
-            causes.insert(&seen.device, place);
-        } else if finding.severity == Severity::Error {
-            causes.entry(&seen.device).or_insert(place);
-        }
-        match findings.get_mut(place) {
+        let index = *indices.entry(key).or_insert(findings.len());
+        match findings.get_mut(index) {
             Some(first) => add_repeat(first, finding, source),
             None => findings.push(finding),
         }
-    }
-    for (cause, device, effect) in aftermath {
-        match cause.or(causes.get(device).copied()) {
-            Some(cause) => add_consequence(&mut findings[cause], effect),
-            // With no cause, the finding stands for itself.
-            None => {
-                causes.extend(
-                    (effect.severity == Severity::Error).then_some((device, findings.len())),
-                );
-                findings.push(effect);
-            }
+        for effect in consequences {
+            add_consequence(&mut findings[index], self::finding(effect, source, run));
         }
     }
     // In a log an earlier cause outranks a later one, whatever its kind.
@@ -174,13 +145,17 @@ pub(crate) fn diagnose_run(
     findings
 }
 
-fn follows_from_blocked_dma(observation: &Observation) -> bool {
-    matches!(
-        observation,
-        Observation::CommandTimedOut(_)
-            | Observation::MailboxUntouched(_)
-            | Observation::BadReply { .. }
-    )
+fn finding(seen: &Observed, source: Source, run: &CommandLine) -> Finding {
+    let context = Context::new(source, seen.device.as_deref(), run);
+    let mut finding = judge(&seen.what, &context);
+    finding.device.clone_from(&seen.device);
+    finding.count = seen.count;
+    finding.lines.clone_from(&seen.lines);
+    finding.evidence.extend(seen.details.iter().cloned());
+    if source == Source::Log && context.address.is_none() && context.has_named_device.get() {
+        finding.next.insert(0, format!("The log does not give the PCI address to put for {UNKNOWN_DEVICE}; `hcadiag list` shows it."));
+    }
+    finding
 }
 
 fn judge(observation: &Observation, context: &Context<'_>) -> Finding {

@@ -1,9 +1,9 @@
-//! Observations that only a kernel log can give.
+//! Observations that only a kernel log can give, and where they stand in it.
 
 use hw_defs::adapters::Family;
 
 use super::Command;
-use crate::base::Errno;
+use crate::base::{Errno, PciAddress};
 
 /// Something that the kernel, or a library above it, has logged.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,13 +49,15 @@ pub(crate) enum Logged {
 }
 
 /// A driver's word that something failed, without the card's own answer.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FailedStep {
     pub(crate) text: String,
     pub(crate) command: Option<Command>,
     pub(crate) errno: Option<Errno>,
     /// The driver gave up on the device.
     pub(crate) fatal: bool,
+    /// Another function of the same card, if the step failed there.
+    pub(crate) sibling: Option<PciAddress>,
 }
 
 /// The interrupt test of mthca and mlx4, which failed at least once.
@@ -102,8 +104,6 @@ pub(crate) enum Tie {
     None,
     /// It came while the adapter was being brought up.
     BringUp,
-    /// The adapter's bring-up failed, in a log whose lines were sorted.
-    Unordered,
     /// Its trace runs through the adapter's driver.
     Driver,
     /// Its trace runs through `rdma_rxe`.
@@ -140,4 +140,39 @@ pub(crate) enum Topic {
     GroupNotViable,
     ReservedRegion,
     SoftwareRoce,
+}
+
+/// A machine, numbered as it appears. Lines before the first name are the first machine's.
+pub(crate) type Node = usize;
+
+/// Where a message stands in a log.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Position {
+    pub(crate) line: u64,
+    /// On the clock of its stamp, whichever that is.
+    pub(crate) seconds: Option<f64>,
+    pub(crate) node: Node,
+    /// How often the message came: syslog writes a run of repeats once.
+    pub(crate) times: u32,
+}
+
+/// How far apart two messages may be: in seconds where both have stamps, else in lines.
+#[derive(Clone, Copy)]
+pub(crate) struct Reach {
+    pub(crate) seconds: f64,
+    pub(crate) lines: u64,
+}
+
+impl Position {
+    pub(crate) fn seconds_since(&self, earlier: &Self) -> Option<f64> {
+        Some(self.seconds? - earlier.seconds?)
+    }
+
+    pub(crate) fn is_near(&self, other: &Self, reach: Reach) -> bool {
+        self.node == other.node
+            && match self.seconds_since(other) {
+                Some(seconds) => seconds.abs() <= reach.seconds,
+                None => self.line.abs_diff(other.line) <= reach.lines,
+            }
+    }
 }

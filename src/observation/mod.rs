@@ -97,8 +97,10 @@ pub(crate) struct Observed {
     pub(crate) lines: Vec<u64>,
     /// Evidence from a log, beyond what the rule says.
     pub(crate) details: Vec<String>,
-    /// In a log, it came after another failure of its device and merely follows from that one.
-    pub(crate) aftermath: bool,
+    /// In a log: its device's family if that is shown, its first message, and its rank among all.
+    pub(crate) family: Option<hw_defs::adapters::Family>,
+    pub(crate) position: Position,
+    pub(crate) order: u64,
 }
 
 impl From<Observation> for Observed {
@@ -109,7 +111,9 @@ impl From<Observation> for Observed {
             count: 1,
             lines: Vec::new(),
             details: Vec::new(),
-            aftermath: false,
+            family: None,
+            position: Position::default(),
+            order: 0,
         }
     }
 }

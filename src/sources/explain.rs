@@ -6,7 +6,7 @@ use hw_defs::adapters::Family;
 
 use super::kernel_log::{self, NodeLog, device_label};
 use crate::base::{Cancel, UsageError};
-use crate::diagnosis::{self, Source};
+use crate::diagnosis;
 use crate::results::{DeviceInfo, Ending, Finding, LogSummary, Report, Severity};
 
 /// Diagnoses kernel logs, each given by its name and the outcome of opening it.
@@ -49,7 +49,7 @@ pub fn explain(
 }
 
 fn findings(node: &NodeLog, devices: &[DeviceInfo], file: &str) -> Vec<Finding> {
-    let mut findings = diagnosis::diagnose(&node.observed, Source::Log);
+    let mut findings = diagnosis::diagnose_log(&node.folded);
     for finding in &mut findings {
         finding.file = Some(file.to_owned());
         let label =

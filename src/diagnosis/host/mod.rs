@@ -12,7 +12,7 @@ use crate::results::Finding;
 const MAX_NAMED: usize = 8;
 
 pub(super) fn judge(fact: &HostFact, context: &Context<'_>) -> Finding {
-    let device = context.argument();
+    let device = &context.argument().to_string();
     match fact {
         HostFact::Access(fact) => access::judge(fact, device),
         HostFact::Sharing(fact) => sharing::judge(fact, device),

@@ -99,18 +99,13 @@ pub(super) fn crash(crash: &Crash, context: &Context<'_>) -> Finding {
             .finding(format!("{what}, and nothing ties that to an adapter"))
             .severity(Severity::Note),
         Tie::SoftwareRoce => software_roce(format!("{what} in")).severity(severity),
-        Tie::BringUp => stray_dma(
-            entry
-                .finding(format!("{what} while the card was being brought up"))
-                .evidence("Only the order of events ties this to the card. It came first, so what failed later may merely follow from it."),
-            context,
-        ),
-        Tie::Unordered => stray_dma(
-            entry
-                .finding(format!("{what}, and the card's bring-up failed"))
-                .evidence("The log's lines were sorted, so it does not show which came first; the log in its own order does. Corruption can explain a failed bring-up, so it leads."),
-            context,
-        ),
+        Tie::BringUp => entry
+            .finding(format!("{what} while the card was being brought up"))
+            .evidence("Only the order of events ties this to the card. It came first, so what failed later may merely follow from it.")
+            .suspect("The card's DMA wrote to memory that it does not own: firmware overran what it was lent, or was given wrong bus addresses (as under Xen).")
+            .suspect("A bug in the driver, or elsewhere in the kernel.")
+            .next(format!("`hcadiag check {}` brings the card up behind the IOMMU, with guard pages that catch a stray write.", context.argument()))
+            .next("Boot with the IOMMU on and strict (`iommu.strict=1`): stray DMA then faults instead of corrupting."),
         Tie::Driver => entry
             .finding(format!("{what} in the adapter's driver"))
             .severity(severity)
@@ -119,14 +114,6 @@ pub(super) fn crash(crash: &Crash, context: &Context<'_>) -> Finding {
             .next(check(context))
             .next("Try a newer kernel; report the whole trace to linux-rdma or netdev."),
     }
-}
-
-fn stray_dma(finding: Finding, context: &Context<'_>) -> Finding {
-    finding
-        .suspect("The card's DMA wrote to memory that it does not own: firmware overran what it was lent, or was given wrong bus addresses (as under Xen).")
-        .suspect("A bug in the driver, or elsewhere in the kernel.")
-        .next(format!("`hcadiag check {}` brings the card up behind the IOMMU, with guard pages that catch a stray write.", context.argument()))
-        .next("Boot with the IOMMU on and strict (`iommu.strict=1`): stray DMA then faults instead of corrupting.")
 }
 
 pub(super) fn software_roce(what: String) -> Finding {

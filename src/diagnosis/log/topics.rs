@@ -8,7 +8,7 @@ use crate::results::{Finding, Severity};
 pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Finding {
     let device = context.argument();
     let doctor = |shows: &str| format!("{} {shows}.", context.doctor());
-    let irq = format!("`hcadiag irq {device}` raises every vector and shows which arrive.");
+    let irq = || format!("`hcadiag irq {device}` raises every vector and shows which arrive.");
     match topic {
         Topic::Temperature => catalogue::FW_TEMPERATURE
             .finding(format!("The card warns of a high temperature {subject}"))
@@ -98,19 +98,19 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .finding(format!("{subject} overran"))
             .suspect("The queue is too small for its load, or software stopped reading it.")
             .suspect("Its interrupts are lost.")
-            .next(irq),
+            .next(irq()),
         Topic::MissedCompletions => catalogue::IRQ_NOT_DELIVERED
             .finding("The driver found events in a completion event queue whose interrupt it had not handled")
             .evidence("The card wrote them, so firmware and DMA work.")
             .suspect("The interrupt was lost, as when its affinity changes.")
             .suspect("The CPU that should take it was stuck.")
-            .next(irq),
+            .next(irq()),
         Topic::TransmitTimeout => catalogue::NET_TIMEOUT
             .finding("A send queue of the network interface timed out")
             .suspect("The peer holds the port paused, or the link is down.")
             .suspect("A completion's interrupt was lost.")
             .suspect("The queue or firmware is stuck.")
-            .next(irq),
+            .next(irq()),
         Topic::Completion => catalogue::CQE_ERROR
             .finding(format!("A work request ended in an error completion: {subject}"))
             .evidence("Without a dump of the whole completion there is no more to decode.")
@@ -125,7 +125,7 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .finding(format!("The kernel gave up on {subject}, on which nobody claimed the interrupts"))
             .suspect("Another device's interrupt is routed to this line.")
             .suspect("The card keeps the line asserted.")
-            .next(irq),
+            .next(irq()),
         Topic::Memlock => catalogue::HOST_MEMLOCK
             .finding(format!("VFIO could not pin memory beyond the limit of {subject}"))
             .next("Raise `ulimit -l` for the process that uses the device.")

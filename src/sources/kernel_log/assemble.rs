@@ -4,8 +4,8 @@ use std::mem::discriminant;
 
 use hw_defs::adapters::Family;
 
-use super::event::{Event, HealthLine, Item, Learned};
-use super::ledger::Record;
+use super::event::{HealthLine, Item, Learned, LogEvent};
+use super::ledger::Draft;
 use crate::base::Errno;
 use crate::observation::{
     AfterNop, CommandFailure, FailedStep, Health, HealthBuffer, IrqProblem, Logged, NopTest,
@@ -17,115 +17,119 @@ const MAX_WORDS: usize = 64;
 /// A shorter pause before a timeout's message is not the wait itself.
 const MIN_WAIT_SECONDS: f64 = 5.0;
 
-/// The records of one episode, in the order of their first lines.
-pub(super) fn records(items: &[&Item]) -> Vec<Record> {
-    let mut records = singles(items);
-    health_reports(items, &mut records);
-    error_buffers(items, &mut records);
-    records.extend(initialization(items));
-    records.extend(nop_test(items));
-    records.extend(crash(items));
-    records.sort_by_key(|record| record.order);
+/// The observations of one episode, in the order of their first lines.
+pub(super) fn drafts(items: &[&Item]) -> Vec<Draft> {
+    let mut drafts = singles(items);
+    health_reports(items, &mut drafts);
+    error_buffers(items, &mut drafts);
+    drafts.extend(initialization(items));
+    drafts.extend(nop_test(items));
+    drafts.extend(crash(items));
+    drafts.sort_by_key(|draft| draft.seen.order);
     for item in items {
         let owner = match item.event {
-            Event::Detail => records.iter_mut().rev().find(|record| record.order <= item.order),
-            Event::CqeHeader(_) => records.iter_mut().find(|record| {
-                matches!(record.what, Observation::ErrorCqe { .. }) && record.order >= item.order
+            LogEvent::Detail => {
+                drafts.iter_mut().rev().find(|draft| draft.seen.order <= item.order)
+            }
+            LogEvent::CqeHeader(_) => drafts.iter_mut().find(|draft| {
+                matches!(draft.seen.what, Observation::ErrorCqe { .. })
+                    && draft.seen.order >= item.order
             }),
             _ => None,
         };
         if let Some(owner) = owner {
             owner.add_line(item);
-            if matches!(item.event, Event::Detail)
-                && !matches!(owner.what, Observation::Logged(Logged::NopTest(_)))
+            if matches!(item.event, LogEvent::Detail)
+                && !matches!(owner.seen.what, Observation::Logged(Logged::NopTest(_)))
             {
                 owner.quote(item);
             }
         }
     }
-    note_suppressed(items, &mut records);
-    records
+    note_suppressed(items, &mut drafts);
+    drafts
 }
 
-fn note_suppressed(items: &[&Item], records: &mut [Record]) {
+fn note_suppressed(items: &[&Item], drafts: &mut [Draft]) {
     let counts = items
         .iter()
-        .map(|item| if let Event::Suppressed(count) = item.event { count.into() } else { 0 });
+        .map(|item| if let LogEvent::Suppressed(count) = item.event { count.into() } else { 0 });
     let refusal =
-        records.iter_mut().find(|record| matches!(record.what, Observation::CommandFailed(_)));
+        drafts.iter_mut().find(|draft| matches!(draft.seen.what, Observation::CommandFailed(_)));
     if let (Some(refusal), count @ 1_u64..) = (refusal, counts.sum()) {
         refusal.once(format!("The kernel's rate limit left out at least {count} more refusals."));
     }
 }
 
-fn logged(item: &Item, what: Logged) -> Record {
-    Record::new(item, Observation::Logged(what))
+fn logged(item: &Item, what: Logged) -> Draft {
+    Draft::new(item, Observation::Logged(what))
 }
 
 /// Messages that stand for themselves, or nearly.
-fn singles(items: &[&Item]) -> Vec<Record> {
-    let has = |wanted: fn(&Event) -> bool| items.iter().any(|item| wanted(&item.event));
-    let has_dump = has(|event| matches!(event, Event::Seen(Observation::ErrorCqe { .. }, _)));
-    let names_cqe = has(|event| matches!(event, Event::CqeHeader(Some(_))));
-    let has_nop_test = has(|event| matches!(event, Event::NopFailed(..)));
-    let has_bus_error =
-        has(|event| matches!(event, Event::Seen(Observation::Logged(Logged::PcieError { .. }), _)));
+fn singles(items: &[&Item]) -> Vec<Draft> {
+    let has = |wanted: fn(&LogEvent) -> bool| items.iter().any(|item| wanted(&item.event));
+    let has_dump = has(|event| matches!(event, LogEvent::Seen(Observation::ErrorCqe { .. }, _)));
+    let names_cqe = has(|event| matches!(event, LogEvent::CqeHeader(Some(_))));
+    let has_nop_test = has(|event| matches!(event, LogEvent::NopFailed(..)));
+    let has_bus_error = has(|event| {
+        matches!(event, LogEvent::Seen(Observation::Logged(Logged::PcieError { .. }), _))
+    });
 
-    let mut records: Vec<Record> = Vec::new();
+    let mut drafts: Vec<Draft> = Vec::new();
     for (index, &item) in items.iter().enumerate() {
-        let mut record = match &item.event {
-            Event::Seen(Observation::CommandTimedOut(stall), _)
+        let mut draft = match &item.event {
+            LogEvent::Seen(Observation::CommandTimedOut(stall), _)
                 if has_nop_test && stall.command.name() == Some("NOP") =>
             {
                 continue;
             }
-            Event::Seen(Observation::Logged(Logged::Crash(_)), _) => continue,
-            Event::Seen(what, details) => Record::new(item, what.clone()).with(details),
-            Event::Step(step) | Event::ProbeFailed(_, step) => {
+            LogEvent::Seen(Observation::Logged(Logged::Crash(_)), _) => continue,
+            LogEvent::Seen(what, details) => Draft::new(item, what.clone()).with(details),
+            LogEvent::Step(step) | LogEvent::ProbeFailed(_, step) => {
                 logged(item, Logged::StepFailed(step.clone()))
             }
-            Event::PcieNotice { corrected } if !has_bus_error => {
+            LogEvent::PcieNotice { corrected } if !has_bus_error => {
                 logged(item, Logged::PcieError { kind: "AER", corrected: *corrected })
             }
-            Event::CqeHeader(error) if !has_dump && error.is_some() == names_cqe => {
+            LogEvent::CqeHeader(error) if !has_dump && error.is_some() == names_cqe => {
                 let subject = error.clone().unwrap_or_else(|| "its dump is missing".to_owned());
                 logged(item, Logged::Reported { topic: Topic::Completion, subject })
             }
-            Event::Unrecognised { failure: true } => logged(item, Logged::Unrecognised),
+            LogEvent::Unrecognised { failure: true } => logged(item, Logged::Unrecognised),
             _ => continue,
         };
-        match &record.what {
+        match &draft.seen.what {
             Observation::CommandTimedOut(_) | Observation::Irq(IrqProblem::NotDelivered(_)) => {
                 let mut pauses = items[..index]
                     .iter()
                     .rev()
                     .take(4)
-                    .filter_map(|earlier| item.place.seconds_since(&earlier.place));
+                    .filter_map(|earlier| item.position.seconds_since(&earlier.position));
                 if let Some(pause) = pauses.find(|&pause| pause >= MIN_WAIT_SECONDS) {
-                    record.once(format!(
+                    draft.once(format!(
                         "The driver had been silent about this device for {pause:.0} s by then."
                     ));
                 }
             }
             Observation::Logged(Logged::StepFailed(_) | Logged::UnnamedRefusal { .. }) => {}
-            Observation::Logged(_) => record.quote(item),
+            Observation::Logged(_) => draft.quote(item),
             _ => {}
         }
-        if !records.last_mut().is_some_and(|last| completes(last, &record, item)) {
-            records.push(record);
+        if !drafts.last_mut().is_some_and(|last| completes(last, &draft, item)) {
+            drafts.push(draft);
         }
     }
-    records
+    drafts
 }
 
-/// Lets a message complete the record before it. True if nothing of the message is left over.
-fn completes(last: &mut Record, next: &Record, item: &Item) -> bool {
-    match (&last.what, &next.what) {
+/// Lets a message complete the draft before it. True if nothing of the message is left over.
+fn completes(last: &mut Draft, next: &Draft, item: &Item) -> bool {
+    match (&last.seen.what, &next.seen.what) {
         // "No done completion", and then the timeout of the same command.
         (Observation::CommandTimedOut(first), Observation::CommandTimedOut(second))
             if first.command == second.command
                 && first.progress != second.progress
-                && last.lines.len() == 1
+                && last.seen.lines.len() == 1
                 && first.progress.event_written.is_some() =>
         {
             last.add_line(item);
@@ -136,7 +140,7 @@ fn completes(last: &mut Record, next: &Record, item: &Item) -> bool {
             &Observation::Logged(Logged::StepFailed(FailedStep { command: Some(command), .. })),
         ) => {
             let syndrome = Some(syndrome);
-            last.what = Observation::CommandFailed(CommandFailure {
+            last.seen.what = Observation::CommandFailed(CommandFailure {
                 command,
                 modifier: None,
                 status,
@@ -150,9 +154,9 @@ fn completes(last: &mut Record, next: &Record, item: &Item) -> bool {
     }
 }
 
-fn health_reports(items: &[&Item], records: &mut Vec<Record>) {
+fn health_reports(items: &[&Item], drafts: &mut Vec<Draft>) {
     let lines = items.iter().filter_map(|&item| match &item.event {
-        Event::Health(line) => Some((item, line)),
+        LogEvent::Health(line) => Some((item, line)),
         _ => None,
     });
     // Some fields may be all ones in a real buffer.
@@ -169,7 +173,7 @@ fn health_reports(items: &[&Item], records: &mut Vec<Record>) {
     let (unread, read): (Vec<_>, Vec<_>) =
         lines.partition(|(_, line)| is_gone && reads_all_ones(line));
     let gone = Observation::Unhealthy { health: Health::Gone, during: None };
-    records.extend(Record::of_all(unread.into_iter().map(|(item, _)| item), gone));
+    drafts.extend(Draft::of_all(unread.into_iter().map(|(item, _)| item), gone));
 
     let mut reports: Vec<Vec<(&Item, &HealthLine)>> = Vec::new();
     for (item, line) in read {
@@ -199,7 +203,7 @@ fn health_reports(items: &[&Item], records: &mut Vec<Record>) {
                 )
             })
     };
-    records.extend(reports.iter().filter(stands_alone).flat_map(|report| health_report(report)));
+    drafts.extend(reports.iter().filter(stands_alone).flat_map(|report| health_report(report)));
 }
 
 fn reads_all_ones(line: &HealthLine) -> bool {
@@ -220,7 +224,7 @@ fn reads_all_ones(line: &HealthLine) -> bool {
     }
 }
 
-fn health_report(report: &[(&Item, &HealthLine)]) -> Vec<Record> {
+fn health_report(report: &[(&Item, &HealthLine)]) -> Vec<Draft> {
     let mut buffer = HealthBuffer::default();
     let mut missed = false;
     for (_, line) in report {
@@ -245,35 +249,35 @@ fn health_report(report: &[(&Item, &HealthLine)]) -> Vec<Record> {
             HealthLine::ExtendedSyndrome(syndrome) => buffer.extended_syndrome = Some(syndrome),
         }
     }
-    let record = |lines: &[(&Item, &HealthLine)], health| {
+    let draft = |lines: &[(&Item, &HealthLine)], health| {
         let what = Observation::Unhealthy { health, during: None };
-        Record::of_all(lines.iter().map(|&(item, _)| item), what)
+        Draft::of_all(lines.iter().map(|&(item, _)| item), what)
     };
     let stalled = Health::Stalled { counter: None };
     if missed && (buffer.syndrome == Some(0) || buffer == HealthBuffer::default()) {
-        return Vec::from_iter(record(report, stalled));
+        return Vec::from_iter(draft(report, stalled));
     }
     // A minor event does not account for a counter that has stopped.
     let (stall, rest): (Vec<_>, Vec<_>) = report
         .iter()
         .partition(|(_, line)| buffer.is_minor() && matches!(line, HealthLine::MissedCount));
-    let records = [record(&stall, stalled), record(&rest, Health::Fatal(Box::new(buffer)))];
-    records.into_iter().flatten().collect()
+    let drafts = [draft(&stall, stalled), draft(&rest, Health::Fatal(Box::new(buffer)))];
+    drafts.into_iter().flatten().collect()
 }
 
-fn error_buffers(items: &[&Item], records: &mut Vec<Record>) {
+fn error_buffers(items: &[&Item], drafts: &mut Vec<Draft>) {
     let lines: Vec<&Item> = items
         .iter()
         .copied()
-        .filter(|item| matches!(item.event, Event::ErrorBuffer | Event::ErrorWord(_)))
+        .filter(|item| matches!(item.event, LogEvent::ErrorBuffer | LogEvent::ErrorWord(_)))
         .collect();
     let word =
-        |item: &&Item| if let Event::ErrorWord(word) = item.event { Some(word) } else { None };
+        |item: &&Item| if let LogEvent::ErrorWord(word) = item.event { Some(word) } else { None };
     let has_words = lines.iter().any(|item| word(item).is_some());
-    for dump in lines.chunk_by(|_, next| matches!(next.event, Event::ErrorWord(_))) {
+    for dump in lines.chunk_by(|_, next| matches!(next.event, LogEvent::ErrorWord(_))) {
         let words: Vec<u32> = dump.iter().filter_map(word).take(MAX_WORDS).collect();
         let is_bare = words.is_empty();
-        // Sorting parts a heading from its words.
+        // The heading adds nothing where the words stand elsewhere.
         if is_bare && has_words {
             continue;
         }
@@ -281,52 +285,48 @@ fn error_buffers(items: &[&Item], records: &mut Vec<Record>) {
             true => Health::Gone,
             false => Health::Catastrophic { family: dump[0].family.unwrap_or(Family::Mlx4), words },
         };
-        let mut record =
-            Record::of_all(dump.iter().copied(), Observation::Unhealthy { health, during: None });
-        record.iter_mut().filter(|_| is_bare).for_each(|record| record.quote(dump[0]));
-        records.extend(record);
+        let mut draft =
+            Draft::of_all(dump.iter().copied(), Observation::Unhealthy { health, during: None });
+        draft.iter_mut().filter(|_| is_bare).for_each(|draft| draft.quote(dump[0]));
+        drafts.extend(draft);
     }
 }
 
-fn initialization(items: &[&Item]) -> Option<Record> {
-    let is_wait = |item: &&Item| matches!(item.event, Event::Initializing(_) | Event::InitTimedOut);
+fn initialization(items: &[&Item]) -> Option<Draft> {
+    let is_wait =
+        |item: &&Item| matches!(item.event, LogEvent::Initializing(_) | LogEvent::InitTimedOut);
     let last = items.iter().rposition(is_wait)?;
-    let gave_up = items.iter().any(|item| matches!(item.event, Event::InitTimedOut));
+    let gave_up = items.iter().any(|item| matches!(item.event, LogEvent::InitTimedOut));
     let went_on = items[last..].iter().any(|item| !item.event.is_trouble());
     let what = if went_on && !gave_up {
         let text = "firmware was slow to initialize".to_owned();
-        Observation::Logged(Logged::StepFailed(FailedStep {
-            text,
-            command: None,
-            errno: None,
-            fatal: false,
-        }))
+        Observation::Logged(Logged::StepFailed(FailedStep { text, ..FailedStep::default() }))
     } else {
-        let word = items
-            .iter()
-            .rev()
-            .find_map(|item| if let Event::Initializing(word) = item.event { word } else { None });
+        let word = items.iter().rev().find_map(|item| {
+            if let LogEvent::Initializing(word) = item.event { word } else { None }
+        });
         Observation::StuckInitializing { word, limit: None }
     };
-    Record::of_all(items.iter().copied().filter(is_wait), what)
+    Draft::of_all(items.iter().copied().filter(is_wait), what)
 }
 
-fn nop_test(items: &[&Item]) -> Option<Record> {
+fn nop_test(items: &[&Item]) -> Option<Draft> {
     let irq = |wanted| {
         items.iter().find_map(|item| match item.event {
-            Event::NopFailed(mode, irq) if mode == wanted => Some(irq),
+            LogEvent::NopFailed(mode, irq) if mode == wanted => Some(irq),
             _ => None,
         })
     };
-    let last = items.iter().rposition(|item| matches!(item.event, Event::NopFailed(..)))?;
-    let later = |wanted: fn(&Event) -> bool| items[last..].iter().any(|item| wanted(&item.event));
+    let last = items.iter().rposition(|item| matches!(item.event, LogEvent::NopFailed(..)))?;
+    let later =
+        |wanted: fn(&LogEvent) -> bool| items[last..].iter().any(|item| wanted(&item.event));
     let (msix_irq, intx_irq) = (irq(IrqMode::Msix), irq(IrqMode::Intx));
     let afterwards = if later(is_stuck_command) {
         AfterNop::CommandsStuck
-    } else if later(|event| matches!(event, Event::ProbeFailed(..))) {
+    } else if later(|event| matches!(event, LogEvent::ProbeFailed(..))) {
         AfterNop::CleanTeardown
     } else if intx_irq.is_none()
-        && later(|event| matches!(event, Event::Ready | Event::Learned(Learned::NopPassed)))
+        && later(|event| matches!(event, LogEvent::Ready | LogEvent::Learned(Learned::NopPassed)))
     {
         AfterNop::PassedOnIntx
     } else {
@@ -334,29 +334,30 @@ fn nop_test(items: &[&Item]) -> Option<Record> {
     };
     let test = NopTest { family: items[last].family?, msix_irq, intx_irq, afterwards };
     let is_part = |item: &&Item| match &item.event {
-        Event::Seen(Observation::CommandTimedOut(stall), _) => stall.command.name() == Some("NOP"),
-        event => matches!(event, Event::NopFailed(..)),
+        LogEvent::Seen(Observation::CommandTimedOut(stall), _) => {
+            stall.command.name() == Some("NOP")
+        }
+        event => matches!(event, LogEvent::NopFailed(..)),
     };
-    Record::of_all(
-        items.iter().copied().filter(is_part),
-        Observation::Logged(Logged::NopTest(test)),
-    )
+    Draft::of_all(items.iter().copied().filter(is_part), Observation::Logged(Logged::NopTest(test)))
 }
 
-fn is_stuck_command(event: &Event) -> bool {
+fn is_stuck_command(event: &LogEvent) -> bool {
     match event {
-        Event::Step(step) => {
+        LogEvent::Step(step) => {
             let blocked =
                 step.command.is_some() && matches!(step.errno, Some(Errno::EAGAIN | Errno::EBUSY));
             blocked || step.text.eq_ignore_ascii_case("cmd_pending failed")
         }
-        Event::Seen(Observation::CommandTimedOut(stall), _) => stall.command.name() != Some("NOP"),
+        LogEvent::Seen(Observation::CommandTimedOut(stall), _) => {
+            stall.command.name() != Some("NOP")
+        }
         _ => false,
     }
 }
 
-/// One crash sets off more, so all with the same tie are one record, as grave as the gravest.
-fn crash(items: &[&Item]) -> Vec<Record> {
+/// One crash sets off more, so all with the same tie are one observation, as grave as the gravest.
+fn crash(items: &[&Item]) -> Vec<Draft> {
     let of_tie = |tie| {
         let own = || {
             items
@@ -366,11 +367,11 @@ fn crash(items: &[&Item]) -> Vec<Record> {
         };
         let gravest =
             own().filter_map(|item| item.event.crash()).max_by_key(|crash| crash.kind)?.clone();
-        let mut record = Record::of_all(own(), Observation::Logged(Logged::Crash(gravest)))?;
-        own().for_each(|item| record.quote(item));
-        Some(record)
+        let mut draft = Draft::of_all(own(), Observation::Logged(Logged::Crash(gravest)))?;
+        own().for_each(|item| draft.quote(item));
+        Some(draft)
     };
-    [Tie::BringUp, Tie::Unordered, Tie::Driver, Tie::SoftwareRoce, Tie::None]
+    [Tie::BringUp, Tie::Driver, Tie::SoftwareRoce, Tie::None]
         .into_iter()
         .filter_map(of_tie)
         .collect()

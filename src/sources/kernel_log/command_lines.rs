@@ -8,10 +8,10 @@ use hw_defs::adapters::Family;
 use regex::bytes::{Captures, Regex};
 
 use super::clock::Moment;
-use super::message::Message;
-use super::nodes::Node;
-use super::scan::{Listener, scan};
+use super::message::LogMessage;
+use super::scan::{MessageSink, scan};
 use crate::message::Side;
+use crate::observation::Node;
 
 pub(crate) const ROW_BYTES: usize = 16;
 
@@ -90,12 +90,12 @@ pub(crate) fn read_command_lines(
     Ok(move |node| nodes.name(node).map(str::to_owned))
 }
 
-impl<F: FnMut(&Speaker, Said)> Listener for CommandLines<F> {
+impl<F: FnMut(&Speaker, Said)> MessageSink for CommandLines<F> {
     fn wants(&mut self, line: &[u8]) -> bool {
         WANTED.is_match(line)
     }
 
-    fn read(&mut self, message: &Message<'_>) {
+    fn read(&mut self, message: &LogMessage<'_>) {
         let is_driver = message.tag.family == Some(Family::Mlx5);
         let device = message.tag.subject.label();
         let mut speaker =

@@ -5,21 +5,22 @@ use std::rc::Rc;
 
 use hw_defs::adapters::{self, Family};
 
-use super::event::{Event, Item, Learned, Subject};
+use super::event::{Item, Learned, LogEvent, Subject};
 use super::message::family_of;
-use super::nodes::{Node, Nodes, device_label};
+use super::nodes::{Nodes, device_label};
 use crate::base::PciAddress;
+use crate::observation::Node;
 use crate::results::{DeviceInfo, IcmMap, IcmTable, LoggedAdapter};
 
 pub(super) const MAX_ADAPTERS: usize = 2048;
 const MAX_OTHERS: usize = 8192;
-const LONGEST_NAME: usize = 40;
+const MAX_NAME_BYTES: usize = 40;
 const OTHER_FIRMWARE: &str = "other firmware";
 
 #[derive(Default)]
 pub(super) struct Devices {
     /// In the order in which they appear.
-    adapters: Vec<Adapter>,
+    adapters: Vec<KnownAdapter>,
     places: HashMap<(Node, Subject), usize>,
     adapter_addresses: HashSet<PciAddress>,
     /// Of all nodes together, since most are noted before their line's node is known.
@@ -28,7 +29,7 @@ pub(super) struct Devices {
     pub(super) overflowed: bool,
 }
 
-struct Adapter {
+struct KnownAdapter {
     node: Node,
     subject: Subject,
     family: Family,
@@ -53,7 +54,7 @@ struct Other {
 }
 
 /// Whose business a device is.
-pub(super) enum Standing {
+pub(super) enum Kinship {
     Adapter,
     /// The log does not say, and it may well be the adapter that the user has in mind.
     Possible,
@@ -61,11 +62,11 @@ pub(super) enum Standing {
 }
 
 impl Devices {
-    fn adapter(&self, node: Node, subject: &Subject) -> Option<&Adapter> {
+    fn adapter(&self, node: Node, subject: &Subject) -> Option<&KnownAdapter> {
         Some(&self.adapters[*self.places.get(&(node, subject.clone()))?])
     }
 
-    fn adapter_mut(&mut self, node: Node, subject: &Subject) -> Option<&mut Adapter> {
+    fn adapter_mut(&mut self, node: Node, subject: &Subject) -> Option<&mut KnownAdapter> {
         Some(&mut self.adapters[*self.places.get(&(node, subject.clone()))?])
     }
 
@@ -96,7 +97,7 @@ impl Devices {
             self.adapter_addresses.insert(address);
         }
         self.places.insert((node, subject.clone()), self.adapters.len());
-        self.adapters.push(Adapter {
+        self.adapters.push(KnownAdapter {
             node,
             subject: subject.clone(),
             family,
@@ -125,7 +126,7 @@ impl Devices {
             }
             // The PCI core speaks for any device, and so does prose.
             "" | "pci" | "device" | "of" | "on" | "for" | "at" | "from" => {}
-            _ if other.owner.is_none() && driver.len() <= LONGEST_NAME => {
+            _ if other.owner.is_none() && driver.len() <= MAX_NAME_BYTES => {
                 other.owner = Some(format!("driver {driver}"));
             }
             _ => {}
@@ -162,14 +163,14 @@ impl Devices {
     /// Gives each item the firmware of its time. A boot or a new probe may bring another.
     pub(super) fn follow_firmware(&mut self, items: &mut [Item]) {
         for item in items {
-            let node = item.place.node;
-            if matches!(item.event, Event::Boot) {
+            let node = item.position.node;
+            if matches!(item.event, LogEvent::Boot) {
                 let own = self.adapters.iter_mut().filter(|adapter| adapter.node == node);
                 own.for_each(|adapter| (adapter.running, adapter.was_started) = (None, true));
             } else if let Some(adapter) = self.adapter_mut(node, &item.subject) {
-                if matches!(item.event, Event::Probe) || item.event.firmware().is_some() {
+                if matches!(item.event, LogEvent::Probe) || item.event.firmware().is_some() {
                     adapter.running = item.event.firmware().map(|version| cut(version).into());
-                    adapter.was_started |= !matches!(item.event, Event::Health(_));
+                    adapter.was_started |= !matches!(item.event, LogEvent::Health(_));
                 }
                 item.firmware.clone_from(&adapter.running);
             }
@@ -228,25 +229,25 @@ impl Devices {
         self.is_port(node, port) && self.adapter(node, subject).is_none() && !leads_elsewhere
     }
 
-    pub(super) fn standing(&self, node: Node, subject: &Subject) -> Standing {
+    pub(super) fn kinship(&self, node: Node, subject: &Subject) -> Kinship {
         let address = match *subject {
             Subject::Address(address) | Subject::Requester(address) => address,
             Subject::Domain(_) if self.adapters.iter().any(|adapter| adapter.node == node) => {
-                return Standing::Foreign(None);
+                return Kinship::Foreign(None);
             }
-            Subject::Domain(_) => return Standing::Possible,
-            Subject::Name(_) | Subject::Unnamed => return Standing::Adapter,
+            Subject::Domain(_) => return Kinship::Possible,
+            Subject::Name(_) | Subject::Unnamed => return Kinship::Adapter,
         };
         let slot = |address: PciAddress| PciAddress { function: 0, ..address };
         match self.others.get(&address) {
-            _ if self.adapter(node, &Subject::Address(address)).is_some() => Standing::Adapter,
-            Some(Other { owner: Some(owner), .. }) => Standing::Foreign(Some(owner.clone())),
+            _ if self.adapter(node, &Subject::Address(address)).is_some() => Kinship::Adapter,
+            Some(Other { owner: Some(owner), .. }) => Kinship::Foreign(Some(owner.clone())),
             _ if self.addresses(node).any(|(adapter, _)| slot(adapter) == slot(address)) => {
-                Standing::Adapter
+                Kinship::Adapter
             }
-            Some(Other { passed_through: true, .. }) => Standing::Possible,
-            _ if self.addresses(node).next().is_none() => Standing::Possible,
-            _ => Standing::Foreign(None),
+            Some(Other { passed_through: true, .. }) => Kinship::Possible,
+            _ if self.addresses(node).next().is_none() => Kinship::Possible,
+            _ => Kinship::Foreign(None),
         }
     }
 
@@ -256,10 +257,10 @@ impl Devices {
 }
 
 fn cut(version: &str) -> &str {
-    &version[..version.len().min(LONGEST_NAME)]
+    &version[..version.len().min(MAX_NAME_BYTES)]
 }
 
-impl Adapter {
+impl KnownAdapter {
     fn learn(&mut self, learned: &Learned) {
         match learned {
             Learned::Firmware(version) => self.set_firmware(version),
@@ -291,7 +292,7 @@ impl Adapter {
     }
 
     fn set(&mut self, name: &'static str, value: &str) {
-        let value = value[..value.len().min(2 * LONGEST_NAME)].to_owned();
+        let value = value[..value.len().min(2 * MAX_NAME_BYTES)].to_owned();
         match self.facts.iter_mut().find(|fact| fact.0 == name) {
             Some(fact) => fact.1 = value,
             None => self.facts.push((name, value)),

@@ -11,7 +11,7 @@ const LAST_ROW: usize = CQE_BYTES - ROW_BYTES;
 const MAX_LINES_BETWEEN: u64 = 8;
 
 #[derive(Default)]
-pub(super) struct Dump {
+pub(super) struct CqeDump {
     row: Vec<u8>,
     offset: Option<usize>,
     /// The row before this one, and its line.
@@ -20,7 +20,7 @@ pub(super) struct Dump {
     header: Option<(u64, usize)>,
 }
 
-impl Dump {
+impl CqeDump {
     pub(super) fn expect(&mut self, line: u64) {
         *self = Self { header: Some((line, 0)), ..Self::default() };
     }

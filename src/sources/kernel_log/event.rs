@@ -4,14 +4,13 @@ use std::rc::Rc;
 
 use hw_defs::adapters::Family;
 
-use super::nodes::Node;
 use crate::base::PciAddress;
-use crate::observation::{Crash, CrashKind, FailedStep, Logged, Observation, Topic};
+use crate::observation::{Crash, CrashKind, FailedStep, Logged, Observation, Position, Topic};
 use crate::results::{IcmTable, IrqMode};
 
 /// What a message says by itself. An episode makes observations of several.
 #[derive(Clone, Debug)]
-pub(super) enum Event {
+pub(super) enum LogEvent {
     Boot,
     /// A bring-up begins.
     Probe,
@@ -55,7 +54,7 @@ pub(super) enum Event {
     },
 }
 
-impl Event {
+impl LogEvent {
     pub(super) fn seen(what: Observation) -> Self {
         Self::Seen(what, Vec::new())
     }
@@ -191,44 +190,13 @@ impl Subject {
     }
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Place {
-    pub(super) line: u64,
-    /// On the clock of its stamp, whichever that is.
-    pub(super) seconds: Option<f64>,
-    pub(super) node: Node,
-    /// How often the message came: syslog writes a run of repeats once.
-    pub(super) times: u32,
-}
-
-/// How far apart two messages may be: in seconds where both have stamps, else in lines.
-#[derive(Clone, Copy)]
-pub(super) struct Reach {
-    pub(super) seconds: f64,
-    pub(super) lines: u64,
-}
-
-impl Place {
-    pub(super) fn seconds_since(&self, earlier: &Self) -> Option<f64> {
-        Some(self.seconds? - earlier.seconds?)
-    }
-
-    pub(super) fn is_near(&self, other: &Self, reach: Reach) -> bool {
-        self.node == other.node
-            && match self.seconds_since(other) {
-                Some(seconds) => seconds.abs() <= reach.seconds,
-                None => self.line.abs_diff(other.line) <= reach.lines,
-            }
-    }
-}
-
 /// An event in its place.
 #[derive(Clone, Debug)]
 pub(super) struct Item {
-    pub(super) event: Event,
+    pub(super) event: LogEvent,
     pub(super) subject: Subject,
     pub(super) family: Option<Family>,
-    pub(super) place: Place,
+    pub(super) position: Position,
     /// Its rank among all items, since one line may hold several.
     pub(super) order: u64,
     /// The message's own words, cut short.
@@ -241,12 +209,12 @@ pub(super) struct Item {
 
 impl Item {
     pub(super) fn new(
-        event: Event,
+        event: LogEvent,
         subject: Subject,
         family: Option<Family>,
-        place: Place,
+        position: Position,
     ) -> Self {
         let quote = String::new();
-        Self { event, subject, family, place, order: 0, quote, tie: None, firmware: None }
+        Self { event, subject, family, position, order: 0, quote, tie: None, firmware: None }
     }
 }

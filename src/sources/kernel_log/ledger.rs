@@ -3,50 +3,47 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use hw_defs::adapters::Family;
 use hw_defs::mlx5;
 
 use super::NodeLog;
-use super::devices::{Devices, Standing};
-use super::episode::{Role, role};
-use super::event::{Item, Place, Subject};
-use super::nodes::{Node, Nodes};
-use crate::observation::{Health, Logged, Observation, Observed};
+use super::devices::{Devices, Kinship};
+use super::event::{Item, Subject};
+use super::nodes::Nodes;
+use crate::diagnosis::{self, Causes, Foldable, Folded};
+use crate::observation::{Health, Logged, Node, Observation, Observed};
 
-/// Errors and lesser problems each have this many places, so that neither crowds the other out.
-const MAX_ENTRIES: usize = 250;
+/// Errors and lesser problems each have this many entries, so that neither crowds the other out.
+const MAX_PROBLEMS: usize = 250;
 const MAX_CONSEQUENCES: usize = 24;
 const MAX_LINES: usize = 32;
 const MAX_DETAILS: usize = 8;
 
 /// An observation under construction.
-pub(super) struct Record {
-    pub(super) what: Observation,
-    pub(super) family: Option<Family>,
-    pub(super) place: Place,
-    pub(super) order: u64,
-    pub(super) lines: Vec<u64>,
+pub(super) struct Draft {
+    pub(super) seen: Observed,
     subject: Subject,
-    count: u64,
-    /// Evidence of which a repeat may have more.
-    details: Vec<String>,
-    /// Evidence that only the first occurrence gives.
+    /// Evidence that only the first occurrence gives. A repeat may add to the details of `seen`.
     notes: Vec<String>,
     /// The versions under which it happened.
     firmware: Vec<Rc<str>>,
 }
 
-impl Record {
+impl Draft {
     pub(super) fn new(item: &Item, what: Observation) -> Self {
-        Self {
+        let seen = Observed {
             what,
-            family: item.family,
-            place: item.place.clone(),
-            order: item.order,
-            lines: vec![item.place.line],
-            subject: item.subject.clone(),
-            count: item.place.times.into(),
+            // An episode has one device, so only what is kept needs its name.
+            device: None,
+            count: item.position.times.into(),
+            lines: vec![item.position.line],
             details: Vec::new(),
+            family: item.family,
+            position: item.position.clone(),
+            order: item.order,
+        };
+        Self {
+            seen,
+            subject: item.subject.clone(),
             notes: item.tie.iter().cloned().collect(),
             firmware: item.firmware.iter().cloned().collect(),
         }
@@ -56,9 +53,9 @@ impl Record {
         mut items: impl Iterator<Item = &'a Item>,
         what: Observation,
     ) -> Option<Self> {
-        let mut record = Self::new(items.next()?, what);
-        items.for_each(|item| record.add_line(item));
-        Some(record)
+        let mut draft = Self::new(items.next()?, what);
+        items.for_each(|item| draft.add_line(item));
+        Some(draft)
     }
 
     pub(super) fn with(mut self, details: &[String]) -> Self {
@@ -75,8 +72,8 @@ impl Record {
     }
 
     pub(super) fn add_line(&mut self, item: &Item) {
-        if self.lines.len() < MAX_LINES {
-            self.lines.push(item.place.line);
+        if self.seen.lines.len() < MAX_LINES {
+            self.seen.lines.push(item.position.line);
         }
         // A health buffer names its firmware only after its first line.
         if self.firmware.is_empty() {
@@ -85,28 +82,23 @@ impl Record {
     }
 
     fn add_detail(&mut self, detail: String) {
-        if self.details.len() < MAX_DETAILS && !self.details.contains(&detail) {
-            self.details.push(detail);
-        }
-    }
-
-    pub(super) fn is_error(&self) -> bool {
-        match (&self.what, role(&self.what)) {
-            (Observation::Logged(Logged::StepFailed(step)), _) => step.fatal,
-            (_, role) => !matches!(role, Role::Step | Role::Aside),
+        if self.seen.details.len() < MAX_DETAILS && !self.seen.details.contains(&detail) {
+            self.seen.details.push(detail);
         }
     }
 
     fn absorb(&mut self, repeat: Self) {
-        self.count = self.count.saturating_add(repeat.count);
+        self.seen.count = self.seen.count.saturating_add(repeat.seen.count);
         for version in repeat.firmware {
             if self.firmware.len() < MAX_DETAILS && !self.firmware.contains(&version) {
                 self.firmware.push(version);
             }
         }
-        self.lines.extend(repeat.lines.iter().take(MAX_LINES.saturating_sub(self.lines.len())));
+        self.seen
+            .lines
+            .extend(repeat.seen.lines.iter().take(MAX_LINES.saturating_sub(self.seen.lines.len())));
         if let (Observation::ErrorCqe { cqe: first, .. }, Observation::ErrorCqe { cqe, .. }) =
-            (&self.what, &repeat.what)
+            (&self.seen.what, &repeat.seen.what)
             && mlx5::CQE_QPN.get(first) != mlx5::CQE_QPN.get(cqe)
         {
             self.add_detail(format!(
@@ -114,17 +106,17 @@ impl Record {
                 mlx5::CQE_QPN.get(cqe)
             ));
         }
-        repeat.details.into_iter().for_each(|detail| self.add_detail(detail));
+        repeat.seen.details.into_iter().for_each(|detail| self.add_detail(detail));
     }
 
     /// Restates a port's problem as one of whatever is behind it, if it is of that kind.
     fn blame_port(&mut self) -> bool {
-        let (kind, corrected) = match self.what {
+        let (kind, corrected) = match self.seen.what {
             Observation::Logged(Logged::PcieError { kind, corrected }) => (kind, corrected),
             Observation::Unhealthy { health: Health::Gone, .. } => ("it stopped answering", false),
             _ => return false,
         };
-        self.what = Observation::Logged(Logged::PortError { kind, corrected });
+        self.seen.what = Observation::Logged(Logged::PortError { kind, corrected });
         true
     }
 
@@ -136,7 +128,7 @@ impl Record {
                 .filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
             words.collect::<String>().to_ascii_lowercase()
         };
-        match &self.what {
+        match &self.seen.what {
             Observation::ErrorCqe { cqe, .. } => {
                 format!(
                     "cqe {:?}",
@@ -154,12 +146,11 @@ impl Record {
                 format!("buffer {:?}", words.first())
             }
             Observation::Logged(Logged::DmaFault { .. }) => "dma".to_owned(),
-            // A sibling's address is the news in such a step.
-            Observation::Logged(Logged::StepFailed(step)) if !step.text.contains("same card") => {
+            Observation::Logged(Logged::StepFailed(step)) => {
                 format!(
                     "step {} {:?}",
                     without_numbers(&step.text),
-                    (step.command, step.errno, step.fatal)
+                    (step.command, step.errno, step.fatal, step.sibling)
                 )
             }
             Observation::Logged(Logged::Reported { topic, subject }) => {
@@ -169,110 +160,122 @@ impl Record {
         }
     }
 
-    fn into_observed(mut self, aftermath: bool) -> Observed {
-        self.lines.sort_unstable();
-        self.lines.dedup();
-        self.details.append(&mut self.notes);
-        Observed {
-            what: self.what,
-            device: self.subject.label(),
-            count: self.count,
-            lines: self.lines,
-            details: self.details,
-            aftermath,
-        }
+    fn into_observed(mut self) -> Observed {
+        self.seen.lines.sort_unstable();
+        self.seen.lines.dedup();
+        self.seen.details.append(&mut self.notes);
+        Observed { device: self.subject.label(), ..self.seen }
     }
 }
 
-struct Entry {
-    record: Record,
+impl Foldable for Draft {
+    fn seen(&self) -> &Observed {
+        &self.seen
+    }
+
+    fn seen_mut(&mut self) -> &mut Observed {
+        &mut self.seen
+    }
+}
+
+struct Problem {
+    draft: Draft,
     likeness: String,
-    consequences: Vec<(String, Record)>,
+    consequences: Vec<(String, Draft)>,
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    entries: Vec<Entry>,
-    places: HashMap<(Node, Subject, String), usize>,
+    problems: Vec<Problem>,
+    indices: HashMap<(Node, Subject, String), usize>,
     /// How many of the entries are errors of an adapter.
     errors: usize,
     left_out: u64,
 }
 
-impl Ledger {
-    /// Gives the entry that holds the record, if there was room for it.
-    pub(super) fn add(&mut self, record: Record) -> Option<usize> {
-        let key = (record.place.node, record.subject.clone(), record.likeness());
-        if let Some(&index) = self.places.get(&key) {
-            self.entries[index].record.absorb(record);
+impl Causes<Draft> for Ledger {
+    fn add(&mut self, draft: Draft) -> Option<usize> {
+        let key = (draft.seen.position.node, draft.subject.clone(), draft.likeness());
+        if let Some(&index) = self.indices.get(&key) {
+            self.problems[index].draft.absorb(draft);
             return Some(index);
         }
-        let is_error = record.is_error() && record.family.is_some();
-        if (if is_error { self.errors } else { self.entries.len() - self.errors }) == MAX_ENTRIES {
+        let is_error = diagnosis::is_error(&draft.seen.what) && draft.seen.family.is_some();
+        if (if is_error { self.errors } else { self.problems.len() - self.errors }) == MAX_PROBLEMS
+        {
             self.left_out += 1;
             return None;
         }
         self.errors += usize::from(is_error);
-        self.entries.push(Entry { record, likeness: key.2.clone(), consequences: Vec::new() });
-        self.places.insert(key, self.entries.len() - 1);
-        Some(self.entries.len() - 1)
+        self.problems.push(Problem { draft, likeness: key.2.clone(), consequences: Vec::new() });
+        self.indices.insert(key, self.problems.len() - 1);
+        Some(self.problems.len() - 1)
     }
 
-    pub(super) fn add_consequence(&mut self, cause: usize, record: Record) {
-        let (entry, likeness) = (&mut self.entries[cause], record.likeness());
-        if likeness == entry.likeness {
-            entry.record.absorb(record);
+    fn add_consequence(&mut self, cause: usize, draft: Draft) {
+        let (problem, likeness) = (&mut self.problems[cause], draft.likeness());
+        if likeness == problem.likeness {
+            problem.draft.absorb(draft);
         } else if let Some((_, first)) =
-            entry.consequences.iter_mut().find(|known| known.0 == likeness)
+            problem.consequences.iter_mut().find(|known| known.0 == likeness)
         {
-            first.absorb(record);
-        } else if entry.consequences.len() < MAX_CONSEQUENCES {
-            let delay =
-                record.place.seconds_since(&entry.record.place).filter(|&delay| delay >= 1.0);
+            first.absorb(draft);
+        } else if problem.consequences.len() < MAX_CONSEQUENCES {
+            let delay = draft
+                .seen
+                .position
+                .seconds_since(&problem.draft.seen.position)
+                .filter(|&delay| delay >= 1.0);
             if let (Observation::Unhealthy { health: Health::Gone, .. }, Some(delay)) =
-                (&record.what, delay)
+                (&draft.seen.what, delay)
             {
-                entry.record.once(format!("The card stopped answering on PCI {delay:.0} s later."));
+                problem
+                    .draft
+                    .once(format!("The card stopped answering on PCI {delay:.0} s later."));
             }
-            entry.consequences.push((likeness, record));
+            problem.consequences.push((likeness, draft));
         }
     }
+}
 
-    /// For each node, every cause in the log's order, each followed by its consequences.
-    pub(super) fn into_observed(mut self, devices: &Devices, nodes: &Nodes) -> Vec<NodeLog> {
-        self.entries.sort_by_key(|entry| entry.record.order);
+impl Ledger {
+    /// For each node, every cause in the log's order.
+    pub(super) fn into_logs(mut self, devices: &Devices, nodes: &Nodes) -> Vec<NodeLog> {
+        self.problems.sort_by_key(|problem| problem.draft.seen.order);
         let mut logs: BTreeMap<Node, NodeLog> = BTreeMap::new();
-        for Entry { mut record, mut consequences, .. } in self.entries {
-            let node = record.place.node;
+        for Problem { mut draft, mut consequences, .. } in self.problems {
+            let node = draft.seen.position.node;
             let log = logs.entry(node).or_default();
             log.name = nodes.name(node).map(String::from);
-            if record.subject == Subject::Unnamed {
-                log.family_of_unnamed = log.family_of_unnamed.or(record.family);
+            if draft.subject == Subject::Unnamed {
+                log.family_of_unnamed = log.family_of_unnamed.or(draft.seen.family);
             }
-            record.notes.extend(devices.firmware_note(node, &record.subject, &record.firmware));
-            record.notes.extend(nodes.name(node).map(|name| format!("Logged by {name}.")));
+            draft.notes.extend(devices.firmware_note(node, &draft.subject, &draft.firmware));
+            draft.notes.extend(nodes.name(node).map(|name| format!("Logged by {name}.")));
             let is_at_port =
-                devices.may_lead_to_adapter(node, &record.subject) && record.blame_port();
-            match devices.standing(node, &record.subject) {
+                devices.may_lead_to_adapter(node, &draft.subject) && draft.blame_port();
+            match devices.kinship(node, &draft.subject) {
                 _ if is_at_port => consequences.clear(),
-                Standing::Adapter => {}
-                _ if record.family.is_some() => {}
-                Standing::Possible => record.once("The log does not show whether this device is a Mellanox adapter; `lspci -nn` does.".to_owned()),
-                Standing::Foreign(owner) => {
-                    if let Observation::Logged(Logged::StepFailed(step)) = &record.what {
-                        record.details.push(format!("The log says: {}", step.text));
+                Kinship::Adapter => {}
+                _ if draft.seen.family.is_some() => {}
+                Kinship::Possible => draft.once("The log does not show whether this device is a Mellanox adapter; `lspci -nn` does.".to_owned()),
+                Kinship::Foreign(owner) => {
+                    if let Observation::Logged(Logged::StepFailed(step)) = &draft.seen.what {
+                        draft.seen.details.push(format!("The log says: {}", step.text));
                     }
-                    record.what = Observation::Logged(Logged::OtherDevice { owner });
+                    draft.seen.what = Observation::Logged(Logged::OtherDevice { owner });
                     consequences.clear();
                 }
             }
-            log.observed.push(record.into_observed(false));
-            log.observed
-                .extend(consequences.into_iter().map(|(_, record)| record.into_observed(true)));
+            let consequences = consequences.into_iter().map(|(_, it)| it.into_observed()).collect();
+            log.folded.push(Folded { cause: draft.into_observed(), consequences });
         }
-        let left_out = (self.left_out > 0).then(|| NodeLog {
-            observed: vec![Observation::Logged(Logged::LeftOut(self.left_out)).into()],
-            ..NodeLog::default()
+        let left_out = (self.left_out > 0).then(|| {
+            let cause = Observation::Logged(Logged::LeftOut(self.left_out)).into();
+            NodeLog {
+                folded: vec![Folded { cause, consequences: Vec::new() }],
+                ..NodeLog::default()
+            }
         });
         logs.into_values().chain(left_out).collect()
     }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// A longer line is handed on in pieces.
-pub(super) const LONGEST_LINE: usize = 16 << 10;
+pub(super) const MAX_LINE_BYTES: usize = 16 << 10;
 /// Enough of a file to tell its encoding.
 const SAMPLE_BYTES: usize = 64;
 
@@ -106,7 +106,7 @@ impl Splitter {
     }
 
     fn end_line(&mut self, tail: &[u8], each: &mut dyn FnMut(u64, &[u8])) {
-        if self.partial.is_empty() && tail.len() <= LONGEST_LINE {
+        if self.partial.is_empty() && tail.len() <= MAX_LINE_BYTES {
             each(self.totals.lines + 1, tail);
         } else {
             self.hold(tail, each);
@@ -118,11 +118,11 @@ impl Splitter {
     }
 
     fn hold(&mut self, bytes: &[u8], each: &mut dyn FnMut(u64, &[u8])) {
-        for piece in bytes.chunks(LONGEST_LINE) {
+        for piece in bytes.chunks(MAX_LINE_BYTES) {
             self.partial.extend_from_slice(piece);
-            while self.partial.len() > LONGEST_LINE {
-                let space = memchr::memrchr(b' ', &self.partial[..LONGEST_LINE]);
-                let cut = space.map_or(LONGEST_LINE, |at| at + 1);
+            while self.partial.len() > MAX_LINE_BYTES {
+                let space = memchr::memrchr(b' ', &self.partial[..MAX_LINE_BYTES]);
+                let cut = space.map_or(MAX_LINE_BYTES, |at| at + 1);
                 each(self.totals.lines + 1, &self.partial[..cut]);
                 self.partial.drain(..cut);
                 self.in_overlong_line = true;
@@ -204,7 +204,7 @@ mod tests {
     fn an_endless_line_comes_in_bounded_pieces_and_loses_nothing() {
         let text = "word ".repeat(CHUNK_BYTES / 2);
         let pieces = lines(&mut text.as_bytes());
-        assert!(pieces.iter().all(|(number, piece)| *number == 1 && piece.len() <= LONGEST_LINE));
+        assert!(pieces.iter().all(|(number, piece)| *number == 1 && piece.len() <= MAX_LINE_BYTES));
         assert_eq!(pieces.into_iter().map(|(_, piece)| piece).collect::<String>(), text);
     }
 }

@@ -8,9 +8,10 @@ use hw_defs::adapters::Family;
 use regex::bytes::{Captures, Regex};
 
 use super::clock::{Clock, Moment, Stamp};
-use super::event::{Place, Subject};
-use super::nodes::{Node, Nodes};
+use super::event::Subject;
+use super::nodes::Nodes;
 use super::paste::Tidy;
+use crate::observation::{Node, Position};
 
 pub(super) const ADDRESS: &str = r"1?[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]";
 /// No message is wrapped over more lines.
@@ -70,7 +71,7 @@ pub(super) enum Level {
     Information,
 }
 
-pub(super) struct Message<'a> {
+pub(super) struct LogMessage<'a> {
     paragraph: &'a Paragraph,
     pub(super) range: Range<usize>,
     pub(super) tag: &'a Tag,
@@ -81,7 +82,7 @@ pub(super) struct Message<'a> {
     times: u32,
 }
 
-impl Message<'_> {
+impl LogMessage<'_> {
     pub(super) fn text(&self, range: Range<usize>) -> &str {
         &self.paragraph.text[range]
     }
@@ -96,7 +97,7 @@ impl Message<'_> {
         next.map_or(self.range.end, |line| line.offset.min(self.range.end))
     }
 
-    fn line(&self, offset: usize) -> Option<&Line> {
+    fn line(&self, offset: usize) -> Option<&MessageLine> {
         self.paragraph.lines.iter().rfind(|line| line.offset <= offset)
     }
 
@@ -113,14 +114,14 @@ impl Message<'_> {
         self.paragraph.clock.now().filter(|_| self.is_stamped)
     }
 
-    pub(super) fn place(&self, offset: usize) -> Place {
+    pub(super) fn position(&self, offset: usize) -> Position {
         let line = self.line(offset).map_or(0, |line| line.number);
-        Place { line, seconds: self.seconds, node: self.node(), times: self.times }
+        Position { line, seconds: self.seconds, node: self.node(), times: self.times }
     }
 }
 
 #[derive(Clone, Copy)]
-struct Line {
+struct MessageLine {
     offset: usize,
     number: u64,
     depth: usize,
@@ -131,7 +132,7 @@ struct Line {
 pub(super) struct Paragraph {
     text: String,
     lower: String,
-    lines: Vec<Line>,
+    lines: Vec<MessageLine>,
     /// The time of a stamp that ended the last paragraph, and so belongs to this one.
     stamp: Option<Option<f64>>,
     clock: Clock,
@@ -153,7 +154,7 @@ impl Paragraph {
         number: u64,
         &Tidy { text: ref line, width, depth }: &Tidy,
         wanted: bool,
-        each: &mut dyn FnMut(&Message<'_>),
+        each: &mut dyn FnMut(&LogMessage<'_>),
     ) {
         let lower = line.to_ascii_lowercase();
         let (node, skipped) = self.node_prefix(&lower);
@@ -185,7 +186,7 @@ impl Paragraph {
             self.text.push(' ');
             self.lower.push(' ');
         }
-        self.lines.push(Line { offset: self.text.len(), number, depth });
+        self.lines.push(MessageLine { offset: self.text.len(), number, depth });
         self.text.push_str(line);
         self.lower.push_str(lower);
         self.last_width = width;
@@ -209,7 +210,7 @@ impl Paragraph {
     }
 
     /// Keeps an endless reflowed paragraph short, without cutting its last message.
-    fn flush_all_but_last(&mut self, each: &mut dyn FnMut(&Message<'_>)) {
+    fn flush_all_but_last(&mut self, each: &mut dyn FnMut(&LogMessage<'_>)) {
         let recent = self.lines[MAX_LINES / 2].offset;
         let Some(cut) = START.find_at(self.lower.as_bytes(), recent).map(|found| found.start())
         else {
@@ -219,13 +220,13 @@ impl Paragraph {
         let first = self.lines.iter().rposition(|line| line.offset <= cut).unwrap_or(0);
         let lines = self.lines[first..]
             .iter()
-            .map(|&line| Line { offset: line.offset.saturating_sub(cut), ..line })
+            .map(|&line| MessageLine { offset: line.offset.saturating_sub(cut), ..line })
             .collect();
         self.flush(each);
         (self.text, self.lower, self.lines) = (text, lower, lines);
     }
 
-    pub(super) fn flush(&mut self, each: &mut dyn FnMut(&Message<'_>)) {
+    pub(super) fn flush(&mut self, each: &mut dyn FnMut(&LogMessage<'_>)) {
         let (mut tag, mut seconds, mut is_stamped) =
             (Tag::default(), self.stamp.flatten(), self.stamp.is_some());
         let (mut from, mut times, mut level) = (0, 1, None);
@@ -236,7 +237,7 @@ impl Paragraph {
             let body = &self.lower[from..span.start];
             let range = span.start - body.trim_start().len()..span.start;
             if !range.is_empty() {
-                each(&Message {
+                each(&LogMessage {
                     paragraph: self,
                     range,
                     tag: &tag,

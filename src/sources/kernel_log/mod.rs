@@ -2,8 +2,9 @@
 //!
 //! `lines` and `paste` recover lines, of which `sieve` drops nearly all. `message` joins and splits
 //! the rest, and `formats` and `dump` read them as events. `crashes` and `ties` give each event its
-//! device, `assemble` and `episode` make causes and consequences of them, and `ledger` folds the
-//! repeats. `command_lines` reads the same messages for the commands that `mlx5_core` dumps.
+//! device. `episode` groups them and `assemble` makes observations of each group, which the
+//! diagnosis folds into `ledger`, where repeats are only counted. `command_lines` reads the same
+//! messages for the commands that `mlx5_core` dumps.
 
 mod assemble;
 mod clock;
@@ -38,9 +39,9 @@ pub(crate) use nodes::device_label;
 pub(crate) use watch::Watch;
 
 use crate::base::units::{counted, size};
-use crate::observation::Observed;
+use crate::diagnosis::Folded;
 use crate::results::{DeviceInfo, LogSummary};
-use reader::Reader;
+use reader::LogReader;
 use sieve::Sieve;
 
 /// What a log holds.
@@ -55,19 +56,19 @@ pub(crate) struct Contents {
 pub(crate) struct NodeLog {
     /// Its name, if the log has several machines.
     pub(crate) name: Option<String>,
-    /// Causes in the log's order, each followed by its consequences.
-    pub(crate) observed: Vec<Observed>,
+    /// Causes in the log's order.
+    pub(crate) folded: Vec<Folded>,
     /// The family of the first problem whose device the log does not name.
     pub(crate) family_of_unnamed: Option<Family>,
 }
 
 /// Reads a log to its end, or until `stop` says so.
 pub(crate) fn read(input: &mut dyn Read, stop: &dyn Fn() -> bool) -> io::Result<Contents> {
-    read_with(Reader::default(), input, stop)
+    read_with(LogReader::default(), input, stop)
 }
 
 fn read_with(
-    reader: Reader,
+    reader: LogReader,
     input: &mut dyn Read,
     stop: &dyn Fn() -> bool,
 ) -> io::Result<Contents> {
@@ -81,7 +82,7 @@ fn read_with(
             format!(
                 "{} longer than {} had to be read in pieces.",
                 counted(totals.overlong, "line"),
-                size(lines::LONGEST_LINE as u64)
+                size(lines::MAX_LINE_BYTES as u64)
             )
         }),
         reader
@@ -95,7 +96,7 @@ fn read_with(
             format!("Only the first {} unrecognised lines are kept.", reader::MAX_UNRECOGNISED_KEPT)
         }),
     ];
-    let logs = reader.ledger.into_observed(&reader.devices, &nodes);
+    let logs = reader.ledger.into_logs(&reader.devices, &nodes);
     let (devices, adapters) = reader.devices.into_report(&nodes).into_iter().unzip();
     let summary = LogSummary {
         file: String::new(),
@@ -111,16 +112,16 @@ fn read_with(
 
 struct Sieved {
     sieve: Sieve,
-    reader: Reader,
+    reader: LogReader,
 }
 
-impl scan::Listener for Sieved {
+impl scan::MessageSink for Sieved {
     #[inline]
     fn wants(&mut self, line: &[u8]) -> bool {
         self.sieve.wants(line, &mut self.reader.devices)
     }
 
-    fn read(&mut self, message: &message::Message<'_>) {
+    fn read(&mut self, message: &message::LogMessage<'_>) {
         self.reader.read(message);
     }
 }

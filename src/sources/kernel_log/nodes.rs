@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
+use crate::observation::Node;
+
 pub(super) const MAX_NODES: usize = 4096;
 /// The longest name that DNS allows.
-const LONGEST_NAME: usize = 253;
-
-/// A machine, numbered as it appears. Lines before the first name are the first machine's.
-pub(super) type Node = usize;
+const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Default)]
 pub(super) struct Nodes {
@@ -22,7 +21,7 @@ pub(super) struct Nodes {
 impl Nodes {
     /// The lines from here on are this machine's.
     pub(super) fn enter(&mut self, name: &str) {
-        if self.is_current(name) || name.len() > LONGEST_NAME {
+        if self.is_current(name) || name.len() > MAX_NAME_BYTES {
             return;
         }
         if let Some(earlier) = self.doubtful.take().filter(|earlier| are_siblings(earlier, name)) {

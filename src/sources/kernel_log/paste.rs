@@ -2,8 +2,8 @@
 
 const ESCAPE: u8 = 0x1b;
 /// Quoted-printable breaks its lines at 76 characters; quoting adds some.
-const LONGEST_SOFT_LINE: usize = 96;
-const LONGEST_JOINED: usize = super::lines::LONGEST_LINE;
+const MAX_SOFT_LINE_BYTES: usize = 96;
+const MAX_JOINED_BYTES: usize = super::lines::MAX_LINE_BYTES;
 
 /// Joins soft line breaks and removes colour. Every line passes here, so it copies only if it must.
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl Unwrapper {
         // Mail may pad a line after its soft break.
         let bare = line.trim_ascii_end();
         let is_soft =
-            bare.len() <= LONGEST_SOFT_LINE && bare.ends_with(b"=") && !bare.ends_with(b"==");
+            bare.len() <= MAX_SOFT_LINE_BYTES && bare.ends_with(b"=") && !bare.ends_with(b"==");
         if self.held.is_empty() && !is_soft {
             return self.emit(number, line, each);
         }
@@ -30,7 +30,7 @@ impl Unwrapper {
             line = without_quoting(line);
         }
         self.held.extend_from_slice(line);
-        if !is_soft || line.ends_with(b"=0A") || self.held.len() > LONGEST_JOINED {
+        if !is_soft || line.ends_with(b"=0A") || self.held.len() > MAX_JOINED_BYTES {
             self.finish(each);
         }
     }

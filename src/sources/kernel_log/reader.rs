@@ -3,11 +3,11 @@
 use hw_defs::adapters::Family;
 
 use super::devices::Devices;
-use super::dump::Dump;
-use super::event::{Event, Item, Learned, Subject};
-use super::formats::{self, Reading};
+use super::dump::CqeDump;
+use super::event::{Item, Learned, LogEvent, Subject};
+use super::formats::{self, Parsed};
 use super::ledger::Ledger;
-use super::message::Message;
+use super::message::LogMessage;
 use super::{crashes, episode, ties};
 use crate::observation::{Logged, Observation};
 use crate::results::UnrecognisedLine;
@@ -17,7 +17,7 @@ const STRETCH: usize = 4096;
 pub(super) const MAX_UNRECOGNISED_KEPT: usize = 1000;
 
 #[derive(Default)]
-pub(super) struct Reader {
+pub(super) struct LogReader {
     pub(super) devices: Devices,
     pub(super) ledger: Ledger,
     pub(super) adapter_lines: u64,
@@ -25,15 +25,15 @@ pub(super) struct Reader {
     pub(super) unrecognised: Vec<UnrecognisedLine>,
     items: Vec<Item>,
     item_count: u64,
-    dump: Dump,
+    dump: CqeDump,
     /// The header of the dump that is awaited.
     dump_header: Option<(Subject, u64)>,
     /// The words of an SMMUv3 event so far, and the line that announced it.
     smmu: Option<(Vec<u64>, Item)>,
 }
 
-impl Reader {
-    pub(super) fn read(&mut self, message: &Message<'_>) {
+impl LogReader {
+    pub(super) fn read(&mut self, message: &LogMessage<'_>) {
         let (tag, node) = (message.tag, message.node());
         if let Subject::Address(address) = tag.subject {
             self.devices.note_driver(node, address, &tag.driver);
@@ -51,7 +51,7 @@ impl Reader {
             };
             let next = Some(reading.range.end).filter(|&end| end > from).unwrap_or(line_end);
             let subject = if is_tagged { tag.subject.clone() } else { Subject::Unnamed };
-            let is_header = matches!(reading.event, Event::CqeHeader(_));
+            let is_header = matches!(reading.event, LogEvent::CqeHeader(_));
             self.take(message, subject, reading);
             if is_header {
                 // Reflowing puts a dump on its header's line.
@@ -61,22 +61,24 @@ impl Reader {
         }
     }
 
-    fn read_dump(&mut self, message: &Message<'_>, from: usize, to: usize) {
-        let place = message.place(from);
+    fn read_dump(&mut self, message: &LogMessage<'_>, from: usize, to: usize) {
+        let position = message.position(from);
         for word in message.lower(from..to).split([' ', '"']).filter(|word| !word.is_empty()) {
-            let Some(cqe) = self.dump.feed(word, place.line) else { continue };
-            let header =
-                self.dump_header.take().filter(|header| place.line.saturating_sub(header.1) <= 32);
-            let event = Event::seen(Observation::ErrorCqe { cqe, cycle: None });
+            let Some(cqe) = self.dump.feed(word, position.line) else { continue };
+            let header = self
+                .dump_header
+                .take()
+                .filter(|header| position.line.saturating_sub(header.1) <= 32);
+            let event = LogEvent::seen(Observation::ErrorCqe { cqe, cycle: None });
             let subject = header.map(|header| header.0).unwrap_or_default();
-            self.push(Item::new(event, subject, Some(Family::Mlx5), place.clone()));
+            self.push(Item::new(event, subject, Some(Family::Mlx5), position.clone()));
         }
     }
 
-    fn take(&mut self, message: &Message<'_>, tagged: Subject, reading: Reading) {
+    fn take(&mut self, message: &LogMessage<'_>, tagged: Subject, reading: Parsed) {
         let (subject, node) = (reading.subject.unwrap_or(tagged), message.node());
         match (&subject, &reading.event, reading.family) {
-            (&Subject::Address(address), Event::ProbeFailed(driver, _), _) => {
+            (&Subject::Address(address), LogEvent::ProbeFailed(driver, _), _) => {
                 self.devices.note_driver(node, address, driver)
             }
             (Subject::Address(_), _, Some(family)) if message.tag.family.is_some() => {
@@ -88,7 +90,7 @@ impl Reader {
             _ => {}
         }
         match &reading.event {
-            Event::Learned(learned) => self.devices.learn(node, &subject, learned),
+            LogEvent::Learned(learned) => self.devices.learn(node, &subject, learned),
             event => {
                 if let Some(version) = event.firmware() {
                     self.devices.learn(node, &subject, &Learned::Firmware(version.to_owned()));
@@ -96,22 +98,22 @@ impl Reader {
             }
         }
         let family = self.devices.family_of(node, &subject).or(reading.family);
-        let place = message.place(reading.range.start);
+        let position = message.position(reading.range.start);
         self.adapter_lines += u64::from(family.is_some());
         let item =
-            Item { quote: reading.quote, ..Item::new(reading.event, subject, family, place) };
+            Item { quote: reading.quote, ..Item::new(reading.event, subject, family, position) };
         match item.event {
-            Event::Learned(_) | Event::Routine if family.is_none() => return,
-            Event::Unrecognised { .. } => self.note_unrecognised(&item),
-            Event::CqeHeader(_) => {
-                self.dump.expect(item.place.line);
-                self.dump_header = Some((item.subject.clone(), item.place.line));
+            LogEvent::Learned(_) | LogEvent::Routine if family.is_none() => return,
+            LogEvent::Unrecognised { .. } => self.note_unrecognised(&item),
+            LogEvent::CqeHeader(_) => {
+                self.dump.expect(item.position.line);
+                self.dump_header = Some((item.subject.clone(), item.position.line));
             }
-            Event::Uncorrected => return self.mark_uncorrected(item),
-            Event::SmmuHeading => return self.smmu = Some((Vec::new(), item)),
-            Event::SmmuWord(word) => return self.smmu_word(word),
+            LogEvent::Uncorrected => return self.mark_uncorrected(item),
+            LogEvent::SmmuHeading => return self.smmu = Some((Vec::new(), item)),
+            LogEvent::SmmuWord(word) => return self.smmu_word(word),
             // Newer kernels follow the raw words with the same event by name.
-            Event::Seen(Observation::Logged(Logged::DmaFault { .. }), _)
+            LogEvent::Seen(Observation::Logged(Logged::DmaFault { .. }), _)
                 if item.quote.contains("client:") =>
             {
                 self.items.pop_if(|last| last.quote.contains("received") && last.tie.is_some());
@@ -124,18 +126,19 @@ impl Reader {
     fn note_unrecognised(&mut self, item: &Item) {
         self.unrecognised_count += 1;
         if self.unrecognised.len() < MAX_UNRECOGNISED_KEPT {
-            let (line, device, text) = (item.place.line, item.subject.label(), item.quote.clone());
+            let (line, device, text) =
+                (item.position.line, item.subject.label(), item.quote.clone());
             self.unrecognised.push(UnrecognisedLine { line, device, text });
         }
     }
 
     fn mark_uncorrected(&mut self, item: Item) {
         /// A report has a line for each bit of its status.
-        const LONGEST_REPORT: usize = 36;
-        let recent = self.items.iter_mut().rev().take(LONGEST_REPORT);
-        let mut own =
-            recent.filter(|own| (own.place.node, &own.subject) == (item.place.node, &item.subject));
-        let event = Event::logged(Logged::PcieError { kind: "AER", corrected: false });
+        const MAX_REPORT_LINES: usize = 36;
+        let recent = self.items.iter_mut().rev().take(MAX_REPORT_LINES);
+        let mut own = recent
+            .filter(|own| (own.position.node, &own.subject) == (item.position.node, &item.subject));
+        let event = LogEvent::logged(Logged::PcieError { kind: "AER", corrected: false });
         match own.find(|own| own.quote.to_ascii_lowercase().contains("aer_status")) {
             Some(heading) => heading.event = event,
             None => self.push(Item { event, ..item }),
@@ -159,7 +162,7 @@ impl Reader {
         item.tie = Some(format!(
             "The SMMU names stream {stream:#x}, which is read as a PCI requester id."
         ));
-        item.event = Event::logged(Logged::DmaFault {
+        item.event = LogEvent::logged(Logged::DmaFault {
             write: translated.then_some(flags & READ == 0),
             address: translated.then_some(address),
         });
@@ -170,15 +173,17 @@ impl Reader {
         self.item_count += 1;
         item.order = self.item_count;
         // Of a run of chatter only the end matters.
-        if matches!(item.event, Event::Routine) {
+        if matches!(item.event, LogEvent::Routine) {
             self.items.pop_if(|last| {
-                matches!(last.event, Event::Routine)
-                    && (last.place.node, &last.subject) == (item.place.node, &item.subject)
+                matches!(last.event, LogEvent::Routine)
+                    && (last.position.node, &last.subject) == (item.position.node, &item.subject)
             });
         }
         // A stretch ends where something new begins, if that comes soon.
-        let begins =
-            matches!(item.event, Event::Seen(..) | Event::Probe | Event::Boot | Event::Ready);
+        let begins = matches!(
+            item.event,
+            LogEvent::Seen(..) | LogEvent::Probe | LogEvent::Boot | LogEvent::Ready
+        );
         if self.items.len() >= if begins { STRETCH } else { 2 * STRETCH } {
             self.end_stretch();
         }

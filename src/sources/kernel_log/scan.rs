@@ -3,22 +3,22 @@
 use std::io::{self, Read};
 
 use super::lines::{self, Totals};
-use super::message::{Message, Paragraph};
+use super::message::{LogMessage, Paragraph};
 use super::nodes::Nodes;
 use super::paste;
 
-pub(super) trait Listener {
+pub(super) trait MessageSink {
     /// Whether a line is worth parsing. Every line comes here, so this must be quick.
     fn wants(&mut self, line: &[u8]) -> bool;
 
-    fn read(&mut self, message: &Message<'_>);
+    fn read(&mut self, message: &LogMessage<'_>);
 }
 
 /// Reads to the end of the log, or until `stop` says so.
 pub(super) fn scan(
     input: &mut dyn Read,
     stop: &dyn Fn() -> bool,
-    listener: &mut impl Listener,
+    listener: &mut impl MessageSink,
 ) -> io::Result<(Totals, Nodes)> {
     let mut unwrapper = paste::Unwrapper::default();
     let mut paragraph = Paragraph::default();
@@ -26,7 +26,7 @@ pub(super) fn scan(
     let (mut dropped, mut dropped_number) = (Vec::new(), 0);
     let mut take = |number, line: &[u8]| {
         let wanted = listener.wants(line);
-        let mut each = |message: &Message<'_>| listener.read(message);
+        let mut each = |message: &LogMessage<'_>| listener.read(message);
         if wanted && !dropped.is_empty() {
             paragraph.add(dropped_number, &paste::tidy(&dropped), true, &mut each);
         }

@@ -4,10 +4,9 @@ use hw_defs::adapters::Family;
 
 use super::devices::Devices;
 use super::event::HealthLine::{MissedCount, Syndrome};
-use super::event::{Event, Item, Reach, Subject};
-use super::nodes::Node;
+use super::event::{Item, LogEvent, Subject};
 use crate::base::PciAddress;
-use crate::observation::{FailedStep, Logged, Observation, Topic};
+use crate::observation::{FailedStep, Logged, Node, Observation, Reach, Topic};
 
 /// How many items to either side are searched, so that the work stays linear.
 pub(super) const WINDOW: usize = 64;
@@ -28,7 +27,7 @@ pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
     for index in requesters.into_iter().chain(named).chain(unnamed) {
         let Some((subject, how)) = better_subject(items, index, devices) else { continue };
         items[index].family =
-            items[index].family.or(devices.family_of(items[index].place.node, &subject));
+            items[index].family.or(devices.family_of(items[index].position.node, &subject));
         items[index].tie = how.or(items[index].tie.take());
         items[index].subject = subject;
     }
@@ -37,24 +36,25 @@ pub(super) fn tie(items: &mut [Item], devices: &mut Devices) {
     }
     for item in items {
         if let (Subject::Name(_), Some(family)) = (&item.subject, item.family) {
-            devices.add(item.place.node, &item.subject, family);
+            devices.add(item.position.node, &item.subject, family);
         }
     }
 }
 
 /// The items around `index` from the same node, nearest first.
-pub(super) fn around(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
+fn around(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
     let places =
         (1..=WINDOW).flat_map(move |step| [index.checked_add(step), index.checked_sub(step)]);
     places
         .flatten()
         .filter_map(|at| items.get(at))
-        .filter(move |item| item.place.node == items[index].place.node)
+        .filter(move |item| item.position.node == items[index].position.node)
 }
 
 fn adjacent(items: &[Item], index: usize) -> impl Iterator<Item = &Item> {
-    around(items, index)
-        .filter(move |item| item.place.line.abs_diff(items[index].place.line) <= ADJACENT_LINES)
+    around(items, index).filter(move |item| {
+        item.position.line.abs_diff(items[index].position.line) <= ADJACENT_LINES
+    })
 }
 
 fn better_subject(
@@ -63,10 +63,10 @@ fn better_subject(
     devices: &Devices,
 ) -> Option<(Subject, Option<String>)> {
     let item = &items[index];
-    let node = item.place.node;
+    let node = item.position.node;
     let adapter_in_trouble = |other: &&Item| other.family.is_some() && other.event.is_trouble();
     match (&item.subject, &item.event) {
-        (_, Event::Boot | Event::Frame(_)) => None,
+        (_, LogEvent::Boot | LogEvent::Frame(_)) => None,
         (&Subject::Requester(id), _) => {
             let mut known = devices.addresses(node).map(|(address, _)| address);
             let address = known.find(|&address| PciAddress { domain: 0, ..address } == id);
@@ -84,8 +84,8 @@ fn better_subject(
         }
         (
             &Subject::Address(port),
-            Event::Seen(Observation::Logged(Logged::PcieError { corrected, .. }), _)
-            | Event::PcieNotice { corrected },
+            LogEvent::Seen(Observation::Logged(Logged::PcieError { corrected, .. }), _)
+            | LogEvent::PcieNotice { corrected },
         ) if devices.is_port(node, port) => {
             if let Some(below) = devices.below(node, port) {
                 return Some((
@@ -95,7 +95,7 @@ fn better_subject(
             }
             let victim = around(items, index)
                 .filter(adapter_in_trouble)
-                .find(|other| !corrected && other.place.is_near(&item.place, AT_ONCE))?;
+                .find(|other| !corrected && other.position.is_near(&item.position, AT_ONCE))?;
             let how = format!(
                 "Port {port} reported it as the adapter failed; the log does not show whether the adapter is below it."
             );
@@ -124,12 +124,12 @@ fn better_subject(
             }
             // A step that merely failed belongs to the refusal beside it.
             let cause = adjacent(items, index)
-                .filter(|_| matches!(item.event, Event::Step(_)))
+                .filter(|_| matches!(item.event, LogEvent::Step(_)))
                 .find(|other| {
                     other.family == item.family
                         && matches!(
                             (&other.subject, &other.event),
-                            (Subject::Address(_), Event::Seen(..))
+                            (Subject::Address(_), LogEvent::Seen(..))
                         )
                 })?;
             Some((cause.subject.clone(), None))
@@ -140,11 +140,11 @@ fn better_subject(
         }
         (Subject::Unnamed, event) => {
             let fits = |other: &&Item| match (item.family, event) {
-                (_, Event::Detail) => {
-                    other.event.is_trouble() && other.place.line <= item.place.line
+                (_, LogEvent::Detail) => {
+                    other.event.is_trouble() && other.position.line <= item.position.line
                 }
                 (Some(family), _) => other.family == Some(family),
-                (None, Event::Seen(Observation::Logged(Logged::Reported { topic, .. }), _)) => {
+                (None, LogEvent::Seen(Observation::Logged(Logged::Reported { topic, .. }), _)) => {
                     match topic {
                         Topic::EmptyEvent => {
                             other.family.is_some_and(|family| family != Family::Mlx5)
@@ -171,7 +171,7 @@ fn better_subject(
 fn is_handler(item: &Item) -> bool {
     matches!(
         item.event,
-        Event::Seen(
+        LogEvent::Seen(
             Observation::Logged(Logged::Reported { topic: Topic::UnhandledInterrupt, .. }),
             _
         )
@@ -184,7 +184,7 @@ fn drop_second_handler(items: &mut [Item], index: usize) {
         && items[index].family.is_none()
         && adjacent(items, index).any(|other| is_handler(other) && other.family.is_some())
     {
-        items[index].event = Event::Routine;
+        items[index].event = LogEvent::Routine;
     }
 }
 
@@ -195,8 +195,8 @@ fn only_adapter(devices: &Devices, node: Node, family: Family) -> Option<PciAddr
 
 /// rdma-core names a device after its address, in decimal: `rocep1s0f1`, `ibp59s0`.
 fn address_in_name(name: &str) -> Option<PciAddress> {
-    let place = name.strip_prefix("rocep").or(name.strip_prefix("ibp"))?;
-    let (bus, rest) = place.split_once('s')?;
+    let position = name.strip_prefix("rocep").or(name.strip_prefix("ibp"))?;
+    let (bus, rest) = position.split_once('s')?;
     let (device, function) = rest.split_once('f').unwrap_or((rest, "0"));
     Some(PciAddress {
         domain: 0,
@@ -209,13 +209,14 @@ fn address_in_name(name: &str) -> Option<PciAddress> {
 /// Functions of one card share their firmware, and only one of them may print its health buffer.
 fn tie_to_sick_sibling(items: &mut [Item], index: usize) {
     let item = &items[index];
-    let (Event::Health(MissedCount), &Subject::Address(own)) = (&item.event, &item.subject) else {
+    let (LogEvent::Health(MissedCount), &Subject::Address(own)) = (&item.event, &item.subject)
+    else {
         return;
     };
     let buffers = || {
         around(items, index).filter(|other| {
-            matches!(other.event, Event::Health(Syndrome(_)))
-                && other.place.is_near(&item.place, Reach { lines: 40, ..AT_ONCE })
+            matches!(other.event, LogEvent::Health(Syndrome(_)))
+                && other.position.is_near(&item.position, Reach { lines: 40, ..AT_ONCE })
         })
     };
     let on_the_same_card = |other: &&Item| matches!(other.subject, Subject::Address(address) if (address.domain, address.bus) == (own.domain, own.bus));
@@ -223,7 +224,7 @@ fn tie_to_sick_sibling(items: &mut [Item], index: usize) {
     let sibling = buffers().find(on_the_same_card).map(|sibling| sibling.subject.clone());
     if let Some(sibling) = sibling.filter(|_| !has_own_buffer) {
         let text = format!("the health counter of {own}, on the same card, stopped too");
-        let step = FailedStep { text, command: None, errno: None, fatal: false };
-        (items[index].subject, items[index].event) = (sibling, Event::Step(step));
+        let step = FailedStep { text, sibling: Some(own), ..FailedStep::default() };
+        (items[index].subject, items[index].event) = (sibling, LogEvent::Step(step));
     }
 }

@@ -7,10 +7,9 @@ use hw_defs::adapters::Family;
 use rustix::fs::{Mode, OFlags};
 
 use super::event::Subject;
-use super::nodes::Node;
-use super::reader::Reader;
+use super::reader::LogReader;
 use crate::base::PciAddress;
-use crate::observation::{Logged, Observation, Observed};
+use crate::observation::{Logged, Node, Observation, Observed};
 
 /// Ends the reading even if the kernel logs faster than it is read.
 const MAX_BYTES: u64 = 16 << 20;
@@ -39,7 +38,7 @@ impl Watch {
 }
 
 fn faults(log: &mut dyn Read, address: PciAddress) -> Vec<Observed> {
-    let mut reader = Reader::default();
+    let mut reader = LogReader::default();
     // Which family it is makes no difference to these messages.
     reader.devices.add(Node::default(), &Subject::Address(address), Family::Mlx5);
     let device = Some(address.to_string());
@@ -55,9 +54,10 @@ fn faults(log: &mut dyn Read, address: PciAddress) -> Vec<Observed> {
     };
     nodes
         .into_iter()
-        .flat_map(|node| node.observed)
+        .flat_map(|node| node.folded)
+        .flat_map(|folded| [folded.cause].into_iter().chain(folded.consequences))
         .filter(is_fault)
-        .map(|seen| Observed { lines: Vec::new(), aftermath: false, ..seen })
+        .map(|seen| Observed { lines: Vec::new(), ..seen })
         .collect()
 }
 

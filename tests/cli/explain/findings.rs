@@ -298,7 +298,7 @@ fn a_finding_names_the_firmware_of_its_time() {
 }
 
 #[test]
-fn corruption_leads_a_sorted_log_but_not_one_that_shows_it_came_before_the_driver() {
+fn corruption_is_tied_to_the_card_only_where_the_log_has_it_within_the_bring_up() {
     let start = [
         "!ib_mthca: Initializing 0000:01:00.0",
         "FW version 000100020000, max commands 16",
@@ -311,15 +311,31 @@ fn corruption_leads_a_sorted_log_but_not_one_that_shows_it_came_before_the_drive
         "BIOS or ACPI interrupt routing problem?",
         "HW2SW_EQ failed (-11)",
     ];
-    let whole = log(MTHCA, &[&start[..], &crash, &end].concat());
-    for key in [str::to_owned, str::to_lowercase] {
-        let mut lines: Vec<&str> = whole.lines().collect();
-        lines.sort_by_key(|line| key(line));
-        let expected = ["error memory.corrupted 0000:01:00.0"];
-        assert_explains(&lines.join("\n"), &expected, &["were sorted", "NOP"]);
-    }
-    let earlier = log(MTHCA, &[&crash[..], &start, &end].concat());
-    assert_explains(&earlier, &["error cmd.timeout 0000:01:00.0", "note kernel.crash -"], &[]);
+    let within = log(MTHCA, &[&start[..], &crash, &end].concat());
+    assert_explains(&within, &["error memory.corrupted 0000:01:00.0"], &["order of events", "NOP"]);
+
+    let apart = ["error cmd.timeout 0000:01:00.0", "note kernel.crash -"];
+    assert_explains(&log(MTHCA, &[&crash[..], &start, &end].concat()), &apart, &[]);
+    // Sorting takes the evidence away.
+    let mut sorted: Vec<&str> = within.lines().collect();
+    sorted.sort_unstable();
+    assert_explains(&sorted.join("\n"), &apart, &[]);
+}
+
+#[test]
+fn a_step_goes_under_the_gravest_cause_or_else_under_the_nearest() {
+    let refusal = |opcode| format!("{MLX4} command {opcode} failed: fw status = 0x9\n");
+    let refusals = ["0x19", "0x1a", "0x1b"].map(refusal).concat();
+    let step = format!("{MLX4} Failed to initialize queue pair table, aborting\n");
+    let lines = |log: String| Vec::from_iter(explain(log).findings.into_iter().map(|it| it.lines));
+    assert_eq!(lines(format!("{refusals}{step}")), [vec![1], vec![2], vec![3, 4]]);
+
+    let fatal = format!("{MLX4} Internal error detected:\n");
+    let dma = "DMAR: [DMA Read] Request device [01:00.0] fault addr 1000\n";
+    assert_eq!(
+        lines(format!("{}{fatal}{dma}{step}", refusal("0x19"))),
+        [vec![1], vec![2, 4], vec![3]]
+    );
 }
 
 #[test]

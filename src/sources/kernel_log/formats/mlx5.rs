@@ -5,13 +5,13 @@ use std::time::Duration;
 use hw_defs::adapters::Family;
 use hw_defs::mlx5::{CqeSyndrome, HealthSyndrome};
 
-use super::{Format, Hit, Scope};
+use super::{Hit, LogFormat, Scope};
 use crate::observation::{
     Command, CommandFailure, IrqProblem, Limit, Logged, Observation, Route, Stall, Topic,
     Undelivered,
 };
 use crate::results::IrqMode;
-use crate::sources::kernel_log::event::{Event, HealthLine, Learned};
+use crate::sources::kernel_log::event::{HealthLine, Learned, LogEvent};
 
 const OWN: Scope = Scope::Of(Family::Mlx5);
 const ANYWHERE: Scope = Scope::Implies(Family::Mlx5);
@@ -19,39 +19,39 @@ const ANYWHERE: Scope = Scope::Implies(Family::Mlx5);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[rustfmt::skip]
-pub(super) const FORMATS: &[Format] = &[
+pub(super) const FORMATS: &[LogFormat] = &[
     // Commands.
     (ANYWHERE, r"\w* \(0x{x}\),? (?:op_mod \({x}\) )?(?:uid \(\d+\) )?failed, status [a-z\s()]*\({x}\), syndrome \(?{x}\)?(?:, err \({d}\))?", refused),
     (ANYWHERE, r"command failed, status [a-z\s()]*\({x}\), syndrome {x}", |hit| {
-        Some(Event::logged(Logged::UnnamedRefusal { status: hit.hex(1)?, syndrome: hit.hex(2)? }))
+        Some(LogEvent::logged(Logged::UnnamedRefusal { status: hit.hex(1)?, syndrome: hit.hex(2)? }))
     }),
     (OWN, r"\w* \(0x{x}\) (?:async, )?recovered after timeout", recovered),
     (OWN, r"\w* \(0x{x}\) no done completion", |hit| {
         let mut stall = Stall::of(hit.opcode(1)?);
         stall.progress.event_written = Some(false);
-        Some(Event::seen(Observation::CommandTimedOut(stall)))
+        Some(LogEvent::seen(Observation::CommandTimedOut(stall)))
     }),
     (ANYWHERE, r"\w* \(0x{x}\) (?:async, )?timeout\. will cause a leak", |hit| {
-        Some(Event::seen(Observation::CommandTimedOut(Stall::of(hit.opcode(1)?))))
+        Some(LogEvent::seen(Observation::CommandTimedOut(Stall::of(hit.opcode(1)?))))
     }),
     (OWN, r"\w* \(0x{x}\) (?:canceled on out of queue timeout|time(?:d out|out) while waiting for (?:a slot|command semaphore))", |hit| {
         let queued = "It never reached the card: earlier commands held every slot.";
-        Some(Event::seen(Observation::CommandTimedOut(Stall::of(hit.opcode(1)?))).because(queued))
+        Some(LogEvent::seen(Observation::CommandTimedOut(Stall::of(hit.opcode(1)?))).because(queued))
     }),
     (OWN, r"command completion arrived after timeout|failed to allocate command entry", |hit| hit.step(None, None)),
     (OWN, r"driver cmdif rev \(\d+\) differs from firmware's \({d}\)", |hit| match hit.number(1)? {
         u16::MAX => health(HealthLine::AllOnes),
         _ => hit.fatal_step(None, None),
     }),
-    (ANYWHERE, r"mlx5_cmd_\w+: {d} callbacks suppressed", |hit| Some(Event::Suppressed(hit.number(1)?))),
+    (ANYWHERE, r"mlx5_cmd_\w+: {d} callbacks suppressed", |hit| Some(LogEvent::Suppressed(hit.number(1)?))),
 
     // Bring-up.
     (OWN, r"firmware version: (\d+\.\d+\.\d+)", |hit| match hit.word(1)? {
         "65535.65535.65535" => health(HealthLine::AllOnes),
-        version => Some(Event::Learned(Learned::Firmware(version.to_owned()))),
+        version => Some(LogEvent::Learned(Learned::Firmware(version.to_owned()))),
     }),
-    (OWN, r"waiting for fw [a-z-]+, timeout abort in \d+ s(?: \({x}\))?", |hit| Some(Event::Initializing(hit.hex(1)))),
-    (OWN, r"firmware over \d+ ms in [a-z-]+ state", |_| Some(Event::InitTimedOut)),
+    (OWN, r"waiting for fw [a-z-]+, timeout abort in \d+ s(?: \({x}\))?", |hit| Some(LogEvent::Initializing(hit.hex(1)))),
+    (OWN, r"firmware over \d+ ms in [a-z-]+ state", |_| Some(LogEvent::InitTimedOut)),
     (OWN, r"(?:mlx5_\w+|init_one|load_one) failed with error code:? {d}|mlx5_(?:init_one|mdev_init on|function_enable) err={d}", |hit| {
         hit.fatal_step(None, hit.errno(1).or(hit.errno(2)))
     }),
@@ -65,10 +65,10 @@ pub(super) const FORMATS: &[Format] = &[
 
     // Pages and keys.
     (OWN, r"failed to allocate page\b|failed dma mapping page|page notify failed", |_| {
-        Some(Event::topic(Topic::PagesRefused, ""))
+        Some(LogEvent::topic(Topic::PagesRefused, ""))
     }),
     (OWN, r"fw did not return all pages|timeout reclaiming (?:ec )?vfs pages|aborting while there are \d+ pending pages|fw returned \d+, driver asked \d+", |_| {
-        Some(Event::topic(Topic::PagesKept, ""))
+        Some(LogEvent::topic(Topic::PagesKept, ""))
     }),
     (OWN, r"func_id 0x\w+, npages -?\d+, err {d}|failed reclaiming pages(?:: err {d})?|(?:give|reclaim) fail {d}|reclaim_pages err \({d}\)", |hit| {
         hit.step(None, (1..=4).find_map(|group| hit.errno(group)))
@@ -82,14 +82,14 @@ pub(super) const FORMATS: &[Format] = &[
     (OWN, r"device's health compromised", |_| health(HealthLine::MissedCount)),
     (OWN, r"fatal error {d} detected", |hit| match hit.number(1)? {
         1 => health(HealthLine::AllOnes),
-        2 => Some(Event::logged(Logged::PcieError { kind: "the channel is offline", corrected: false })),
-        3 => Some(Event::topic(Topic::FunctionDisabled, "was disabled")),
-        4 => Some(Event::topic(Topic::FunctionDisabled, "is being reset by software")),
+        2 => Some(LogEvent::logged(Logged::PcieError { kind: "the channel is offline", corrected: false })),
+        3 => Some(LogEvent::topic(Topic::FunctionDisabled, "was disabled")),
+        4 => Some(LogEvent::topic(Topic::FunctionDisabled, "is being reset by software")),
         5 => health(HealthLine::ResetRequest),
         _ => None,
     }),
     (OWN, r"pci slot is unavailable|pci reads still not working", |_| health(HealthLine::AllOnes)),
-    (OWN, r"firmware is not responsive \(|pci link not ready \(", |_| Some(Event::topic(Topic::NoReturnFromReset, ""))),
+    (OWN, r"firmware is not responsive \(|pci link not ready \(", |_| Some(LogEvent::topic(Topic::NoReturnFromReset, ""))),
     (OWN, r"health issue observed, ([a-z\s]+),(?: severity \({d}\))?", |hit| {
         health(HealthLine::Headline { syndrome: syndrome_named(hit.word(1)?), severity: hit.number(2) })
     }),
@@ -97,11 +97,11 @@ pub(super) const FORMATS: &[Format] = &[
     (ANYWHERE, r"assert_exit_ptr {x}", |hit| health(HealthLine::ExitPointer(hit.hex(1)?))),
     (ANYWHERE, r"assert_callra {x}", |hit| health(HealthLine::ReturnAddress(hit.hex(1)?))),
     (OWN, r"^fw_ver (\d+\.\d+\.\d+)", |hit| health(HealthLine::Firmware(hit.word(1)?.to_owned()))),
-    (OWN, r"^(?:raw )?fw_ver 0x", |_| Some(Event::Routine)),
+    (OWN, r"^(?:raw )?fw_ver 0x", |_| Some(LogEvent::Routine)),
     (OWN, r"^time {d}", |hit| health(HealthLine::Time(hit.number(1)?))),
     (OWN, r"^hw_id {x}", |hit| health(HealthLine::HardwareId(hit.hex(1)?))),
     (OWN, r"^rfr {d}", |hit| health(HealthLine::ResetRequired(hit.number::<u8>(1)? != 0))),
-    (OWN, r"^crr \d", |_| Some(Event::Routine)),
+    (OWN, r"^crr \d", |_| Some(LogEvent::Routine)),
     (OWN, r"^severity {d}", |hit| health(HealthLine::Severity(hit.number(1)?))),
     (ANYWHERE, r"^irisc_index {d}", |hit| health(HealthLine::Processor(hit.number(1)?))),
     (ANYWHERE, r"^synd 0x{x}", |hit| health(HealthLine::Syndrome(hit.hex(1)?))),
@@ -112,37 +112,37 @@ pub(super) const FORMATS: &[Format] = &[
 
     // Surroundings.
     (OWN, r"high temperature on sensors with bit set ((?:0x)?[0-9a-f]+ (?:0x)?[0-9a-f]+)", |hit| {
-        Some(Event::topic(Topic::Temperature, format!("on the sensors with bits {}", hit.word(1)?)))
+        Some(LogEvent::topic(Topic::Temperature, format!("on the sensors with bits {}", hit.word(1)?)))
     }),
-    (OWN, r"insufficient power on the pcie slot \({d} w\)", |hit| Some(Event::topic(Topic::SlotPower, format!("{}W", hit.word(1)?)))),
-    (OWN, r"advertised sufficient power \({d} w\)", |hit| Some(Event::fact("slot power", format!("sufficient ({}W)", hit.word(1)?)))),
+    (OWN, r"insufficient power on the pcie slot \({d} w\)", |hit| Some(LogEvent::topic(Topic::SlotPower, format!("{}W", hit.word(1)?)))),
+    (OWN, r"advertised sufficient power \({d} w\)", |hit| Some(LogEvent::fact("slot power", format!("sufficient ({}W)", hit.word(1)?)))),
     (OWN, r"port module event \[error\]: (module \d+), cable error, ([\w\s/()-]{1,60})", |hit| {
-        Some(Event::topic(Topic::Cable, format!("{}: {}", hit.word(1)?, hit.text(2)?)))
+        Some(LogEvent::topic(Topic::Cable, format!("{}: {}", hit.word(1)?, hit.text(2)?)))
     }),
-    (OWN, r"port module event: module \d+, cable (plugged|unplugged)", |hit| Some(Event::fact("cable", hit.word(1)?))),
-    (OWN, r"recovered {d} eqes on eq 0x", |hit| (hit.number::<u64>(1)? > 0).then(|| Event::topic(Topic::MissedCompletions, ""))),
-    (OWN, r"^eq 0x\w+: cons=|^tx timeout on queue", |_| Some(Event::Detail)),
+    (OWN, r"port module event: module \d+, cable (plugged|unplugged)", |hit| Some(LogEvent::fact("cable", hit.word(1)?))),
+    (OWN, r"recovered {d} eqes on eq 0x", |hit| (hit.number::<u64>(1)? > 0).then(|| LogEvent::topic(Topic::MissedCompletions, ""))),
+    (OWN, r"^eq 0x\w+: cons=|^tx timeout on queue", |_| Some(LogEvent::Detail)),
     (OWN, r"cq error on cqn 0x\w+, syndrome {x}", |hit| match hit.hex(1)? {
-        1_u8 => Some(Event::topic(Topic::QueueOverrun, "A completion queue")),
+        1_u8 => Some(LogEvent::topic(Topic::QueueOverrun, "A completion queue")),
         _ => hit.step(None, None),
     }),
 
     // Error completions.
     (ANYWHERE, r"error cqe on cqn 0x\w+, ci 0x\w+, s?qn {x},(?: opcode 0x\w+,)? syndrome {x}, vendor syndrome {x}", |hit| {
-        Some(Event::CqeHeader(Some(format!("{} on queue {:#x}", syndromes(hit.hex(2)?, hit.hex(3)?), hit.hex::<u32>(1)?))))
+        Some(LogEvent::CqeHeader(Some(format!("{} on queue {:#x}", syndromes(hit.hex(2)?, hit.hex(3)?), hit.hex::<u32>(1)?))))
     }),
-    (ANYWHERE, r"\(synd {x} vend {x} hw_synd", |hit| Some(Event::CqeHeader(Some(syndromes(hit.hex(1)?, hit.hex(2)?))))),
-    (OWN, r"wc error: \d+, message: ([a-z\s]{1,40}(?:error|exceeded|flushed))", |hit| Some(Event::CqeHeader(Some(hit.word(1)?.to_owned())))),
-    (ANYWHERE, r"dump error cqe|got completion with error", |_| Some(Event::CqeHeader(None))),
-    (OWN, r"^(?:requestor|responder) error cqe on|^syndrome 0x\w+, vendor syndrome", |_| Some(Event::Detail)),
+    (ANYWHERE, r"\(synd {x} vend {x} hw_synd", |hit| Some(LogEvent::CqeHeader(Some(syndromes(hit.hex(1)?, hit.hex(2)?))))),
+    (OWN, r"wc error: \d+, message: ([a-z\s]{1,40}(?:error|exceeded|flushed))", |hit| Some(LogEvent::CqeHeader(Some(hit.word(1)?.to_owned())))),
+    (ANYWHERE, r"dump error cqe|got completion with error", |_| Some(LogEvent::CqeHeader(None))),
+    (OWN, r"^(?:requestor|responder) error cqe on|^syndrome 0x\w+, vendor syndrome", |_| Some(LogEvent::Detail)),
 ];
 
-fn health(line: HealthLine) -> Option<Event> {
-    Some(Event::Health(line))
+fn health(line: HealthLine) -> Option<LogEvent> {
+    Some(LogEvent::Health(line))
 }
 
-fn refused(hit: &Hit<'_>) -> Option<Event> {
-    let event = Event::seen(Observation::CommandFailed(CommandFailure {
+fn refused(hit: &Hit<'_>) -> Option<LogEvent> {
+    let event = LogEvent::seen(Observation::CommandFailed(CommandFailure {
         command: hit.opcode(1)?,
         modifier: hit.hex(2),
         status: hit.hex(3)?,
@@ -156,8 +156,8 @@ fn refused(hit: &Hit<'_>) -> Option<Event> {
 }
 
 /// On a timeout Linux drains the event queue once, and says this if the completion was there.
-fn recovered(hit: &Hit<'_>) -> Option<Event> {
-    Some(Event::seen(Observation::Irq(IrqProblem::NotDelivered(Undelivered {
+fn recovered(hit: &Hit<'_>) -> Option<LogEvent> {
+    Some(LogEvent::seen(Observation::Irq(IrqProblem::NotDelivered(Undelivered {
         routes: vec![Route { mode: IrqMode::Msix, vector: 0 }],
         command: hit.opcode(1)?,
         limit: Limit { used: COMMAND_TIMEOUT, linux: COMMAND_TIMEOUT },

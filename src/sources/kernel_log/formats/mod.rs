@@ -17,13 +17,13 @@ use std::sync::{LazyLock, OnceLock};
 use hw_defs::adapters::Family;
 use regex::bytes::{Captures, Regex, RegexSet, RegexSetBuilder};
 
-use super::event::{Event, Subject};
-use super::message::{ADDRESS, Message, family_of};
+use super::event::{LogEvent, Subject};
+use super::message::{ADDRESS, LogMessage, family_of};
 use crate::base::Errno;
 use crate::observation::{Command, FailedStep};
 
 /// A quoted message is cut to this length.
-const LONGEST_QUOTE: usize = 200;
+const MAX_QUOTE_BYTES: usize = 200;
 
 /// Which messages a format applies to.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,14 +39,14 @@ enum Scope {
     Any,
 }
 
-type Format = (Scope, &'static str, fn(&Hit<'_>) -> Option<Event>);
+type LogFormat = (Scope, &'static str, fn(&Hit<'_>) -> Option<LogEvent>);
 
 /// Tried in this order.
-const TABLES: [&[Format]; 4] = [platform::FORMATS, mlx5::FORMATS, older::FORMATS, LAST_RESORT];
+const TABLES: [&[LogFormat]; 4] = [platform::FORMATS, mlx5::FORMATS, older::FORMATS, LAST_RESORT];
 
-const LAST_RESORT: &[Format] = &[
-    (Scope::Adapter, HARMLESS, |_| Some(Event::Routine)),
-    (Scope::Adapter, ROUTINE, |hit| (!hit.reports_failure).then_some(Event::Routine)),
+const LAST_RESORT: &[LogFormat] = &[
+    (Scope::Adapter, HARMLESS, |_| Some(LogEvent::Routine)),
+    (Scope::Adapter, ROUTINE, |hit| (!hit.reports_failure).then_some(LogEvent::Routine)),
     (Scope::Adapter, r"^.{0,120}?[,.] aborting\b(?: \({d}\))?", |hit| {
         hit.fatal_step(None, hit.errno(1))
     }),
@@ -75,7 +75,7 @@ const ROUTINE: &str = "^(?:enabling device|pci int|setting latency|irq \\d+ for|
     |disabling aspm|uar_page_shift|effective reserved|tunneling offload|bus: \\d|(?:rc|uc|ud|xrc) transport|ipoib checksum\
     |[pq]_key violation counter|(?:[\\w-]+\\s){1,4}support\\b)";
 
-static FORMATS: LazyLock<Vec<(&Format, OnceLock<Regex>)>> = LazyLock::new(|| {
+static FORMATS: LazyLock<Vec<(&LogFormat, OnceLock<Regex>)>> = LazyLock::new(|| {
     TABLES.into_iter().flatten().map(|format| (format, OnceLock::new())).collect()
 });
 
@@ -99,8 +99,8 @@ fn expand(pattern: &str) -> String {
 }
 
 /// A message, or one line of it, as understood.
-pub(super) struct Reading {
-    pub(super) event: Event,
+pub(super) struct Parsed {
+    pub(super) event: LogEvent,
     pub(super) subject: Option<Subject>,
     pub(super) family: Option<Family>,
     /// What was read of the message.
@@ -109,7 +109,11 @@ pub(super) struct Reading {
 }
 
 /// Reads the message from `from` on. Only its start is the tag's; `family` is that of its device.
-pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -> Option<Reading> {
+pub(super) fn read(
+    message: &LogMessage<'_>,
+    from: usize,
+    family: Option<Family>,
+) -> Option<Parsed> {
     let origin = ORIGIN.find(message.lower(from..message.range.end).as_bytes());
     let start = from + origin.map_or(0, |origin| origin.end());
     // Only mlx5 writes that way, and its RDMA devices may have any name.
@@ -120,7 +124,7 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
     let reports_failure = tone::reports_failure(own_words, level);
     let rest = message.lower(start..message.range.end).as_bytes();
 
-    let mut best: Option<(usize, Reading)> = None;
+    let mut best: Option<(usize, Parsed)> = None;
     for index in ANY_FORMAT.matches(rest) {
         let (&(scope, pattern, handler), compiled) = (FORMATS[index].0, &FORMATS[index].1);
         let Some(family) = scope.admit(family) else { continue };
@@ -142,10 +146,10 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
         let hit = Hit { message, start, end, groups, family, reports_failure };
         if let Some(event) = handler(&hit) {
             // A crash's heading may go on to name the module.
-            let end = if matches!(event, Event::Crash(_)) { start + span.end } else { end };
+            let end = if matches!(event, LogEvent::Crash(_)) { start + span.end } else { end };
             let subject = hit.subject();
             let named = hit.groups.name("name").and_then(|name| family_of(hit.lower(name.range())));
-            let reading = Reading {
+            let reading = Parsed {
                 event,
                 subject,
                 family: family.or(named),
@@ -158,8 +162,8 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
     best.map(|(_, reading)| reading).or_else(|| {
         let family = family?;
         let failure = reports_failure || tone::complains(own_words, level);
-        Some(Reading {
-            event: Event::Unrecognised { failure },
+        Some(Parsed {
+            event: LogEvent::Unrecognised { failure },
             subject: None,
             family: Some(family),
             range: from..own_end,
@@ -170,7 +174,7 @@ pub(super) fn read(message: &Message<'_>, from: usize, family: Option<Family>) -
 
 /// Where a message surely ends: in a log with stamps, a line without one continues it, unless it
 /// is quoted differently, begins like a sentence or is one of journalctl's own.
-fn end_of_own_words(message: &Message<'_>, start: usize) -> usize {
+fn end_of_own_words(message: &LogMessage<'_>, start: usize) -> usize {
     let mut end = message.end_of_line(start);
     while message.is_stamped
         && end < message.range.end
@@ -186,7 +190,7 @@ fn end_of_own_words(message: &Message<'_>, start: usize) -> usize {
 
 fn cut(text: &str) -> String {
     match text.trim() {
-        long if long.len() > LONGEST_QUOTE => format!("{}...", &long[..LONGEST_QUOTE]),
+        long if long.len() > MAX_QUOTE_BYTES => format!("{}...", &long[..MAX_QUOTE_BYTES]),
         short => short.to_owned(),
     }
 }
@@ -207,7 +211,7 @@ impl Scope {
 
 /// A pattern's match.
 struct Hit<'a> {
-    message: &'a Message<'a>,
+    message: &'a LogMessage<'a>,
     start: usize,
     end: usize,
     groups: Captures<'a>,
@@ -276,12 +280,23 @@ impl Hit<'_> {
     }
 
     /// A failed step, in the words that matched.
-    fn step(&self, command: Option<Command>, errno: Option<Errno>) -> Option<Event> {
-        Some(Event::Step(FailedStep { text: cut(self.text(0)?), command, errno, fatal: false }))
+    fn step(&self, command: Option<Command>, errno: Option<Errno>) -> Option<LogEvent> {
+        Some(LogEvent::Step(FailedStep {
+            text: cut(self.text(0)?),
+            command,
+            errno,
+            ..FailedStep::default()
+        }))
     }
 
-    fn fatal_step(&self, command: Option<Command>, errno: Option<Errno>) -> Option<Event> {
-        Some(Event::Step(FailedStep { text: cut(self.text(0)?), command, errno, fatal: true }))
+    fn fatal_step(&self, command: Option<Command>, errno: Option<Errno>) -> Option<LogEvent> {
+        Some(LogEvent::Step(FailedStep {
+            text: cut(self.text(0)?),
+            command,
+            errno,
+            fatal: true,
+            sibling: None,
+        }))
     }
 }
 
