@@ -340,6 +340,25 @@ config_words! {
         pin: 0xff00, 8;
     }
 
+    /// [`power::CONTROL`].
+    pub struct PowerControl(u16) at power::CONTROL => {
+        state: power::CONTROL_STATE, 2;
+        no_soft_reset: power::CONTROL_NO_SOFT_RESET, 1;
+    }
+
+    /// [`vpd::ADDRESS`].
+    pub struct VpdAddress(u16) at vpd::ADDRESS => {
+        flag: vpd::ADDRESS_FLAG, 1;
+    }
+
+    /// [`msi::FLAGS`].
+    pub struct MsiFlags(u16) at msi::FLAGS => {
+        enable: msi::FLAGS_ENABLE, 1;
+        log_capable: msi::FLAGS_LOG_CAPABLE, 3;
+        log_enabled: msi::FLAGS_LOG_ENABLED, 3;
+        address_64: msi::FLAGS_64_BIT, 1;
+    }
+
     /// [`msix::FLAGS`].
     pub struct MsixFlags(u16) at msix::FLAGS => {
         table_size: msix::FLAGS_TABLE_SIZE, 11;
