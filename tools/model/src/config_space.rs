@@ -1,12 +1,18 @@
 //! PCI config space, laid out as the card file says.
 
-use hw_defs::pci::{self, deposit, express, extract, header, msi, msix, power, vpd};
+use hw_defs::pci::{
+    self, DeviceControl, LinkStatus, MsiFlags, MsixFlags, PowerControl, VpdAddress, deposit,
+    express, header, msi, msix, power, vpd,
+};
+use hw_defs::{Overflow, Word};
 
 use crate::IrqMode;
 use crate::card::{Capabilities, Pci};
 
 /// 512 bytes, as a payload or read request code.
 const SIZE_512: u32 = 2;
+/// Where the header starts.
+const HEADER: u16 = 0;
 
 /// Bytes, and which of their bits the host may change.
 pub(crate) struct ConfigSpace {
@@ -18,6 +24,7 @@ pub(crate) struct ConfigSpace {
 }
 
 impl ConfigSpace {
+    /// `card` has passed its validation.
     pub(crate) fn new(card: &Pci) -> Self {
         let mut space = Self {
             bytes: vec![0; pci::CONFIG_BYTES],
@@ -28,8 +35,8 @@ impl ConfigSpace {
         };
         space.define_header(card);
         space.define_bars(card);
-        space.link_capabilities();
-        space.define_capabilities(card);
+        let defined = space.link_capabilities().and_then(|()| space.define_capabilities(card));
+        defined.expect("the values of a valid card fit their registers");
         space.at_power_on = space.bytes.clone();
         space
     }
@@ -49,11 +56,13 @@ impl ConfigSpace {
         for ((byte, mask), new) in targets.zip(data) {
             *byte = *byte & !mask | new & mask;
         }
-        if let Some(at) = self.capabilities.vpd.map(|at| at + vpd::ADDRESS)
-            && (start..start.saturating_add(data.len())).contains(&usize::from(at + 1))
+        if let Some(at) = self.capabilities.vpd
+            && (start..start.saturating_add(data.len()))
+                .contains(&usize::from(at + VpdAddress::OFFSET + 1))
         {
             // The data is only an end tag, so every access is done at once.
-            self.set(at, &(self.word(at) ^ vpd::ADDRESS_FLAG).to_le_bytes()[..2]);
+            let address: VpdAddress = self.word(at);
+            self.set_word(at, address.with_flag(!address.flag()));
         }
     }
 
@@ -71,28 +80,26 @@ impl ConfigSpace {
     }
 
     pub(crate) fn decodes_memory(&self) -> bool {
-        let asleep = self.flag(self.capabilities.power, power::CONTROL, power::CONTROL_STATE);
-        self.command(pci::COMMAND_MEMORY) && !asleep
+        let asleep = self.word_of::<PowerControl>(self.capabilities.power).state() != 0;
+        self.command().memory() && !asleep
     }
 
     pub(crate) fn is_bus_master(&self) -> bool {
-        self.command(pci::COMMAND_MASTER)
+        self.command().master()
     }
 
     pub(crate) fn intx_disabled(&self) -> bool {
-        self.command(pci::COMMAND_INTX_DISABLE)
+        self.command().intx_disable()
     }
 
     pub(crate) fn show_intx_level(&mut self, level: bool) {
-        let interrupt = if level { pci::STATUS_INTERRUPT } else { 0 };
-        let status = self.word(pci::STATUS) as u16 & !pci::STATUS_INTERRUPT | interrupt;
-        self.set(pci::STATUS, &status.to_le_bytes());
+        self.set_word(HEADER, self.word::<pci::Status>(HEADER).with_interrupt(level));
     }
 
     pub(crate) fn irq_mode(&self) -> IrqMode {
-        if self.flag(self.capabilities.msix, msix::FLAGS, msix::FLAGS_ENABLE) {
+        if self.msix_flags().enable() {
             IrqMode::Msix
-        } else if self.flag(self.capabilities.msi, msi::FLAGS, msi::FLAGS_ENABLE) {
+        } else if self.msi_flags().enable() {
             IrqMode::Msi
         } else {
             IrqMode::Intx
@@ -100,24 +107,23 @@ impl ConfigSpace {
     }
 
     pub(crate) fn msix_masked(&self) -> bool {
-        self.flag(self.capabilities.msix, msix::FLAGS, msix::FLAGS_MASK_ALL)
+        self.msix_flags().mask_all()
     }
 
     pub(crate) fn msi_vectors_enabled(&self) -> u32 {
-        let flags = self.capabilities.msi.map_or(0, |at| self.word(at + msi::FLAGS));
-        1 << extract(flags, msi::FLAGS_LOG_ENABLED)
+        1 << self.msi_flags().log_enabled()
     }
 
     pub(crate) fn payload_bytes(&self) -> u64 {
-        self.size(express::DEVICE_CONTROL_PAYLOAD)
+        express::size_in_bytes(self.device_control().payload().into()).into()
     }
 
     pub(crate) fn read_request_bytes(&self) -> u64 {
-        self.size(express::DEVICE_CONTROL_READ_REQUEST)
+        express::size_in_bytes(self.device_control().read_request().into()).into()
     }
 
     pub(crate) fn flr_requested(&self) -> bool {
-        self.flag(self.capabilities.express, express::DEVICE_CONTROL, express::DEVICE_CONTROL_FLR)
+        self.device_control().flr()
     }
 
     fn define_header(&mut self, card: &Pci) {
@@ -126,23 +132,24 @@ impl ConfigSpace {
             | pci::COMMAND_INTX_DISABLE
             | header::COMMAND_ERROR_REPORTING;
         let class = deposit(card.class, header::CLASS) | u32::from(card.revision);
-        self.define16(pci::VENDOR_ID, card.vendor_id.into(), 0);
-        self.define16(pci::DEVICE_ID, card.device_id.into(), 0);
-        self.define16(pci::COMMAND, 0, command.into());
-        self.define16(pci::STATUS, pci::STATUS_CAPABILITY_LIST.into(), 0);
+        self.define16(pci::VENDOR_ID, card.vendor_id, 0);
+        self.define16(pci::DEVICE_ID, card.device_id, 0);
+        self.define16(pci::COMMAND, 0, command);
+        self.define16(pci::STATUS, pci::STATUS_CAPABILITY_LIST, 0);
         self.set(pci::CLASS_REVISION, &class.to_le_bytes());
         self.allow(header::CACHE_LINE_SIZE, &[0xff]);
         let subsystem_vendor_id = card.subsystem_vendor_id.unwrap_or(card.vendor_id);
-        self.define16(header::SUBSYSTEM_VENDOR_ID, subsystem_vendor_id.into(), 0);
-        self.define16(header::SUBSYSTEM_ID, card.subsystem_id.into(), 0);
+        self.define16(header::SUBSYSTEM_VENDOR_ID, subsystem_vendor_id, 0);
+        self.define16(header::SUBSYSTEM_ID, card.subsystem_id, 0);
         self.allow(header::INTERRUPT_LINE, &[0xff]);
         self.set(pci::INTERRUPT_PIN, &[card.intx.into()]);
     }
 
     /// Every BAR is 64 bits wide. Of several, the first holds registers and is not prefetchable.
     fn define_bars(&mut self, card: &Pci) {
+        const BAR_REGISTER_BYTES: u16 = 4;
         for bar in (0..pci::BAR_COUNT).filter(|bar| card.bar_bytes(*bar) != 0) {
-            let at = pci::BAR0 + u16::from(bar) * size_of::<u32>() as u16;
+            let at = pci::BAR0 + u16::from(bar) * BAR_REGISTER_BYTES;
             let prefetchable = bar != 0 || card.bar2_bytes == 0;
             let flags =
                 header::BAR_64_BIT | if prefetchable { header::BAR_PREFETCHABLE } else { 0 };
@@ -152,7 +159,7 @@ impl ConfigSpace {
         }
     }
 
-    fn link_capabilities(&mut self) {
+    fn link_capabilities(&mut self) -> Result<(), Overflow> {
         let (mut next, mut next_extended) = (0, 0);
         let mut placed = self.capabilities.placed();
         placed.sort_by_key(|capability| std::cmp::Reverse(capability.offset));
@@ -164,77 +171,77 @@ impl ConfigSpace {
                 self.set(capability.offset, &first_word.to_le_bytes());
                 next_extended = capability.offset.into();
             } else {
-                self.set(capability.offset, &[capability.id as u8, next]);
-                next = capability.offset as u8;
+                self.set(capability.offset, &[Overflow::fit("id", capability.id)?, next]);
+                next = Overflow::fit("next", capability.offset)?;
             }
         }
         self.set(pci::CAPABILITY_LIST, &[next]);
         if next_extended as usize > pci::LEGACY_CONFIG_BYTES {
             // The list must start at its fixed place, if only with an empty entry.
             let first_word = deposit(next_extended, header::EXTENDED_NEXT);
-            self.set(pci::LEGACY_CONFIG_BYTES as u16, &first_word.to_le_bytes());
+            self.set(Overflow::fit("offset", pci::LEGACY_CONFIG_BYTES)?, &first_word.to_le_bytes());
         }
+        Ok(())
     }
 
-    fn define_capabilities(&mut self, card: &Pci) {
-        let places = &card.capabilities;
-        if let Some(at) = places.power {
-            const VERSION: u32 = 3;
+    fn define_capabilities(&mut self, card: &Pci) -> Result<(), Overflow> {
+        let offsets = &card.capabilities;
+        if let Some(at) = offsets.power {
+            const VERSION: u16 = 3;
             self.define16(at + power::CAPABILITIES, VERSION, 0);
-            self.define16(at + power::CONTROL, power::CONTROL_NO_SOFT_RESET, power::CONTROL_STATE);
+            let control = PowerControl::default().with_no_soft_reset(true);
+            let writable = Overflow::fit("control", power::CONTROL_STATE)?;
+            self.define16(at + power::CONTROL, control.into(), writable);
         }
-        if let Some(at) = places.vpd {
-            self.define16(at + vpd::ADDRESS, 0, u16::MAX.into());
+        if let Some(at) = offsets.vpd {
+            self.define16(at + vpd::ADDRESS, 0, u16::MAX);
             self.set(at + vpd::DATA, &vpd::END_TAG.to_le_bytes());
         }
-        if let Some(at) = places.vendor {
+        if let Some(at) = offsets.vendor {
             const LENGTH: u16 = 2;
-            self.set(at + LENGTH, &[Capabilities::VENDOR_BYTES as u8]);
+            self.set(at + LENGTH, &[Capabilities::VENDOR_BYTES]);
         }
-        if let Some(at) = places.msi {
+        if let Some(at) = offsets.msi {
             let log_vectors = card.vectors(IrqMode::Msi).ilog2();
-            let flags = msi::FLAGS_64_BIT | deposit(log_vectors, msi::FLAGS_LOG_CAPABLE);
-            self.define16(at + msi::FLAGS, flags, msi::FLAGS_ENABLE | msi::FLAGS_LOG_ENABLED);
+            let flags = MsiFlags::default().with_address_64(true).with_log_capable(log_vectors)?;
+            let writable = Overflow::fit("flags", msi::FLAGS_ENABLE | msi::FLAGS_LOG_ENABLED)?;
+            self.define16(at + msi::FLAGS, flags.into(), writable);
             self.allow(at + msi::ADDRESS, &u64::MAX.to_le_bytes());
             self.allow(at + msi::DATA, &u16::MAX.to_le_bytes());
         }
-        if let Some(at) = places.msix {
-            let size = deposit(card.msix.vectors.saturating_sub(1), msix::FLAGS_TABLE_SIZE);
-            self.define16(at + msix::FLAGS, size, msix::FLAGS_ENABLE | msix::FLAGS_MASK_ALL);
+        if let Some(at) = offsets.msix {
+            let flags =
+                MsixFlags::default().with_table_size(card.msix.vectors.saturating_sub(1))?;
+            let writable = MsixFlags::default().with_enable(true).with_mask_all(true);
+            self.define16(at + msix::FLAGS, flags.into(), writable.into());
             self.set(at + msix::TABLE, &card.msix.table.to_le_bytes());
             self.set(at + msix::PENDING, &card.msix.pending.to_le_bytes());
         }
-        if let Some(at) = places.express {
-            self.define_express(at, card);
-        }
+        offsets.express.map_or(Ok(()), |at| self.define_express(at, card))
     }
 
-    fn define_express(&mut self, at: u16, card: &Pci) {
-        let (flr_capable, flr) = match card.flr {
-            true => (express::DEVICE_CAPABILITIES_FLR, express::DEVICE_CONTROL_FLR),
-            false => (0, 0),
-        };
-        let link = deposit(card.link.generation.into(), express::LINK_SPEED)
-            | deposit(card.link.width.into(), express::LINK_WIDTH);
+    fn define_express(&mut self, at: u16, card: &Pci) -> Result<(), Overflow> {
+        let flr_capable = if card.flr { express::DEVICE_CAPABILITIES_FLR } else { 0 };
+        let control = DeviceControl::default().with_read_request(SIZE_512)?;
+        let writable = DeviceControl::from(u16::MAX).with_flr(card.flr);
+        let link =
+            LinkStatus::default().with_speed(card.link.generation)?.with_width(card.link.width)?;
         self.define16(at + express::FLAGS, card.capabilities.express_version(), 0);
         self.set(at + express::DEVICE_CAPABILITIES, &(flr_capable | SIZE_512).to_le_bytes());
-        self.define16(
-            at + express::DEVICE_CONTROL,
-            deposit(SIZE_512, express::DEVICE_CONTROL_READ_REQUEST),
-            !express::DEVICE_CONTROL_FLR | flr,
-        );
-        self.set(at + express::LINK_CAPABILITIES, &link.to_le_bytes());
+        self.define16(at + express::DEVICE_CONTROL, control.into(), writable.into());
+        self.define16(at + express::LINK_CAPABILITIES, link.into(), 0);
         self.define16(at + express::LINK_CONTROL, 0, u8::MAX.into());
-        self.define16(at + express::LINK_STATUS, link, 0);
+        self.set_word(at, link);
         if card.capabilities.express_version() >= 2 {
             let speeds = deposit((1 << card.link.generation) - 1, express::LINK_SPEEDS);
-            self.define16(at + express::LINK_CAPABILITIES_2, speeds, 0);
+            self.set(at + express::LINK_CAPABILITIES_2, &speeds.to_le_bytes());
         }
+        Ok(())
     }
 
-    fn define16(&mut self, at: u16, value: u32, writable: u32) {
-        self.set(at, &(value as u16).to_le_bytes());
-        self.allow(at, &(writable as u16).to_le_bytes());
+    fn define16(&mut self, at: u16, value: u16, writable: u16) {
+        self.set(at, &value.to_le_bytes());
+        self.allow(at, &writable.to_le_bytes());
     }
 
     fn set(&mut self, at: u16, value: &[u8]) {
@@ -245,22 +252,34 @@ impl ConfigSpace {
         self.writable[at.into()..][..mask.len()].copy_from_slice(mask);
     }
 
-    fn word(&self, at: u16) -> u32 {
-        let at = usize::from(at);
+    /// A register of the header or the capability that starts at `start`.
+    fn word<W: Word<Raw = u16>>(&self, start: u16) -> W {
+        let at = usize::from(start + W::OFFSET);
         u16::from_le_bytes([self.bytes[at], self.bytes[at + 1]]).into()
     }
 
-    fn size(&self, mask: u32) -> u64 {
-        let at = self.capabilities.express;
-        let control = at.map_or(0, |at| self.word(at + express::DEVICE_CONTROL));
-        express::size_in_bytes(extract(control, mask)).into()
+    fn set_word<W: Word<Raw = u16>>(&mut self, start: u16, word: W) {
+        self.set(start + W::OFFSET, &u16::to_le_bytes(word.into()));
     }
 
-    fn command(&self, bit: u16) -> bool {
-        self.word(pci::COMMAND) & u32::from(bit) != 0
+    /// A register of a capability, which is zero if the function lacks it.
+    fn word_of<W: Word<Raw = u16> + Default>(&self, capability: Option<u16>) -> W {
+        capability.map_or_else(W::default, |start| self.word(start))
     }
 
-    fn flag(&self, capability: Option<u16>, register: u16, mask: u32) -> bool {
-        capability.is_some_and(|at| self.word(at + register) & mask != 0)
+    fn command(&self) -> pci::Command {
+        self.word(HEADER)
+    }
+
+    fn msi_flags(&self) -> MsiFlags {
+        self.word_of(self.capabilities.msi)
+    }
+
+    fn msix_flags(&self) -> MsixFlags {
+        self.word_of(self.capabilities.msix)
+    }
+
+    fn device_control(&self) -> DeviceControl {
+        self.word_of(self.capabilities.express)
     }
 }

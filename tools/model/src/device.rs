@@ -10,6 +10,7 @@ use hw_defs::pci;
 use crate::card::Pci;
 use crate::firmware::Firmware;
 use crate::hardware::Hardware;
+use crate::integer::saturating_usize;
 use crate::{Card, Faults, IrqMode, ViolationKind};
 
 const REGISTER_BYTES: usize = size_of::<u32>();
@@ -99,7 +100,7 @@ impl Device {
         }
         let (mut at, mut rest) = (offset, data);
         while !rest.is_empty() {
-            let skip = at as usize % REGISTER_BYTES;
+            let skip = saturating_usize(at % REGISTER_BYTES as u64);
             let register = self.register(bar, at - skip as u64);
             let (part, after) = rest.split_at_mut(rest.len().min(REGISTER_BYTES - skip));
             part.copy_from_slice(&register[skip..][..part.len()]);
@@ -195,7 +196,7 @@ impl Device {
             if !pending.contains(&offset) {
                 return pci::ALL_ONES.to_le_bytes();
             }
-            let index = (offset - pending.start) as usize / REGISTER_BYTES;
+            let index = saturating_usize(offset - pending.start) / REGISTER_BYTES;
             return self.hw.interrupts.pending_word(index).to_le_bytes();
         }
         let value = self.firmware.read(&mut self.hw, bar, offset);

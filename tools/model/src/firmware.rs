@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::hardware::Hardware;
+use crate::integer::{lower_32_bits, upper_32_bits};
 
 /// The registers and the behaviour of one family.
 ///
@@ -18,8 +19,8 @@ pub(crate) trait Firmware: Send {
 
     /// Writes two registers in one access, as a doorbell does.
     fn write64(&mut self, hw: &mut Hardware, bar: u8, offset: u64, value: u64) {
-        self.write(hw, bar, offset, (value >> 32) as u32);
-        self.write(hw, bar, offset + 4, value as u32);
+        self.write(hw, bar, offset, upper_32_bits(value));
+        self.write(hw, bar, offset + 4, lower_32_bits(value));
     }
 
     /// Does the work that is due, and says when there is more, on the clock of [`Hardware::now`].

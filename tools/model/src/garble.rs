@@ -1,5 +1,7 @@
 //! Seeded corruption of what the card says, for testing drivers against arbitrary replies.
 
+use crate::integer::upper_32_bits;
+
 /// Spreads the bits of a number (the output function of SplitMix64).
 pub(crate) const fn scramble(value: u64) -> u64 {
     let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -51,7 +53,7 @@ impl Garbler {
 
 /// Favours the extremes, where drivers break.
 fn corrupt(value: u32, roll: u64) -> u32 {
-    let noise = (roll >> 32) as u32;
+    let noise = upper_32_bits(roll);
     match roll % 4 {
         0 => 0,
         1 => u32::MAX,

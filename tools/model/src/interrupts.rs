@@ -106,9 +106,9 @@ impl Interrupts {
 
     /// Sends the pending MSI-X vectors that can now be taken.
     pub(crate) fn send_pending(&mut self) {
-        for vector in 0..self.pending.len() {
-            if self.pending[vector] && self.signal(IrqMode::Msix, vector as u32, 1) {
-                self.pending[vector] = false;
+        for (vector, index) in (0..).zip(0..self.pending.len()) {
+            if self.pending[index] && self.signal(IrqMode::Msix, vector, 1) {
+                self.pending[index] = false;
             }
         }
     }

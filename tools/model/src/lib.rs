@@ -5,6 +5,9 @@
 //! driver does that silicon would punish is a [`Violation`]. A [`Model`] runs in this process; a
 //! [`Server`] offers one over vfio-user.
 
+// The tests' drivers read fields as plain numbers, to check the typed accessors independently.
+#![cfg_attr(not(test), warn(clippy::cast_possible_truncation))]
+
 pub mod card;
 mod config_space;
 mod device;
@@ -15,6 +18,7 @@ mod firmware;
 mod garble;
 mod hardware;
 mod hcr;
+mod integer;
 mod interrupts;
 mod memory;
 mod mlx4;

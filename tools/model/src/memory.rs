@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use rustix::mm::{MapFlags, ProtFlags};
 use vm_memory::VolatileSlice;
 
+use crate::integer::saturating_usize;
 use crate::ranges::RangeMap;
 
 /// A file, mapped into this process from its start. It keeps no descriptor.
@@ -31,7 +32,7 @@ impl FileMapping {
         let pointer = std::ptr::with_exposed_provenance_mut(self.address);
         // SAFETY: the mapping is this long and outlives the slice, and no reference points into it.
         let whole = unsafe { VolatileSlice::new(pointer, self.len) };
-        whole.subslice(file_offset as usize, len).ok()
+        whole.subslice(saturating_usize(file_offset), len).ok()
     }
 }
 
@@ -121,8 +122,9 @@ impl Memory {
                 return Err(at);
             }
             let piece = (len - done).min(end - at);
-            let slice = window.mapping.slice(at.wrapping_add(window.to_file), piece as usize);
-            visit(done as usize, slice.ok_or(at)?);
+            let slice =
+                window.mapping.slice(at.wrapping_add(window.to_file), saturating_usize(piece));
+            visit(saturating_usize(done), slice.ok_or(at)?);
             done += piece;
         }
         Ok(())

@@ -19,8 +19,8 @@ pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
 
 /// The candidate that `typed` most resembles.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const LONGEST_NAME: usize = 64;
-    let typed: String = typed.to_ascii_lowercase().chars().take(LONGEST_NAME).collect();
+    const MAX_NAME_CHARS: usize = 64;
+    let typed: String = typed.to_ascii_lowercase().chars().take(MAX_NAME_CHARS).collect();
     candidates
         .into_iter()
         .min_by_key(|name| strsim::damerau_levenshtein(&typed, &name.to_ascii_lowercase()))

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::card::Timing;
 use crate::garble::scramble;
+use crate::integer::lower_32_bits;
 
 /// Jobs that each take the card's latency, so many at a time.
 ///
@@ -48,7 +49,7 @@ impl<T> Scheduler<T> {
         });
         self.jobs[place] = Some(job);
         self.submitted += 1;
-        let tie_breaker = scramble(self.submitted) as u32;
+        let tie_breaker = lower_32_bits(scramble(self.submitted));
         self.queue.push(Reverse((done.saturating_add(late), tie_breaker, place)));
     }
 

@@ -115,11 +115,11 @@ fn regions(card: &Pci) -> Vec<ServerRegion> {
     let region = |index| {
         let size = match index {
             VFIO_PCI_CONFIG_REGION_INDEX => pci::CONFIG_BYTES as u64,
-            bar => card.bar_bytes(bar as u8),
+            bar => u8::try_from(bar).map_or(0, |bar| card.bar_bytes(bar)),
         };
         let access = VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE;
         let region_info = vfio_region_info {
-            argsz: size_of::<vfio_region_info>() as u32,
+            argsz: size_of::<vfio_region_info>().try_into().unwrap_or(u32::MAX),
             flags: if size == 0 { 0 } else { access },
             index,
             size,
@@ -143,6 +143,10 @@ fn irqs(card: &Pci) -> Vec<IrqInfo> {
     (0..VFIO_PCI_NUM_IRQS).map(irq).collect()
 }
 
+fn bar_of(region: u32) -> io::Result<u8> {
+    region.try_into().map_err(|_| io::ErrorKind::InvalidInput.into())
+}
+
 fn irq_mode(index: u32) -> Option<IrqMode> {
     match index {
         VFIO_PCI_INTX_IRQ_INDEX => Some(IrqMode::Intx),
@@ -161,7 +165,7 @@ impl ServerBackend for Backend<'_> {
     fn region_read(&mut self, region: u32, offset: u64, data: &mut [u8]) -> io::Result<()> {
         match region {
             VFIO_PCI_CONFIG_REGION_INDEX => self.model.config_read(offset, data),
-            bar => self.model.bar_read(bar as u8, offset, data),
+            _ => self.model.bar_read(bar_of(region)?, offset, data),
         }
         Ok(())
     }
@@ -169,7 +173,10 @@ impl ServerBackend for Backend<'_> {
     fn region_write(&mut self, region: u32, offset: u64, data: &[u8]) -> io::Result<()> {
         match region {
             VFIO_PCI_CONFIG_REGION_INDEX => self.model.config_write(offset, data),
-            bar => self.model.access(|device| device.bar_write(bar as u8, offset, data)),
+            _ => {
+                let bar = bar_of(region)?;
+                self.model.access(|device| device.bar_write(bar, offset, data));
+            }
         }
         Ok(())
     }

@@ -125,7 +125,7 @@ impl Placed {
 }
 
 impl Capabilities {
-    pub(crate) const VENDOR_BYTES: u16 = 0x18;
+    pub(crate) const VENDOR_BYTES: u8 = 0x18;
     const EXPRESS_1_BYTES: u16 = 0x14;
     const EXPRESS_2_BYTES: u16 = 0x3c;
 
@@ -136,7 +136,7 @@ impl Capabilities {
             ("msi", self.msi, Capability::MSI, 0x10),
             ("msix", self.msix, Capability::MSIX, 0xc),
             ("express", self.express, Capability::EXPRESS, Self::EXPRESS_1_BYTES),
-            ("vendor", self.vendor, Capability::VENDOR, Self::VENDOR_BYTES),
+            ("vendor", self.vendor, Capability::VENDOR, Self::VENDOR_BYTES.into()),
         ]
         .map(|(key, offset, id, bytes)| (key, offset, id.0.into(), bytes, false));
         let extended = [
@@ -153,11 +153,11 @@ impl Capabilities {
     }
 
     /// Version 2 of the PCI Express capability, where its longer layout has room.
-    pub(crate) fn express_version(&self) -> u32 {
+    pub(crate) fn express_version(&self) -> u16 {
         let start = self.express.unwrap_or(0);
         let above = self.placed().into_iter().map(|other| other.offset).filter(|at| *at > start);
-        let end = above.fold(pci::LEGACY_CONFIG_BYTES as u16, u16::min);
-        if end - start >= Self::EXPRESS_2_BYTES { 2 } else { 1 }
+        let end = above.map(usize::from).fold(pci::LEGACY_CONFIG_BYTES, usize::min);
+        if end - usize::from(start) >= Self::EXPRESS_2_BYTES.into() { 2 } else { 1 }
     }
 
     fn validate(&self) -> Result<(), Flaw> {

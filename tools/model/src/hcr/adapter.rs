@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::time::Duration;
 
-use hw_defs::hcr::{self, MAILBOX_BYTES, Status, query_fw};
+use hw_defs::hcr::{self, MAILBOX_BYTES, Status};
 
 use super::register::CommandRegister;
 use super::{Command, Family, Hca, Interrupt, Phase, Refusal, Write, power_of_two};
@@ -46,7 +46,7 @@ pub(crate) struct Adapter<F> {
 impl<F: Family> Adapter<F> {
     pub(crate) fn new(card: &Card, family: F, identity: super::Identity) -> Result<Self, Flaw> {
         // An absurd length is for the driver to refuse, so only the first page counts.
-        let error_dwords = identity.firmware(hcr::query_fw::ERROR_BUFFER_DWORDS);
+        let error_dwords = u64::from(identity.query_fw.error_buffer_dwords());
         let error_bytes = (error_dwords * 4).min(hcr::PAGE_BYTES);
         let shared = [
             ("the command register", (hcr::REGISTER_BAR, hcr::BASE), hcr::register::BYTES as u64),
@@ -118,7 +118,7 @@ impl<F: Family> Adapter<F> {
         if !self.hca.events.routes_commands() {
             return Err(Refusal::out_of_order("no event queue takes command completions"));
         }
-        let most = power_of_two(self.hca.identity.firmware(query_fw::LOG_MAX_COMMANDS));
+        let most = power_of_two(self.hca.identity.query_fw.log_max_commands());
         if self.unfinished.len() as u64 >= most {
             return Err(Refusal::out_of_order(format!("{most} commands are in flight already")));
         }
@@ -186,7 +186,7 @@ impl<F: Family> Adapter<F> {
     /// The clear-interrupt register has a bit for each pin, in two dwords.
     fn clear_interrupt(&self, hw: &mut Hardware, bar: u8, offset: u64, value: u32) -> bool {
         let (clear_bar, base) = self.family.clear_interrupt_register(&self.hca.identity);
-        let (place, bit) = hcr::clear_interrupt(self.hca.identity.inta_pin());
+        let (place, bit) = hcr::clear_interrupt(self.hca.identity.query_adapter.inta_pin());
         if bar == clear_bar && offset.checked_sub(base) == Some(place) && value & bit != 0 {
             hw.set_intx(false);
         }

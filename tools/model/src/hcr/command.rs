@@ -1,6 +1,8 @@
 //! A command as firmware sees it, and the ways in which it ends.
 
-use hw_defs::hcr::{MAILBOX_BYTES, Status, register};
+use hw_defs::Overflow;
+use hw_defs::hcr::{MAILBOX_BYTES, Register, Status};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::ViolationKind;
 use crate::hardware::{DmaLost, Hardware};
@@ -18,28 +20,28 @@ pub(crate) struct Command {
 }
 
 impl Command {
-    pub(crate) fn parse(bytes: &[u8]) -> Self {
+    pub(crate) fn parse(register: &Register) -> Self {
         Self {
-            opcode: register::OPCODE.get(bytes) as u16,
-            op_modifier: register::OP_MODIFIER.get(bytes) as u8,
-            in_param: register::IN_PARAM.get(bytes),
-            in_modifier: register::IN_MODIFIER.get(bytes) as u32,
-            out_param: register::OUT_PARAM.get(bytes),
-            token: register::TOKEN.get(bytes) as u16,
-            by_event: register::EVENT.is_set(bytes),
+            opcode: register.opcode(),
+            op_modifier: register.op_modifier(),
+            in_param: register.in_param(),
+            in_modifier: register.in_modifier(),
+            out_param: register.out_param(),
+            token: register.token(),
+            by_event: register.event(),
         }
     }
 
-    /// The first `N` bytes of the input mailbox.
-    pub(crate) fn input<const N: usize>(&self, hw: &mut Hardware) -> Result<[u8; N], Refusal> {
-        let mut bytes = [0; N];
-        hw.dma_read(aligned(self.in_param, "input")?, &mut bytes)?;
-        Ok(bytes)
+    /// The start of the input mailbox.
+    pub(crate) fn input<T: FromBytes + IntoBytes>(&self, hw: &mut Hardware) -> Result<T, Refusal> {
+        let mut input = T::new_zeroed();
+        hw.dma_read(aligned(self.in_param, "input")?, input.as_mut_bytes())?;
+        Ok(input)
     }
 
     /// Fills the output mailbox, which ends the command well.
-    pub(crate) fn reply(&self, hw: &mut Hardware, bytes: &[u8]) -> Outcome {
-        hw.dma_write(aligned(self.out_param, "output")?, bytes)?;
+    pub(crate) fn reply(&self, hw: &mut Hardware, reply: &(impl IntoBytes + Immutable)) -> Outcome {
+        hw.dma_write(aligned(self.out_param, "output")?, reply.as_bytes())?;
         DONE
     }
 }
@@ -86,6 +88,12 @@ impl Refusal {
 impl From<Status> for Refusal {
     fn from(status: Status) -> Self {
         Self { status, blame: None }
+    }
+}
+
+impl From<Overflow> for Refusal {
+    fn from(_: Overflow) -> Self {
+        Status::INTERNAL_ERR.into()
     }
 }
 

@@ -4,32 +4,28 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hw_defs::hcr::{
-    EQ_ARMED, EQ_FIRED, EQ_OVERFLOWED, Event, MAP_EQ_UNMAP, NO_OUTPUT, Status, eq_context, eqe,
-    limits,
+    EQ_ARMED, EQ_FIRED, EQ_OVERFLOWED, EqContext, Eqe, Event, MAP_EQ_UNMAP, NO_OUTPUT, Status,
 };
+use zerocopy::IntoBytes;
 
-use super::lending::reachable;
+use super::mapping::reachable;
 use super::tables::EQ;
 use super::{Buffer, Command, DONE, Family, Hca, Outcome, Refusal, power_of_two, require};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
-
-/// An event queue's entry in its table.
-pub(crate) type QueueContext = [u8; eq_context::BYTES];
+use crate::integer::saturating_usize;
 
 /// The bits of a producer or consumer index that count.
-const INDEX_MASK: u64 = 0xff_ffff;
+const INDEX_MASK: u32 = 0xff_ffff;
 /// No queue is larger, whatever a card's limits say: its indexes could not tell full from empty.
-const MAX_ENTRIES: u64 = 1 << 22;
+const MAX_LOG_ENTRIES: u8 = 22;
 
 /// How a family's queues work.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct QueueStyle {
     pub(crate) ownership: Ownership,
-    /// Bytes from one entry to the next.
-    pub(crate) stride: u64,
-    /// Where in those bytes the entry lies.
-    pub(crate) entry_offset: u64,
+    /// Unused bytes before each entry.
+    pub(crate) padding: usize,
     pub(crate) armed: u64,
     pub(crate) fired: u64,
     /// The consumer index comes modulo the queue's size, so one entry must stay free.
@@ -39,15 +35,12 @@ pub(crate) struct QueueStyle {
 impl QueueStyle {
     /// Entries side by side, with the states of every adapter but one in Tavor mode.
     pub(crate) fn new(ownership: Ownership) -> Self {
-        let stride = eqe::BYTES as u64;
-        Self {
-            ownership,
-            stride,
-            entry_offset: 0,
-            armed: EQ_ARMED,
-            fired: EQ_FIRED,
-            wrapped_index: false,
-        }
+        Self { ownership, padding: 0, armed: EQ_ARMED, fired: EQ_FIRED, wrapped_index: false }
+    }
+
+    /// Bytes from one entry to the next.
+    fn stride(&self) -> u64 {
+        (self.padding + size_of::<Eqe>()) as u64
     }
 }
 
@@ -94,18 +87,18 @@ impl Events {
 
 /// A queue's indexes, as its context has them.
 struct Fill {
-    entries: u64,
-    producer: u64,
-    unread: u64,
+    entries: u32,
+    producer: u32,
+    unread: u32,
 }
 
 impl Fill {
-    fn of(context: &QueueContext) -> Self {
-        let producer = eq_context::PRODUCER_INDEX.get(context);
+    fn of(context: &EqContext) -> Self {
+        let producer = context.producer_index();
         Self {
-            entries: power_of_two(eq_context::LOG_ENTRIES.get(context)).min(MAX_ENTRIES),
+            entries: 1 << context.log_entries().min(MAX_LOG_ENTRIES),
             producer,
-            unread: producer.wrapping_sub(eq_context::CONSUMER_INDEX.get(context)) & INDEX_MASK,
+            unread: producer.wrapping_sub(context.consumer_index()) & INDEX_MASK,
         }
     }
 }
@@ -117,19 +110,19 @@ impl Hca {
         hw: &mut Hardware,
         command: &Command,
     ) -> Outcome {
-        let (number, context): (_, QueueContext) = (command.in_modifier, command.input(hw)?);
+        let (number, context): (_, EqContext) = (command.in_modifier, command.input(hw)?);
         self.tables.get(EQ)?.entry(number)?;
-        let entries = power_of_two(eq_context::LOG_ENTRIES.get(&context));
+        let entries = power_of_two(context.log_entries());
         // Linux sizes a queue by the number of CQs, plus spares, rounded up.
-        let most = self.identity.count(limits::LOG_MAX_CQS).saturating_mul(2).min(MAX_ENTRIES);
+        let most = power_of_two((self.identity.limits.log_max_cqs() + 1).min(MAX_LOG_ENTRIES));
         require!((2..=most).contains(&entries), "a queue has 2 to {most} entries, not {entries}");
         family.check_queue(self, number, &context)?;
 
         let style = family.queue_style(self);
         let (buffer, key) = family.queue_buffer(self, hw, &context)?;
-        let translations = self.translations(buffer, entries * style.stride)?;
-        let host = self.host_memory(hw, buffer, entries * style.stride)?;
-        self.take_context(hw, (EQ, number), &context, translations)?;
+        let translations = self.translations(buffer, entries * style.stride())?;
+        let host = self.host_memory(hw, buffer, entries * style.stride())?;
+        self.take_context(hw, (EQ, number), context.as_bytes(), translations)?;
         if let Err(refusal) = self.borrow_all(&host, "an event queue") {
             return self.release_context((EQ, number)).and(Err(refusal));
         }
@@ -137,7 +130,7 @@ impl Hca {
             preset_owner_bits(hw, &host, style);
         }
         key.inspect(|&key| self.keys.count_as_a_queues(key));
-        let was_armed = eq_context::STATE.get(&context) == style.armed;
+        let was_armed = u64::from(context.state()) == style.armed;
         self.events.queues.insert(number, Queue { host, key, was_armed });
         DONE
     }
@@ -159,7 +152,7 @@ impl Hca {
     }
 
     pub(super) fn query_queue(&self, hw: &mut Hardware, command: &Command) -> Outcome {
-        let context: QueueContext = self.context(hw, (EQ, command.in_modifier))?;
+        let context: EqContext = self.context(hw, (EQ, command.in_modifier))?;
         command.reply(hw, &context)
     }
 
@@ -204,39 +197,38 @@ impl Hca {
         (token, status, out_param): (u16, Status, u64),
     ) -> Result<Option<Interrupt>, Refusal> {
         let Some(number) = self.events.command_queue else { return Ok(None) };
-        let mut context: QueueContext = self.context(hw, (EQ, number))?;
-        if eq_context::STATUS.is_set(&context) {
+        let mut context: EqContext = self.context(hw, (EQ, number))?;
+        if context.status() != 0 {
             return Ok(None);
         }
         let (style, fill) = (family.queue_style(self), Fill::of(&context));
         let (buffer, _) = family.queue_buffer(self, hw, &context)?;
-        let at = fill.producer % fill.entries * style.stride + style.entry_offset;
+        let at = u64::from(fill.producer % fill.entries) * style.stride() + style.padding as u64;
         let address = self.translate(hw, buffer, at)?.start;
 
-        let mut entry = [0; eqe::BYTES];
-        let mut full = fill.unread + u64::from(style.wrapped_index) >= fill.entries;
+        let mut full = fill.unread + u32::from(style.wrapped_index) >= fill.entries;
         if style.ownership == Ownership::HandedBack {
-            hw.dma_read(address, &mut entry)?;
-            full |= !eqe::OWNER.is_set(&entry);
+            let mut old = Eqe::new();
+            hw.dma_read(address, old.as_mut_bytes())?;
+            full |= !old.owner();
         }
-        if full && !eq_context::OVERRUN_IGNORE.is_set(&context) {
-            eq_context::STATUS.set(&mut context, EQ_OVERFLOWED);
+        if full && !context.overrun_ignore() {
+            context.set_status(EQ_OVERFLOWED)?;
             self.store_queue(hw, number, &context)?;
             let why =
                 format!("event queue {number} has no entry that the card may write, and stops");
             return Err(Refusal::blaming(Status::INTERNAL_ERR, ViolationKind::EqOverrun, why));
         }
 
-        entry.fill(0);
-        eqe::TYPE.set(&mut entry, Event::CMD.0.into());
-        eqe::COMMAND_TOKEN.set(&mut entry, token.into());
-        eqe::COMMAND_STATUS.set(&mut entry, status.0.into());
-        eqe::COMMAND_OUT_PARAM.set(&mut entry, out_param);
-        if style.ownership == Ownership::Parity {
-            eqe::OWNER.set(&mut entry, fill.producer / fill.entries % 2);
-        }
-        hw.dma_publish(address, &entry)?;
-        eq_context::PRODUCER_INDEX.set(&mut context, (fill.producer + 1) & INDEX_MASK);
+        let is_odd_pass = fill.producer / fill.entries % 2 == 1;
+        let entry = Eqe::new()
+            .with_type(Event::CMD.0)
+            .with_command_token(token)
+            .with_command_status(status.0)
+            .with_command_out_param(out_param)
+            .with_owner(style.ownership == Ownership::Parity && is_odd_pass);
+        hw.dma_publish(address, entry.as_bytes())?;
+        context.set_producer_index(fill.producer.wrapping_add(1) & INDEX_MASK);
 
         // A queue that has fired takes more events quietly, which every busy driver relies on.
         if self.events.queues.get(&number).is_some_and(|queue| !queue.was_armed) {
@@ -254,9 +246,9 @@ impl Hca {
         doorbell: Doorbell,
     ) -> Result<Option<Interrupt>, Refusal> {
         let number = doorbell.queue;
-        let mut context: QueueContext = self.opened()?.context(hw, (EQ, number))?;
+        let mut context: EqContext = self.opened()?.context(hw, (EQ, number))?;
         let (style, fill) = (family.queue_style(self), Fill::of(&context));
-        if let Some(index) = doorbell.consumer_index.map(u64::from) {
+        if let Some(index) = doorbell.consumer_index {
             let mask = if style.wrapped_index { fill.entries - 1 } else { INDEX_MASK };
             let unread = fill.producer.wrapping_sub(index) & mask;
             if unread > fill.unread || (style.wrapped_index && index > mask) {
@@ -267,11 +259,10 @@ impl Hca {
                     why,
                 ));
             }
-            eq_context::CONSUMER_INDEX
-                .set(&mut context, fill.producer.wrapping_sub(unread) & INDEX_MASK);
+            context.set_consumer_index(fill.producer.wrapping_sub(unread) & INDEX_MASK);
         }
         if doorbell.arm {
-            eq_context::STATE.set(&mut context, style.armed);
+            context.set_state(style.armed)?;
             self.events.queues.entry(number).and_modify(|queue| queue.was_armed = true);
             return self.fire_if_due(hw, number, context, style);
         }
@@ -282,24 +273,24 @@ impl Hca {
         &mut self,
         hw: &mut Hardware,
         queue: u32,
-        mut context: QueueContext,
+        mut context: EqContext,
         style: QueueStyle,
     ) -> Result<Option<Interrupt>, Refusal> {
-        let fires = eq_context::STATE.get(&context) == style.armed && Fill::of(&context).unread > 0;
+        let fires = u64::from(context.state()) == style.armed && Fill::of(&context).unread > 0;
         if fires {
-            eq_context::STATE.set(&mut context, style.fired);
+            context.set_state(style.fired)?;
         }
         self.store_queue(hw, queue, &context)?;
-        Ok(fires.then(|| Interrupt { queue, target: eq_context::INTERRUPT.get(&context) as u8 }))
+        Ok(fires.then(|| Interrupt { queue, target: context.interrupt() }))
     }
 
     fn store_queue(
         &mut self,
         hw: &mut Hardware,
         number: u32,
-        context: &[u8],
+        context: &EqContext,
     ) -> Result<(), Refusal> {
-        self.memory.write(hw, self.context_address((EQ, number))?, context)
+        self.memory.write(hw, self.context_address((EQ, number))?, context.as_bytes())
     }
 }
 
@@ -312,12 +303,12 @@ pub(crate) struct Interrupt {
 }
 
 fn preset_owner_bits(hw: &mut Hardware, host: &[Range<u64>], style: QueueStyle) {
-    let mut entry = vec![0; style.stride as usize];
-    eqe::OWNER.set(&mut entry[style.entry_offset as usize..], 1);
+    let mut entry = vec![0; style.padding];
+    entry.extend(Eqe::new().with_owner(true).as_bytes());
     let run = entry.repeat(128);
     for piece in host {
         for start in piece.clone().step_by(run.len()) {
-            hw.dma_write(start, &run[..run.len().min((piece.end - start) as usize)]).ok();
+            hw.dma_write(start, &run[..run.len().min(saturating_usize(piece.end - start))]).ok();
         }
     }
 }

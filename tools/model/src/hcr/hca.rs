@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hw_defs::hcr::{Status, init_hca};
+use hw_defs::hcr::{InitHca, Status};
 // mlx4 kept these numbers.
 use hw_defs::mthca::Opcode;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::events::Events;
 use super::keys::Keys;
-use super::lending::Area;
+use super::mapping::Area;
 use super::memory::ContextMemory;
 use super::tables::Tables;
 use super::{Command, DONE, Family, Identity, Outcome, Refusal};
@@ -29,7 +30,7 @@ pub(crate) enum Phase {
 /// The ways in which the families differ that need no code.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Manner {
-    /// Linux clears what it lends to mthca, whose firmware relies on that, but not to mlx4.
+    /// Linux clears what it maps for mthca, whose firmware relies on that, but not to mlx4.
     pub(crate) assumes_zeroed_memory: bool,
     /// How far past the size set by SET_ICM_SIZE memory may be mapped.
     pub(crate) icm_overhang: u64,
@@ -42,7 +43,7 @@ pub(crate) struct Hca {
     pub(crate) memory: ContextMemory,
     pub(crate) tables: Tables,
     /// The input of INIT_HCA.
-    pub(crate) setup: [u8; init_hca::BYTES],
+    pub(crate) setup: InitHca,
     pub(super) manner: Manner,
     /// Host memory that is the card's, and what for.
     pub(super) borrowed: RangeMap<&'static str>,
@@ -66,7 +67,7 @@ impl Hca {
             phase: Phase::Stopped,
             memory: ContextMemory::default(),
             tables: Tables::default(),
-            setup: [0; _],
+            setup: InitHca::new(),
             manner,
             borrowed: RangeMap::default(),
             firmware_area: Area::default(),
@@ -133,7 +134,7 @@ impl Hca {
 
     fn open(&mut self, family: &impl Family, hw: &mut Hardware, command: &Command) -> Outcome {
         self.expect(Phase::Running)?;
-        let setup = command.input(hw)?;
+        let setup: InitHca = command.input(hw)?;
         let tables = Tables::place(family.tables(&self.identity, &setup)?, &self.memory.bounds)?;
         tables.iter().try_for_each(|table| self.memory.check_backed(&table.reserved_range()))?;
         tables.iter().for_each(|table| self.memory.pin(&table.reserved_range()));
@@ -194,11 +195,11 @@ impl Hca {
         Ok(entry.start)
     }
 
-    pub(crate) fn context<const N: usize>(
+    pub(crate) fn context<T: FromBytes + IntoBytes>(
         &self,
         hw: &mut Hardware,
         context: (&'static str, u32),
-    ) -> Result<[u8; N], Refusal> {
+    ) -> Result<T, Refusal> {
         self.memory.read(hw, self.context_address(context)?)
     }
 

@@ -4,17 +4,15 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use hw_defs::hcr::{
-    MPT_SOFTWARE_OWNS, MTT_ENTRY_BYTES, MTT_PRESENT, NO_OUTPUT, PAGE_SHIFT, Status, mpt,
+    MPT_SOFTWARE_OWNS, MTT_ENTRY_BYTES, MTT_PRESENT, Mpt, NO_OUTPUT, PAGE_SHIFT, Status,
 };
+use zerocopy::IntoBytes;
 
-use super::lending::bad_page;
+use super::mapping::bad_page;
 use super::tables::{MPT, MTT};
 use super::{Command, DONE, Family, Hca, Outcome, Refusal, power_of_two, require};
 use crate::hardware::Hardware;
 use crate::ranges::span;
-
-/// A key's entry in the memory protection table.
-pub(crate) type KeyEntry = [u8; mpt::BYTES];
 
 /// The counts that the faults `mkey-limit` and `mkey-leak` act on.
 #[derive(Debug, Default)]
@@ -57,43 +55,40 @@ impl Hca {
         hw: &mut Hardware,
         command: &Command,
     ) -> Outcome {
-        let mut entry: KeyEntry = command.input(hw)?;
+        let mut entry: Mpt = command.input(hw)?;
         let (index, table) = (command.in_modifier, self.tables.get(MPT)?);
         table.entry(index)?;
-        let key = mpt::KEY.get(&entry);
-        require!(
-            key % table.entries == u64::from(index),
-            "key {key:#x} does not belong at {index:#x}"
-        );
+        let key = entry.key();
+        require!(table.index_of(key) == index, "key {key:#x} does not belong at {index:#x}");
         let room = hw.faults.mkey_limit.unwrap_or(u64::MAX).min(table.entries - table.reserved);
 
         let translations = family.check_key(self, hw, index, &entry)?;
         if self.keys.live + self.keys.leaked >= room && !family.is_for_a_queue(self, hw, &entry) {
             return Err(Status::EXCEED_LIM.into());
         }
-        mpt::STATUS.set(&mut entry, 0);
-        self.take_context(hw, (MPT, index), &entry, translations)?;
+        entry.set_status(0)?;
+        self.take_context(hw, (MPT, index), entry.as_bytes(), translations)?;
         self.keys.live += 1;
         DONE
     }
 
     pub(super) fn query_key(&self, hw: &mut Hardware, command: &Command) -> Outcome {
-        let entry: KeyEntry = self.context(hw, (MPT, command.in_modifier))?;
+        let entry: Mpt = self.context(hw, (MPT, command.in_modifier))?;
         command.reply(hw, &entry)
     }
 
     pub(super) fn destroy_key(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
         let index = command.in_modifier;
-        let mut entry: KeyEntry = self.context(hw, (MPT, index))?;
+        let mut entry: Mpt = self.context(hw, (MPT, index))?;
         if let Some(queue) = self.events.queue_behind_key(index) {
             let why = format!("event queue {queue} still uses this key");
             return Err(Refusal::out_of_order(why).with_status(Status::RESOURCE_BUSY));
         }
-        mpt::STATUS.set(&mut entry, MPT_SOFTWARE_OWNS);
+        entry.set_status(MPT_SOFTWARE_OWNS)?;
         if command.op_modifier != NO_OUTPUT {
             command.reply(hw, &entry)?;
         }
-        self.memory.write(hw, self.context_address((MPT, index))?, &entry)?;
+        self.memory.write(hw, self.context_address((MPT, index))?, entry.as_bytes())?;
 
         let keys = &mut self.keys;
         if !keys.of_queues.remove(&index) {

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hw_defs::hcr::{PAGE_BYTES, Status};
+use hw_defs::hcr::{PAGE_BYTES, PAGE_SHIFT, Status};
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::Refusal;
 use crate::ViolationKind;
 use crate::hardware::Hardware;
+use crate::integer::saturating_usize;
 use crate::ranges::RangeMap;
 
-type Page = Box<[u8; PAGE_BYTES as usize]>;
+type Page = Box<[u8; 1 << PAGE_SHIFT]>;
 
 /// The card's own memory. Only pages that were written take room.
 #[derive(Debug)]
@@ -53,7 +55,7 @@ fn by_page(address: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize>)
     let mut done = 0;
     std::iter::from_fn(move || {
         let (at, from) = (address.wrapping_add(done as u64), done);
-        done = len.min(from + (PAGE_BYTES - at % PAGE_BYTES) as usize);
+        done = len.min(from + saturating_usize(PAGE_BYTES - at % PAGE_BYTES));
         (from < len).then_some((at, from..done))
     })
 }
@@ -71,20 +73,20 @@ pub(crate) struct ContextMemory {
 }
 
 impl ContextMemory {
-    pub(crate) fn read<const N: usize>(
+    pub(crate) fn read<T: FromBytes + IntoBytes>(
         &self,
         hw: &mut Hardware,
         address: u64,
-    ) -> Result<[u8; N], Refusal> {
-        let mut bytes = [0; N];
+    ) -> Result<T, Refusal> {
+        let mut value = T::new_zeroed();
         if let Some(memory) = &self.on_card {
-            memory.read(address, &mut bytes);
-            return Ok(bytes);
+            memory.read(address, value.as_mut_bytes());
+            return Ok(value);
         }
-        for (at, piece) in by_page(address, N) {
-            hw.dma_read(self.io_address(at)?, &mut bytes[piece])?;
+        for (at, piece) in by_page(address, size_of::<T>()) {
+            hw.dma_read(self.io_address(at)?, &mut value.as_mut_bytes()[piece])?;
         }
-        Ok(bytes)
+        Ok(value)
     }
 
     pub(crate) fn write(

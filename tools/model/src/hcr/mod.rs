@@ -8,7 +8,7 @@ mod command;
 mod events;
 mod hca;
 mod keys;
-mod lending;
+mod mapping;
 mod memory;
 mod ports;
 mod register;
@@ -18,20 +18,29 @@ pub(crate) mod tables;
 mod tests;
 
 use std::fmt::Display;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
-use hw_defs::hcr::Mailboxes;
+use hw_defs::Structure;
+use hw_defs::hcr::{EqContext, InitHca, Mailboxes, Mpt};
+use zerocopy::IntoBytes;
 
 pub(crate) use self::adapter::Adapter;
 pub(crate) use self::command::{Command, DONE, Outcome, Refusal, require};
-pub(crate) use self::events::{Doorbell, Interrupt, Ownership, QueueContext, QueueStyle};
+pub(crate) use self::events::{Doorbell, Interrupt, Ownership, QueueStyle};
 pub(crate) use self::hca::{Hca, Manner, Phase, wrong_owner};
-pub(crate) use self::keys::{Buffer, KeyEntry};
+pub(crate) use self::keys::Buffer;
 pub(crate) use self::memory::CardMemory;
 pub use self::section::Section;
-pub(crate) use self::section::{Identity, Reply, encode, power_of_two};
+pub(crate) use self::section::{Identity, encode, power_of_two};
 use self::tables::Table;
 use crate::hardware::Hardware;
+
+/// A shared structure under the layout `T` of a family, which names more of its bits.
+pub(crate) fn overlay<T: Structure + Deref<Target: Structure>>(shared: &T::Target) -> &T {
+    const { assert!(size_of::<T>() == size_of::<T::Target>()) };
+    let Ok(own) = T::ref_from_bytes(shared.as_bytes()) else { unreachable!("the sizes agree") };
+    own
+}
 
 /// What a write to one of a family's own registers comes to.
 pub(crate) enum Write {
@@ -79,7 +88,7 @@ pub(crate) trait Family: Send {
     /// Runs the family's own commands, and passes the rest to [`Hca::execute`].
     fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome;
     /// Checks the input of INIT_HCA, and gives the tables that it places.
-    fn tables(&self, identity: &Identity, setup: &[u8]) -> Result<Vec<Table>, Refusal>;
+    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, Refusal>;
 
     /// Checks a new key, and gives the context memory that holds its translation entries.
     fn check_key(
@@ -87,21 +96,21 @@ pub(crate) trait Family: Send {
         hca: &Hca,
         hw: &mut Hardware,
         index: u32,
-        entry: &KeyEntry,
+        entry: &Mpt,
     ) -> Result<Range<u64>, Refusal>;
     /// Whether a new key is for an event queue, so that no limit on the user's keys applies.
-    fn is_for_a_queue(&self, _hca: &Hca, _hw: &mut Hardware, _entry: &KeyEntry) -> bool {
+    fn is_for_a_queue(&self, _hca: &Hca, _hw: &mut Hardware, _entry: &Mpt) -> bool {
         false
     }
 
     fn queue_style(&self, hca: &Hca) -> QueueStyle;
-    fn check_queue(&self, hca: &Hca, number: u32, context: &QueueContext) -> Result<(), Refusal>;
+    fn check_queue(&self, hca: &Hca, number: u32, context: &EqContext) -> Result<(), Refusal>;
     /// A queue's memory, and the index of the key through which the card reaches it.
     fn queue_buffer(
         &self,
         hca: &Hca,
         hw: &mut Hardware,
-        context: &QueueContext,
+        context: &EqContext,
     ) -> Result<(Buffer, Option<u32>), Refusal>;
     fn interrupt(&mut self, hw: &mut Hardware, interrupt: Interrupt);
 }

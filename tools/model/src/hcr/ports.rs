@@ -1,8 +1,9 @@
 //! The little that Linux asks of the ports while it loads. Every link is down.
 
+use hw_defs::Overflow;
 use hw_defs::adapters::VENDOR_MELLANOX;
-use hw_defs::hcr::limits;
-use hw_defs::infiniband::{self as ib, Attribute, node_info, port_info, smp};
+use hw_defs::infiniband::{self as ib, Attribute, NodeInfo, PortInfo, Smp};
+use zerocopy::IntoBytes;
 
 use super::tables::QP;
 use super::{Command, DONE, Hca, Outcome, require};
@@ -13,8 +14,8 @@ const GUID_BASE: u64 = 0x0200_0000_0000_0000;
 
 impl Hca {
     pub(crate) fn check_port(&self, port: u32) -> Outcome {
-        let ports = self.identity.limit(limits::PORTS);
-        require!((1..=ports).contains(&port.into()), "there is no port {port}");
+        let ports = u32::from(self.identity.limits.ports());
+        require!((1..=ports).contains(&port), "there is no port {port}");
         DONE
     }
 
@@ -36,36 +37,40 @@ impl Hca {
 
     pub(super) fn answer_management_packet(&self, hw: &mut Hardware, command: &Command) -> Outcome {
         // The upper bits hold the sender's address.
-        let port = command.in_modifier as u8;
+        let [.., port] = command.in_modifier.to_be_bytes();
         self.check_port(port.into())?;
-        let mut packet: [u8; smp::BYTES] = command.input(hw)?;
-        let attribute = Attribute(smp::ATTRIBUTE.get(&packet) as u16);
-        let first_block = !smp::ATTRIBUTE_MODIFIER.is_set(&packet);
-        let is_query = smp::METHOD.get(&packet) == ib::METHOD_GET;
-        smp::METHOD.set(&mut packet, ib::METHOD_GET_RESPONSE);
+        let mut packet: Smp = command.input(hw)?;
+        let attribute = Attribute(packet.attribute());
+        let first_block = packet.attribute_modifier() == 0;
+        let is_query = u64::from(packet.method()) == ib::METHOD_GET;
+        packet.set_method(Overflow::fit("method", ib::METHOD_GET_RESPONSE)?);
 
-        let data = smp::DATA.bytes_mut(&mut packet);
+        let data = packet.data_mut();
         data.fill(0);
         match attribute {
             Attribute::NODE_DESCRIPTION if is_query => {}
             Attribute::NODE_INFO if is_query => {
-                node_info::PORTS.set(data, self.identity.limit(limits::PORTS));
-                node_info::SYSTEM_GUID.set(data, self.guid(0));
-                node_info::NODE_GUID.set(data, self.guid(0));
-                node_info::PORT_GUID.set(data, self.guid(port));
-                node_info::DEVICE_ID.set(data, self.identity.device_id.into());
+                let info = NodeInfo::new()
+                    .with_ports(self.identity.limits.ports())
+                    .with_system_guid(self.guid(0))
+                    .with_node_guid(self.guid(0))
+                    .with_port_guid(self.guid(port))
+                    .with_device_id(self.identity.device_id);
+                data[..size_of::<NodeInfo>()].copy_from_slice(info.as_bytes());
             }
             Attribute::PORT_INFO if is_query => {
-                port_info::GID_PREFIX.set(data, ib::DEFAULT_GID_PREFIX);
-                port_info::WIDTH.set(data, ib::WIDTH_4X);
-                port_info::STATE.set(data, ib::PORT_DOWN);
-                port_info::SPEED.set(data, ib::SPEED_SDR);
-                port_info::MAX_MTU.set(data, self.identity.limit(limits::MAX_MTU));
+                let info = PortInfo::new()
+                    .with_gid_prefix(ib::DEFAULT_GID_PREFIX)
+                    .with_width(Overflow::fit("width", ib::WIDTH_4X)?)
+                    .with_state(ib::PORT_DOWN)?
+                    .with_speed(ib::SPEED_SDR)?
+                    .with_max_mtu(self.identity.limits.max_mtu())?;
+                *data = zerocopy::transmute!(info);
             }
             Attribute::GUID_INFO | Attribute::PKEY_TABLE if is_query && !first_block => {}
             Attribute::GUID_INFO if is_query => ib::FIRST_GUID.set(data, self.guid(port)),
             Attribute::PKEY_TABLE if is_query => ib::FIRST_PKEY.set(data, ib::DEFAULT_PKEY),
-            _ => smp::STATUS.set(&mut packet, ib::STATUS_UNSUPPORTED),
+            _ => packet.set_status(Overflow::fit("status", ib::STATUS_UNSUPPORTED)?),
         }
         command.reply(hw, &packet)
     }

@@ -1,7 +1,7 @@
 //! The `[mthca]` and `[mlx4]` sections of a card file: firmware's replies, field by field.
 
-use hw_defs::hcr::{PAGE_BYTES, limits, query_adapter, query_fw};
-use hw_defs::{Field, Layout};
+use hw_defs::hcr::{Limits, PAGE_BYTES, QueryAdapter, QueryFw, limits, query_adapter, query_fw};
+use hw_defs::{Layout, Structure};
 use serde::{Deserialize, Serialize};
 
 use crate::Card;
@@ -38,21 +38,22 @@ impl Section {
     }
 }
 
-/// The bytes of a reply.
-pub(crate) type Reply = [u8; query_fw::BYTES];
-
 /// The reply that the card file has under `[table]`.
-pub(crate) fn encode(table: &str, fields: &Fields, layouts: &[Layout]) -> Result<Reply, Flaw> {
-    let mut reply = [0; _];
-    lay_out(&mut reply, table, fields, layouts).map(|()| reply)
+pub(crate) fn encode<T: Structure>(
+    table: &str,
+    fields: &Fields,
+    layouts: &[Layout],
+) -> Result<T, Flaw> {
+    let mut reply = T::new_zeroed();
+    lay_out(reply.as_mut_bytes(), table, fields, layouts).map(|()| reply)
 }
 
 /// The replies that both families give, which also set how the model behaves.
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
-    pub(crate) query_fw: Reply,
-    pub(crate) limits: Reply,
-    pub(crate) query_adapter: Reply,
+    pub(crate) query_fw: QueryFw,
+    pub(crate) limits: Limits,
+    pub(crate) query_adapter: QueryAdapter,
     pub(crate) aux_base_pages: u64,
     pub(crate) device_id: u16,
     pub(crate) vectors: u32,
@@ -71,49 +72,31 @@ impl Identity {
                 (format!("{family}.query_fw.{part}"), "comes from `firmware`; remove it");
             require(!section.query_fw.contains_key(part), &key, rule)?;
         }
-        let reply = |name, fields, layouts| encode(&format!("{family}.{name}"), fields, layouts);
-        let (fw_layouts, limit_layouts) =
-            ([query_fw::LAYOUT, own_fw], [limits::LAYOUT, own_limits]);
-        let mut query_fw = reply("query_fw", &section.query_fw, &fw_layouts[..])?;
-        query_fw::MAJOR.set(&mut query_fw, card.firmware.major.into());
-        query_fw::MINOR.set(&mut query_fw, card.firmware.minor.into());
-        query_fw::SUBMINOR.set(&mut query_fw, card.firmware.sub.into());
+        let table = |name| format!("{family}.{name}");
+        let mut query_fw: QueryFw =
+            encode(&table("query_fw"), &section.query_fw, &[query_fw::LAYOUT, own_fw])?;
+        query_fw.set_major(card.firmware.major);
+        query_fw.set_minor(card.firmware.minor);
+        query_fw.set_subminor(card.firmware.sub);
 
-        let mut query_adapter =
-            reply("query_adapter", &section.query_adapter, &[query_adapter::LAYOUT][..])?;
-        let board_id = query_adapter::BOARD_ID.bytes_mut(&mut query_adapter);
+        let mut query_adapter: QueryAdapter =
+            encode(&table("query_adapter"), &section.query_adapter, &[query_adapter::LAYOUT])?;
+        let board_id = query_adapter.board_id_mut();
         board_id.iter_mut().zip(card.psid.bytes()).for_each(|(stored, byte)| *stored = byte);
         board_id.chunks_mut(4).for_each(<[u8]>::reverse);
 
         Ok(Self {
             query_fw,
-            limits: reply("limits", &section.limits, &limit_layouts[..])?,
+            limits: encode(&table("limits"), &section.limits, &[limits::LAYOUT, own_limits])?,
             query_adapter,
             aux_base_pages: section.aux_base_pages,
             device_id: card.pci.device_id,
             vectors: card.pci.msix.vectors,
         })
     }
-
-    pub(crate) fn firmware(&self, field: Field) -> u64 {
-        field.get(&self.query_fw)
-    }
-
-    pub(crate) fn limit(&self, field: Field) -> u64 {
-        field.get(&self.limits)
-    }
-
-    /// A limit that firmware gives as a logarithm.
-    pub(crate) fn count(&self, log_field: Field) -> u64 {
-        power_of_two(self.limit(log_field))
-    }
-
-    pub(crate) fn inta_pin(&self) -> u8 {
-        query_adapter::INTA_PIN.get(&self.query_adapter) as u8
-    }
 }
 
 /// Two to the `log`, as far as that fits.
-pub(crate) fn power_of_two(log: u64) -> u64 {
-    1 << log.min(63)
+pub(crate) fn power_of_two(log: impl Into<u64>) -> u64 {
+    1 << log.into().min(63)
 }

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use hw_defs::Field;
-use hw_defs::hcr::{self, Status, init_hca, limits};
+use hw_defs::hcr::{self, InitHca, Limits, Status};
 
-use super::lending::misaligned;
-use super::{Identity, Refusal, power_of_two, require};
+use super::mapping::misaligned;
+use super::{Refusal, power_of_two, require};
 use crate::ranges::span;
 
 /// Names of the tables that firmware reads and writes here.
@@ -64,6 +63,11 @@ impl Table {
         span(self.base, self.entries.saturating_mul(self.entry_bytes))
     }
 
+    /// The index in a number whose upper bits vary, as those of a key do.
+    pub(crate) fn index_of(&self, number: u32) -> u32 {
+        u32::try_from(self.entries).map_or(number, |entries| number % entries)
+    }
+
     /// The memory of an entry that the driver may use.
     pub(crate) fn entry(&self, index: u32) -> Result<Range<u64>, Refusal> {
         let (name, index) = (self.name, u64::from(index));
@@ -112,6 +116,11 @@ impl Table {
     }
 }
 
+/// The address in a 56-bit field of INIT_HCA, which leaves out the low byte.
+pub(crate) fn aligned_base(field: u64) -> u64 {
+    field << u8::BITS
+}
+
 /// The tables that both families place through the same fields of INIT_HCA.
 pub(crate) struct CommonTables {
     pub(crate) qp: Table,
@@ -125,27 +134,20 @@ pub(crate) struct CommonTables {
 
 impl CommonTables {
     /// `log_max_eqs` is the one limit whose field differs between the families.
-    pub(crate) fn parse(identity: &Identity, input: &[u8], log_max_eqs: Field) -> Self {
-        use {init_hca as hca, limits as limit};
-        let table = |name, [base, log_entries, entry_bytes, log_most, log_reserved]: [Field; 5]| {
-            let (base, entries) = (hcr::base(base, input), power_of_two(log_entries.get(input)));
-            Table {
-                most: identity.count(log_most),
-                reserved: identity.count(log_reserved),
-                ..Table::new(name, base, entries, identity.limit(entry_bytes))
-            }
-        };
-        let mcg_entries = power_of_two(hca::LOG_MCGS.get(input));
-        let mcg_entry_bytes = power_of_two(hca::LOG_MCG_ENTRY_BYTES.get(input));
+    pub(crate) fn parse(limits: &Limits, setup: &InitHca, log_max_eqs: u8) -> Self {
+        let table =
+            |name, base, entry_bytes: u16, [log_entries, log_max, log_reserved]: [u8; 3]| Table {
+                most: power_of_two(log_max),
+                reserved: power_of_two(log_reserved),
+                ..Table::new(name, base, power_of_two(log_entries), entry_bytes.into())
+            };
+        let mcg_entries = power_of_two(setup.log_mcgs());
+        let mcg_entry_bytes = power_of_two(setup.log_mcg_entry_bytes());
         let mut srq = table(
             "srq",
-            [
-                hca::SRQ_BASE,
-                hca::LOG_SRQS,
-                limit::SRQ_ENTRY_BYTES,
-                limit::LOG_MAX_SRQS,
-                limit::LOG_RESERVED_SRQS,
-            ],
+            aligned_base(setup.srq_base()),
+            limits.srq_entry_bytes(),
+            [setup.log_srqs(), limits.log_max_srqs(), limits.log_reserved_srqs()],
         );
         // A profile without shared receive queues leaves the count's logarithm zero.
         if srq.entries == 1 {
@@ -154,52 +156,36 @@ impl CommonTables {
         Self {
             qp: table(
                 QP,
-                [
-                    hca::QP_BASE,
-                    hca::LOG_QPS,
-                    limit::QP_ENTRY_BYTES,
-                    limit::LOG_MAX_QPS,
-                    limit::LOG_RESERVED_QPS,
-                ],
+                aligned_base(setup.qp_base()),
+                limits.qp_entry_bytes(),
+                [setup.log_qps(), limits.log_max_qps(), limits.log_reserved_qps()],
             ),
             srq,
             cq: table(
                 CQ,
-                [
-                    hca::CQ_BASE,
-                    hca::LOG_CQS,
-                    limit::CQ_ENTRY_BYTES,
-                    limit::LOG_MAX_CQS,
-                    limit::LOG_RESERVED_CQS,
-                ],
+                aligned_base(setup.cq_base()),
+                limits.cq_entry_bytes(),
+                [setup.log_cqs(), limits.log_max_cqs(), limits.log_reserved_cqs()],
             ),
             eq: table(
                 EQ,
-                [
-                    hca::EQ_BASE,
-                    hca::LOG_EQS,
-                    limit::EQ_ENTRY_BYTES,
-                    log_max_eqs,
-                    limit::LOG_RESERVED_EQS,
-                ],
+                aligned_base(setup.eq_base()),
+                limits.eq_entry_bytes(),
+                [setup.log_eqs(), log_max_eqs, limits.log_reserved_eqs()],
             ),
             mpt: table(
                 MPT,
-                [
-                    hca::MPT_BASE,
-                    hca::LOG_MPTS,
-                    limit::MPT_ENTRY_BYTES,
-                    limit::LOG_MAX_MPTS,
-                    limit::LOG_RESERVED_MPTS,
-                ],
+                setup.mpt_base(),
+                limits.mpt_entry_bytes(),
+                [setup.log_mpts(), limits.log_max_mpts(), limits.log_reserved_mpts()],
             ),
             mtt: Table {
-                reserved: identity.count(limit::LOG_RESERVED_MTTS),
-                ..Table::open_ended(MTT, hca::MTT_BASE.get(input), hcr::MTT_ENTRY_BYTES)
+                reserved: power_of_two(limits.log_reserved_mtts()),
+                ..Table::open_ended(MTT, setup.mtt_base(), hcr::MTT_ENTRY_BYTES)
             },
             mcg: Table {
-                most: identity.count(limit::LOG_MAX_MCGS),
-                ..Table::new("mcg", hca::MCG_BASE.get(input), mcg_entries, mcg_entry_bytes)
+                most: power_of_two(limits.log_max_mcgs()),
+                ..Table::new("mcg", setup.mcg_base(), mcg_entries, mcg_entry_bytes)
             },
         }
     }

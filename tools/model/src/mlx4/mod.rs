@@ -5,19 +5,22 @@ mod contexts;
 use std::fmt::Display;
 use std::ops::Range;
 
-use hw_defs::hcr::{self, Mailboxes, PAGE_BYTES};
-use hw_defs::infiniband::{QUERY_PORT_GUID, port_guid, port_guid_modifier, query_port};
-use hw_defs::mlx4::{self, Opcode, eq_doorbell, limits, mod_stat_cfg, query_func, query_fw};
+use hw_defs::hcr::{self, EqContext, InitHca, Mailboxes, Mpt, PAGE_BYTES};
+use hw_defs::infiniband::{PortGuid, PortGuidModifier, QUERY_PORT_GUID, QueryPort, query_port};
+use hw_defs::mlx4::{
+    self, EqDoorbell, Limits, ModStatCfg, Opcode, QueryFunc, QueryFw, limits, query_fw,
+};
+use hw_defs::{Overflow, Structure};
 
 use crate::card::{self, Flaw};
 use crate::firmware::Firmware;
 use crate::hardware::Hardware;
 use crate::hcr::tables::Table;
 use crate::hcr::{
-    Adapter, Buffer, Command, DONE, Doorbell, Family, Hca, Identity, Interrupt, KeyEntry, Manner,
-    Outcome, Phase, QueueContext, QueueStyle, Refusal, Reply, Section, Write, encode, power_of_two,
-    require,
+    Adapter, Buffer, Command, DONE, Doorbell, Family, Hca, Identity, Interrupt, Manner, Outcome,
+    Phase, QueueStyle, Refusal, Section, Write, encode, overlay, power_of_two, require,
 };
+use crate::integer::{lower_32_bits, upper_32_bits};
 use crate::interrupts::IrqMode;
 use crate::ranges::span;
 use crate::{Card, ViolationKind};
@@ -26,7 +29,7 @@ use crate::{Card, ViolationKind};
 const ICM_OVERHANG: u64 = 256 << 10;
 
 /// The share of the event queues that QUERY_FUNC gives this function.
-const FUNCTION_EQS: u64 = 128;
+const FUNCTION_EQS: u16 = 128;
 
 /// The buffer of a ConnectX that failed in the field, from a report of January 2014.
 const CATASTROPHE: [u32; 10] =
@@ -42,8 +45,7 @@ pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmwar
 }
 
 struct Mlx4 {
-    /// The reply to QUERY_PORT.
-    port: Reply,
+    port: QueryPort,
     /// The ownership semaphore is taken.
     owned: bool,
     /// The semaphore that a reset needs is taken.
@@ -82,8 +84,8 @@ impl Family for Mlx4 {
     }
 
     fn error_buffer(&self, identity: &Identity) -> (u8, u64) {
-        let bar = mlx4::bar(identity.firmware(query_fw::ERROR_BUFFER_BAR));
-        (bar, identity.firmware(hcr::query_fw::ERROR_BUFFER))
+        let firmware: &QueryFw = overlay(&identity.query_fw);
+        (mlx4::bar(firmware.error_buffer_bar().into()), firmware.error_buffer())
     }
 
     fn own_registers(&self, _: &Identity) -> Vec<(&'static str, Range<u64>)> {
@@ -94,8 +96,8 @@ impl Family for Mlx4 {
     }
 
     fn clear_interrupt_register(&self, identity: &Identity) -> (u8, u64) {
-        let bar = mlx4::bar(identity.firmware(query_fw::CLEAR_INTERRUPT_BAR));
-        (bar, identity.firmware(hcr::query_fw::CLEAR_INTERRUPT))
+        let firmware: &QueryFw = overlay(&identity.query_fw);
+        (mlx4::bar(firmware.clear_interrupt_bar().into()), firmware.clear_interrupt())
     }
 
     /// Reading a semaphore takes it.
@@ -118,12 +120,9 @@ impl Family for Mlx4 {
         let Some(queue) = doorbell_queue(hca, offset).filter(|_| bar == hcr::UAR_BAR) else {
             return Write::NoRegister;
         };
-        let consumer_index = Some(eq_doorbell::CONSUMER_INDEX.of_dword(value));
-        Write::Doorbells(vec![Doorbell {
-            queue,
-            consumer_index,
-            arm: eq_doorbell::ARM.of_dword(value) != 0,
-        }])
+        let doorbell = EqDoorbell::copied_from(&value.to_be_bytes());
+        let consumer_index = Some(doorbell.consumer_index());
+        Write::Doorbells(vec![Doorbell { queue, consumer_index, arm: doorbell.arm() }])
     }
 
     fn check_may_command(&self) -> Result<(), Refusal> {
@@ -142,8 +141,8 @@ impl Family for Mlx4 {
             }
             Opcode::MOD_STAT_CFG => {
                 hca.expect(Phase::Running)?;
-                let input = command.input::<{ mod_stat_cfg::BYTES }>(hw)?;
-                require!(!mod_stat_cfg::LOG_PAGE_BYTES.is_set(&input), "ICM pages have 4 KiB here");
+                let input: ModStatCfg = command.input(hw)?;
+                require!(input.log_page_bytes() == 0, "ICM pages have 4 KiB here");
                 DONE
             }
             Opcode::QUERY_PORT => {
@@ -151,14 +150,16 @@ impl Family for Mlx4 {
                 hca.check_port(command.in_modifier)?;
                 command.reply(hw, &self.port)
             }
-            Opcode::QUERY_FUNC => describe_function(&hca.opened()?.identity, hw, command),
+            Opcode::QUERY_FUNC => {
+                describe_function(overlay(&hca.opened()?.identity.limits), hw, command)
+            }
             Opcode::INIT_PORT | Opcode::SET_PORT => hca.opened()?.check_port(command.in_modifier),
             _ => hca.execute(self, hw, command),
         }
     }
 
-    fn tables(&self, identity: &Identity, setup: &[u8]) -> Result<Vec<Table>, Refusal> {
-        contexts::tables(identity, setup)
+    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, Refusal> {
+        contexts::tables(overlay(&identity.limits), overlay(setup))
     }
 
     fn check_key(
@@ -166,26 +167,26 @@ impl Family for Mlx4 {
         hca: &Hca,
         hw: &mut Hardware,
         _: u32,
-        entry: &KeyEntry,
+        entry: &Mpt,
     ) -> Result<Range<u64>, Refusal> {
-        contexts::check_key(hca, hw, entry)
+        contexts::check_key(hca, hw, overlay(entry))
     }
 
     fn queue_style(&self, hca: &Hca) -> QueueStyle {
-        contexts::queue_style(&hca.setup)
+        contexts::queue_style(overlay(&hca.setup))
     }
 
-    fn check_queue(&self, hca: &Hca, number: u32, context: &QueueContext) -> Result<(), Refusal> {
-        contexts::check_queue(hca, number, context)
+    fn check_queue(&self, hca: &Hca, number: u32, context: &EqContext) -> Result<(), Refusal> {
+        contexts::check_queue(hca, number, overlay(context))
     }
 
     fn queue_buffer(
         &self,
         hca: &Hca,
         _: &mut Hardware,
-        context: &QueueContext,
+        context: &EqContext,
     ) -> Result<(Buffer, Option<u32>), Refusal> {
-        Ok((contexts::queue_buffer(hca, context)?, None))
+        Ok((contexts::queue_buffer(hca, overlay(context))?, None))
     }
 
     fn interrupt(&mut self, hw: &mut Hardware, interrupt: Interrupt) {
@@ -208,26 +209,25 @@ impl Mlx4 {
 
 /// The queue whose doorbell lies at `offset` of the UAR BAR, with the page size of INIT_HCA.
 fn doorbell_queue(hca: &Hca, offset: u64) -> Option<u32> {
-    let pages = power_of_two(hcr::init_hca::LOG_UAR_PAGE_BYTES.get(&hca.setup));
+    let pages = power_of_two(hca.setup.log_uar_page_bytes());
     let page_bytes = pages.saturating_mul(PAGE_BYTES);
-    let in_page = (0..mlx4::EQS_PER_UAR)
-        .find(|&nth| mlx4::eq_doorbell_offset(nth as u32) == offset % page_bytes)?;
-    u32::try_from(offset / page_bytes * mlx4::EQS_PER_UAR + in_page).ok()
+    let in_page = (0..)
+        .take_while(|&nth| u64::from(nth) < mlx4::EQS_PER_UAR)
+        .find(|&nth| mlx4::eq_doorbell_offset(nth) == offset % page_bytes)?;
+    u32::try_from(offset / page_bytes * mlx4::EQS_PER_UAR + u64::from(in_page)).ok()
 }
 
-fn describe_function(identity: &Identity, hw: &mut Hardware, command: &Command) -> Outcome {
-    let mut reply = [0; query_func::BYTES];
-    query_func::RESERVED_EQS.set(&mut reply, contexts::first_free_queue(identity));
-    query_func::MAX_EQS.set(&mut reply, identity.count(limits::LOG_MAX_EQS).min(FUNCTION_EQS));
-    query_func::RESERVED_UARS.set(&mut reply, identity.limit(hcr::limits::RESERVED_UARS));
+fn describe_function(limits: &Limits, hw: &mut Hardware, command: &Command) -> Outcome {
+    let reply = QueryFunc::new()
+        .with_reserved_eqs(Overflow::fit("reserved_eqs", contexts::first_free_queue(limits))?)
+        .with_max_eqs(FUNCTION_EQS.min(1 << limits.log_max_eqs()))
+        .with_reserved_uars(limits.reserved_uars())?;
     command.reply(hw, &reply)
 }
 
 fn describe_port_guid(hca: &Hca, hw: &mut Hardware, command: &Command) -> Outcome {
-    let port = port_guid_modifier::PORT.of_dword(command.in_modifier);
-    hca.check_port(port)?;
-    let (mut reply, guid) = ([0; port_guid::BYTES], hca.guid(port as u8));
-    port_guid::HIGH.set(&mut reply, guid >> 32);
-    port_guid::LOW.set(&mut reply, guid);
-    command.reply(hw, &reply)
+    let port = PortGuidModifier::copied_from(&command.in_modifier.to_be_bytes()).port();
+    hca.check_port(port.into())?;
+    let guid = hca.guid(port);
+    command.reply(hw, &PortGuid::new().with_high(upper_32_bits(guid)).with_low(lower_32_bits(guid)))
 }

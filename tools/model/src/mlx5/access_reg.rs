@@ -1,102 +1,110 @@
 //! The registers behind ACCESS_REG.
 
 use hw_defs::mlx5::{
-    ACCESS_REG_READ, ACCESS_REG_WRITE, HOST_ENDIANNESS_BYTES, MCQI_INFO_VERSION, MCQS_BOOT_IMAGE,
-    MCQS_STATE_IDLE, MCQS_STATE_PENDING_RESET, Register, Status, access_register_in,
-    access_register_out, cmd_hca_cap, dtor_reg, mcam_access_reg, mcam_reg, mcqi_reg, mcqi_version,
-    mcqs_reg,
+    AccessRegisterIn, AccessRegisterOut, DtorReg, HostEndiannessReg, MCQI_INFO_VERSION,
+    MCQS_BOOT_IMAGE, MCQS_STATE_IDLE, MCQS_STATE_PENDING_RESET, McamAccessReg, McamReg, McqiReg,
+    McqiReply, McqiVersion, McqsReg, Register, RegisterData, RegisterMethod, Status, cmd_hca_cap,
 };
+use hw_defs::{Overflow, Structure};
+use zerocopy::IntoBytes;
 
+use super::copy_what_fits;
 use super::function::Function;
-use super::init_segment::timeout_word;
-use super::put;
+use super::init_segment::timeout;
 use super::refusal::{Outcome, parameter, refuse, trailing};
 use super::section::packed;
 
 /// Flash holds other components too; a driver must search for the firmware image.
-const IMAGE_COMPONENT: u64 = 1;
+const IMAGE_COMPONENT: u16 = 1;
 /// `MCQS_IDENTIFIER_MLNX_NVCONFIG` of Linux's `fw.c`.
 const SETTINGS_IDENTIFIER: u64 = 5;
 
-type Reader = fn(&Function, &mut [u8]) -> Outcome;
+/// One ACCESS_REG, without the headers of its input and its output.
+struct RegisterAccess<'a> {
+    method: RegisterMethod,
+    request: &'a [u8],
+    reply: &'a mut [u8],
+}
 
-impl Function {
+impl RegisterAccess<'_> {
     /// A register answers in a copy of the request, so its index fields come back as they went.
-    pub fn access_reg(&self, input: &[u8], output: &mut [u8]) -> Outcome {
-        let register = Register(access_register_in::REGISTER_ID.get(input) as u16);
-        let has_flash = self.capabilities.has(cmd_hca_cap::MCAM_REG);
-        let (bytes, read): (usize, Reader) = match register {
-            Register::HOST_ENDIANNESS => (HOST_ENDIANNESS_BYTES, |_, _| Ok(())),
-            Register::DTOR if self.capabilities.has(cmd_hca_cap::DTOR) => {
-                (dtor_reg::BYTES, Self::read_timeouts)
-            }
-            Register::MCAM if has_flash => (mcam_reg::BYTES, Self::read_register_list),
-            Register::MCQS if has_flash => (mcqs_reg::BYTES, Self::read_component_status),
-            Register::MCQI if has_flash => (mcqi_reg::BYTES, Self::read_component_version),
-            _ => return parameter(false, "the card has no such register"),
-        };
-        let allowed = match access_register_in::OP_MOD.get(input) {
-            ACCESS_REG_READ => true,
-            ACCESS_REG_WRITE => register == Register::HOST_ENDIANNESS,
+    fn answer<R: RegisterData>(self, read: impl FnOnce(R) -> Outcome<R::Reply>) -> Outcome {
+        let allowed = match self.method {
+            RegisterMethod::READ => true,
+            RegisterMethod::WRITE => R::ID == Register::HOST_ENDIANNESS,
             _ => false,
         };
         parameter(allowed, "the register does not allow that access")?;
-        let request = trailing(input, access_register_in::BYTES, bytes as u64)?;
-        let reply =
-            output.get_mut(access_register_out::BYTES..).filter(|reply| reply.len() >= bytes);
-        let reply = reply.ok_or(refuse(Status::BAD_OUTP_LEN_ERR, "the register does not fit"))?;
-        reply[..bytes].copy_from_slice(request);
-        read(self, reply)
-    }
-
-    /// Those of a ConnectX-6 Dx, as the README of github.com/saeedtx/mlx5ctl shows them at 0f64d161.
-    fn read_timeouts(&self, register: &mut [u8]) -> Outcome {
-        register.fill(0);
-        dtor_reg::HEALTH_POLL_TO.set(register, timeout_word(2).into());
-        dtor_reg::TEAR_DOWN_TO.set(register, timeout_word(10).into());
-        dtor_reg::RECLAIM_PAGES_TO.set(register, timeout_word(5).into());
-        Ok(())
-    }
-
-    fn read_register_list(&self, register: &mut [u8]) -> Outcome {
-        let list = mcam_reg::MNG_ACCESS_REG_CAP_MASK;
-        list.bytes_mut(register).fill(0);
-        if mcam_reg::ACCESS_REG_GROUP.get(register) == 0 {
-            list.at(mcam_access_reg::MCQS).set(register, 1);
-            list.at(mcam_access_reg::MCQI).set(register, 1);
+        let request = R::copied_from(trailing(self.request, size_of::<R>() as u64)?);
+        if self.reply.len() < size_of::<R>() {
+            return Err(refuse(Status::BAD_OUTP_LEN_ERR, "the register does not fit"));
         }
+        copy_what_fits(self.reply, read(request)?.as_bytes());
         Ok(())
     }
+}
 
-    fn read_component_status(&self, register: &mut [u8]) -> Outcome {
-        let component = mcqs_reg::COMPONENT_INDEX.get(register);
-        parameter(component <= IMAGE_COMPONENT, "flash has no such component")?;
-        let is_image = component == IMAGE_COMPONENT;
+impl Function {
+    pub fn access_reg(
+        &self,
+        (input, request): (&AccessRegisterIn, &[u8]),
+        output: &mut [u8],
+    ) -> Outcome {
+        let reply = output.get_mut(size_of::<AccessRegisterOut>()..).unwrap_or_default();
+        let access = RegisterAccess { method: input.op_mod(), request, reply };
+        let has_flash = self.capabilities.has(cmd_hca_cap::MCAM_REG);
+        match input.register_id() {
+            Register::HOST_ENDIANNESS => access.answer::<HostEndiannessReg>(Ok),
+            Register::DTOR if self.capabilities.has(cmd_hca_cap::DTOR) => access.answer(timeouts),
+            Register::MCAM if has_flash => access.answer(register_list),
+            Register::MCQS if has_flash => access.answer(|asked| self.component_status(asked)),
+            Register::MCQI if has_flash => access.answer(|asked| self.component_version(asked)),
+            _ => parameter(false, "the card has no such register"),
+        }
+    }
+
+    fn component_status(&self, asked: McqsReg) -> Outcome<McqsReg> {
+        parameter(asked.component_index() <= IMAGE_COMPONENT, "flash has no such component")?;
+        let is_image = asked.component_index() == IMAGE_COMPONENT;
         let is_pending = is_image && self.profile.pending_firmware.is_some();
         let identifier = if is_image { MCQS_BOOT_IMAGE } else { SETTINGS_IDENTIFIER };
         let state = if is_pending { MCQS_STATE_PENDING_RESET } else { MCQS_STATE_IDLE };
-        mcqs_reg::LAST_INDEX_FLAG.set(register, is_image.into());
-        mcqs_reg::IDENTIFIER.set(register, identifier);
-        mcqs_reg::COMPONENT_UPDATE_STATE.set(register, state);
-        Ok(())
+        Ok(asked
+            .with_last_index_flag(is_image)
+            .with_identifier(Overflow::fit("identifier", identifier)?)
+            .with_component_update_state(state)?)
     }
 
-    fn read_component_version(&self, register: &mut [u8]) -> Outcome {
-        let is_image = mcqi_reg::COMPONENT_INDEX.get(register) == IMAGE_COMPONENT;
-        let is_version = mcqi_reg::INFO_TYPE.get(register) == MCQI_INFO_VERSION;
+    fn component_version(&self, asked: McqiReg) -> Outcome<McqiReply> {
+        let is_image = asked.component_index() == IMAGE_COMPONENT;
+        let is_version = u64::from(asked.info_type()) == MCQI_INFO_VERSION;
         parameter(is_image && is_version, "flash does not have that information")?;
-        let version = if mcqi_reg::READ_PENDING_COMPONENT.is_set(register) {
+        let version = if asked.read_pending_component() {
             self.profile.pending_firmware
         } else {
             Some(self.profile.firmware)
         };
-        let Some(version) = version else { return parameter(false, "no image is pending") };
-        let mut info = [0; mcqi_version::BYTES];
-        mcqi_version::VERSION.set(&mut info, packed(version).into());
-        let wanted = info.get(mcqi_reg::OFFSET.get(register) as usize..).unwrap_or_default();
-        let length = wanted.len().min(mcqi_reg::DATA_SIZE.get(register) as usize);
-        mcqi_reg::INFO_SIZE.set(register, info.len() as u64);
-        put(mcqi_reg::DATA, register, &wanted[..length]);
-        Ok(())
+        let version = version.ok_or(refuse(Status::BAD_PARAM_ERR, "no image is pending"))?;
+        let info = McqiVersion::new().with_version(packed(version));
+        let wanted = info.as_bytes().get(asked.offset() as usize..).unwrap_or_default();
+        let length = wanted.len().min(asked.data_size().into());
+        Ok(McqiReply {
+            reg: asked.with_info_size(Overflow::fit("info_size", size_of::<McqiVersion>())?),
+            version: McqiVersion::copied_from(&wanted[..length]),
+        })
     }
+}
+
+/// Those of a ConnectX-6 Dx, as the README of github.com/saeedtx/mlx5ctl shows them at 0f64d161.
+fn timeouts(_: DtorReg) -> Outcome<DtorReg> {
+    Ok(DtorReg::new()
+        .with_health_poll(timeout(2)?)
+        .with_tear_down(timeout(10)?)
+        .with_reclaim_pages(timeout(5)?))
+}
+
+fn register_list(asked: McamReg) -> Outcome<McamReg> {
+    let is_first_group = asked.access_reg_group() == 0;
+    let list = McamAccessReg::new().with_mcqs(is_first_group).with_mcqi(is_first_group);
+    Ok(asked.with_access_regs(list))
 }

@@ -1,10 +1,10 @@
 //! Current and maximum capabilities, and the commands that read and set them.
 
 use hw_defs::mlx5::{
-    CAP_MODIFIER_CURRENT, CAP_MODIFIER_TYPE, CapabilityType, PAGE_SHIFT, cmd_hca_cap,
-    cmd_hca_cap_2, query_hca_cap_in, query_hca_cap_out, roce_cap, set_hca_cap_in,
+    CAP_MODIFIER_CURRENT, CapabilityType, PAGE_SHIFT, QueryHcaCapIn, cmd_hca_cap, cmd_hca_cap_2,
+    query_hca_cap_in, query_hca_cap_out, roce_cap, set_hca_cap_in,
 };
-use hw_defs::{Field, Layout};
+use hw_defs::{Field, Layout, Structure};
 
 use super::put;
 use super::refusal::{Outcome, parameter};
@@ -139,7 +139,8 @@ impl Capabilities {
 
     /// The group that a command's modifier names, if the model keeps it.
     fn group(&self, input: &[u8]) -> Outcome<Option<usize>> {
-        let kind = CapabilityType(CAP_MODIFIER_TYPE.get(input) as u16);
+        // SET_HCA_CAP starts as QUERY_HCA_CAP does.
+        let kind = QueryHcaCapIn::copied_from(input).cap_type();
         let group = GROUPS.iter().position(|group| group.kind == kind);
         let announcement = group.and_then(|group| GROUPS[group].announced_by);
         let announced = announcement.is_none_or(|field| field.is_set(&self.maximum[GENERAL]));

@@ -4,15 +4,18 @@ use std::mem;
 use std::ops::Range;
 use std::time::Duration;
 
+use hw_defs::Structure;
 use hw_defs::mlx5::{
-    CMD_INLINE_BYTES, DeliveryStatus, EventType, MAX_COMMANDS, Opcode, Status, cmd_in,
-    cmd_inter_comp_event, cmd_layout, cmd_out, cmd_prot_block, cmd_queue_entry,
+    CMD_INLINE_BYTES, CmdIn, CmdInterCompEvent, CmdLayout, CmdOut, DeliveryStatus, Eqe, EventType,
+    MAX_COMMANDS, Opcode, Status, cmd_layout, cmd_prot_block,
 };
+use zerocopy::IntoBytes;
 
+use super::copy_what_fits;
 use super::function::Function;
 use super::pages::Answer;
 use super::refusal::{Refusal, Stop};
-use super::transport::{Entry, Message, hand_back};
+use super::transport::{Message, hand_back};
 use crate::ViolationKind;
 use crate::card::Timing;
 use crate::fault::Fate;
@@ -26,7 +29,7 @@ const DENIED: Refusal = Refusal::new(Status::NO_RES_ERR, "the host gave no pages
 #[derive(Clone, Copy)]
 struct Posted {
     address: u64,
-    entry: Entry,
+    entry: CmdLayout,
     /// The status and syndrome of an injected refusal.
     doom: Option<(u8, u32)>,
     /// Whether a driver has had time to give up on it.
@@ -35,7 +38,7 @@ struct Posted {
 
 impl Posted {
     fn opcode(&self) -> Opcode {
-        Opcode(cmd_layout::IN.at(cmd_in::OPCODE).get(&self.entry) as u16)
+        CmdIn::copied_from(self.entry.r#in()).opcode()
     }
 }
 
@@ -102,9 +105,9 @@ impl CommandQueue {
             return None;
         }
         let address = queue + (slot * cmd_layout::BYTES) as u64;
-        let mut entry = [0; cmd_layout::BYTES];
-        hw.dma_read(address, &mut entry).ok()?;
-        if !cmd_queue_entry::OWNERSHIP.is_set(&entry) {
+        let mut entry = CmdLayout::new();
+        hw.dma_read(address, entry.as_mut_bytes()).ok()?;
+        if !entry.ownership() {
             hw.violation(
                 ViolationKind::MalformedCommand,
                 format_args!("slot {slot} was rung without being handed to the card"),
@@ -127,8 +130,8 @@ impl CommandQueue {
         }
         let completed = mem::take(&mut self.unannounced);
         if completed != 0 && !hw.faults.eqe_drop {
-            let vector = cmd_inter_comp_event::COMMAND_COMPLETION_VECTOR;
-            function.post_event(hw, EventType::CMD, &[(vector, completed.into())]);
+            let data = CmdInterCompEvent::new().with_command_completion_vector(completed);
+            function.post_event(hw, Eqe::new().with_event_type(EventType::CMD).with_cmd(data));
         }
         function.request_pages(hw);
         self.scheduler.next_due()
@@ -163,8 +166,9 @@ impl CommandQueue {
                     record(hw, function, posted.opcode(), &refusal);
                     output.truncate(CMD_INLINE_BYTES);
                     output.fill(0);
-                    cmd_out::STATUS.set(output, refusal.status.0.into());
-                    cmd_out::SYNDROME.set(output, refusal.syndrome().into());
+                    let header =
+                        CmdOut::new().with_status(refusal.status).with_syndrome(refusal.syndrome());
+                    copy_what_fits(output, header.as_bytes());
                 }
                 Err(Stop::NeedsPages(count)) => {
                     function.pages.want(count);
@@ -185,13 +189,10 @@ impl CommandQueue {
 
     pub fn owner_of(&self, iovas: &Range<u64>) -> Option<&'static str> {
         self.slots.iter().flatten().find_map(|Posted { address, entry, .. }| {
-            let chains = [
-                (cmd_layout::IN_PTR, cmd_layout::INLEN),
-                (cmd_layout::OUT_PTR, cmd_layout::OUTLEN),
-            ];
-            let holds_mailbox = chains.iter().any(|(pointer, length)| {
-                length.get(entry) > CMD_INLINE_BYTES as u64
-                    && overlap(iovas, &span(pointer.get(entry), cmd_prot_block::BYTES as u64))
+            let chains = [(entry.in_ptr(), entry.inlen()), (entry.out_ptr(), entry.outlen())];
+            let holds_mailbox = chains.iter().any(|&(pointer, length)| {
+                length as usize > CMD_INLINE_BYTES
+                    && overlap(iovas, &span(pointer, cmd_prot_block::BYTES as u64))
             });
             if overlap(iovas, &span(*address, cmd_layout::BYTES as u64)) {
                 return Some("the queue entry of a command in flight");
@@ -203,8 +204,8 @@ impl CommandQueue {
 
 /// A driver that has given up on a command must still leave its slot alone.
 fn check_untouched(hw: &mut Hardware, slot: usize, posted: &Posted) {
-    let mut entry = [0; cmd_layout::BYTES];
-    if hw.dma_read(posted.address, &mut entry).is_ok() && entry != posted.entry {
+    let mut entry = CmdLayout::new();
+    if hw.dma_read(posted.address, entry.as_mut_bytes()).is_ok() && entry != posted.entry {
         hw.violation(
             ViolationKind::MalformedCommand,
             format_args!("slot {slot} was overwritten while it still held {}", posted.opcode()),

@@ -1,25 +1,18 @@
 //! Event queues, and the interrupts that they raise.
 
-use hw_defs::Field;
+use hw_defs::Overflow;
 use hw_defs::mlx5::{
-    EQ_WRITE_FAILURE, EventType, FIRST_EVENT_MASK, QUEUE_ARMED, QUEUE_FIRED, cmd_hca_cap,
-    create_eq_in, create_eq_out, destroy_eq_in, eqc, eqe, query_eq_in, query_eq_out,
+    CreateEqIn, CreateEqOut, DestroyEqIn, EQ_WRITE_FAILURE, EqDoorbell, Eqc, Eqe, EventType,
+    QUEUE_ARMED, QUEUE_FIRED, QueryEqIn, QueryEqOut, cmd_hca_cap, create_eq_out, eqe,
 };
+use zerocopy::IntoBytes;
 
 use super::function::Function;
-use super::put;
-use super::queue_buffer::{BufferFields, QueueBuffer, backlog};
+use super::queue_buffer::{PageList, QueueBuffer, backlog};
 use super::refusal::{Outcome, parameter, unused};
 use super::table::Table;
 use crate::ViolationKind;
 use crate::hardware::Hardware;
-
-const CONTEXT: Field = create_eq_in::EQ_CONTEXT_ENTRY;
-const BUFFER: BufferFields = BufferFields {
-    log_page_size: CONTEXT.at(eqc::LOG_PAGE_SIZE),
-    page_offset: CONTEXT.at(eqc::PAGE_OFFSET),
-    pages: create_eq_in::PAS,
-};
 
 /// A queue had no room for an event.
 pub(super) struct Overrun;
@@ -35,12 +28,12 @@ enum State {
 }
 
 struct EventQueue {
-    context: [u8; eqc::BYTES],
+    context: Eqc,
     buffer: QueueBuffer,
-    entries: u64,
+    entries: u32,
     kinds: u64,
-    produced: u64,
-    consumed: u64,
+    produced: u32,
+    consumed: u32,
     state: State,
 }
 
@@ -48,7 +41,7 @@ impl EventQueue {
     fn interrupt_if_due(&mut self, hw: &mut Hardware) {
         if self.state == State::Armed && backlog(self.produced, self.consumed) != 0 {
             self.state = State::Fired;
-            hw.raise_vector(eqc::INTR.get(&self.context) as u32);
+            hw.raise_vector(self.context.intr().into());
         }
     }
 }
@@ -57,37 +50,32 @@ impl EventQueue {
 pub(super) struct EventQueues {
     queues: Table<EventQueue>,
     /// The queues that have asked for events by kind, with their masks.
-    listeners: Vec<(u64, u64)>,
+    listeners: Vec<(u32, u64)>,
 }
 
 impl EventQueues {
     /// The queue that has asked for events of this kind.
     #[inline]
-    pub fn listener(&self, kind: EventType) -> Option<u64> {
+    pub fn listener(&self, kind: EventType) -> Option<u32> {
         self.listeners.iter().find(|(_, kinds)| kinds >> kind.0 & 1 != 0).map(|&(number, _)| number)
     }
 
     /// The number `number`, if such a queue exists.
-    pub fn existing(&self, number: u64) -> Outcome<u64> {
+    pub fn existing(&self, number: u32) -> Outcome<u32> {
         self.queues.get(number).map(|_| number)
     }
 
-    pub fn uars(&self) -> impl Iterator<Item = u64> {
-        self.queues.values().map(|queue| eqc::UAR_PAGE.get(&queue.context))
+    pub fn uars(&self) -> impl Iterator<Item = u32> {
+        self.queues.values().map(|queue| queue.context.uar_page())
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &QueueBuffer> {
         self.queues.values().map(|queue| &queue.buffer)
     }
 
-    pub fn post(
-        &mut self,
-        hw: &mut Hardware,
-        number: u64,
-        kind: EventType,
-        data: &[(Field, u64)],
-    ) -> Result<(), Overrun> {
+    pub fn post(&mut self, hw: &mut Hardware, number: u32, event: Eqe) -> Result<(), Overrun> {
         let Ok(queue) = self.queues.get_mut(number) else { return Ok(()) };
+        let kind = event.event_type();
         match queue.state {
             State::Failed => return Ok(()),
             // Page requests may be polled for. A completion can be polled for without an event, so
@@ -101,9 +89,7 @@ impl EventQueues {
             }
             State::Fresh | State::Armed | State::Fired => {}
         }
-        if backlog(queue.produced, queue.consumed) >= queue.entries
-            && !eqc::OI.is_set(&queue.context)
-        {
+        if backlog(queue.produced, queue.consumed) >= queue.entries && !queue.context.oi() {
             queue.state = State::Failed;
             hw.violation(
                 ViolationKind::EqOverrun,
@@ -111,15 +97,10 @@ impl EventQueues {
             );
             return Err(Overrun);
         }
-        let mut event = [0; eqe::BYTES];
-        eqe::EVENT_TYPE.set(&mut event, kind.0.into());
-        for &(field, value) in data {
-            eqe::EVENT_DATA.at(field).set(&mut event, value);
-        }
-        eqe::OWNER.set(&mut event, queue.produced / queue.entries % 2);
-        let address = queue.buffer.address(queue.produced % queue.entries * eqe::BYTES as u64);
-        if hw.dma_publish(address, &event).is_ok() {
-            queue.produced += 1;
+        let event = event.with_owner(queue.produced / queue.entries % 2 == 1);
+        let offset = u64::from(queue.produced % queue.entries) * eqe::BYTES as u64;
+        if hw.dma_publish(queue.buffer.address(offset), event.as_bytes()).is_ok() {
+            queue.produced = queue.produced.wrapping_add(1);
             queue.interrupt_if_due(hw);
         }
         Ok(())
@@ -129,16 +110,15 @@ impl EventQueues {
     pub fn ring(
         &mut self,
         hw: &mut Hardware,
-        uar: u64,
-        number: u64,
-        consumed: u64,
+        uar: u32,
+        doorbell: EqDoorbell,
         arm: bool,
     ) -> Result<(), &'static str> {
-        let queue = self.queues.get_mut(number).map_err(|_| "names no EQ")?;
-        if eqc::UAR_PAGE.get(&queue.context) != uar {
+        let queue = self.queues.get_mut(doorbell.eqn().into()).map_err(|_| "names no EQ")?;
+        if queue.context.uar_page() != uar {
             return Err("names an EQ of another UAR");
         }
-        queue.consumed = consumed;
+        queue.consumed = doorbell.cons_index();
         if arm && queue.state != State::Failed {
             queue.state = State::Armed;
         }
@@ -146,34 +126,39 @@ impl EventQueues {
         Ok(())
     }
 
-    pub fn query(&self, input: &[u8], output: &mut [u8]) -> Outcome {
-        let queue = self.queues.get(query_eq_in::EQ_NUMBER.get(input))?;
+    pub fn query(&self, input: &QueryEqIn) -> Outcome<QueryEqOut> {
+        let queue = self.queues.get(input.eq_number().into())?;
         let mut context = queue.context;
         let is_armed = queue.state == State::Armed;
-        eqc::ST.set(&mut context, if is_armed { QUEUE_ARMED } else { QUEUE_FIRED });
-        eqc::STATUS
-            .set(&mut context, if queue.state == State::Failed { EQ_WRITE_FAILURE } else { 0 });
-        eqc::PRODUCER_COUNTER.set(&mut context, queue.produced);
-        eqc::CONSUMER_COUNTER.set(&mut context, queue.consumed);
-        put(query_eq_out::EQ_CONTEXT_ENTRY, output, &context);
-        query_eq_out::EVENT_BITMASK.set(output, queue.kinds);
-        Ok(())
+        context.set_st(if is_armed { QUEUE_ARMED } else { QUEUE_FIRED })?;
+        context.set_status(if queue.state == State::Failed { EQ_WRITE_FAILURE } else { 0 })?;
+        context.set_producer_counter(queue.produced);
+        context.set_consumer_counter(queue.consumed);
+        Ok(QueryEqOut::new().with_eqc(context).with_event_bitmask(queue.kinds))
     }
 }
 
 impl Function {
-    pub fn create_eq(&mut self, hw: &mut Hardware, input: &[u8], output: &mut [u8]) -> Outcome {
-        let mut context = [0; eqc::BYTES];
-        context.copy_from_slice(CONTEXT.bytes(input));
-        self.existing_uar(eqc::UAR_PAGE.get(&context))?;
-        parameter(eqc::INTR.get(&context) < self.profile.vectors, "the card has no such vector")?;
-        let entries = 1 << eqc::LOG_EQ_SIZE.get(&context);
-        let fits = entries <= self.capabilities.power(cmd_hca_cap::LOG_MAX_EQ_SZ);
+    pub fn create_eq(
+        &mut self,
+        hw: &mut Hardware,
+        (input, pas): (&CreateEqIn, &[u8]),
+    ) -> Outcome<CreateEqOut> {
+        let context = *input.eqc();
+        self.existing_uar(context.uar_page())?;
+        parameter(u64::from(context.intr()) < self.profile.vectors, "the card has no such vector")?;
+        let entries: u32 = 1 << context.log_eq_size();
+        let fits = u64::from(entries) <= self.capabilities.power(cmd_hca_cap::LOG_MAX_EQ_SZ);
         parameter(fits, "the queue is too large")?;
-        let kinds = FIRST_EVENT_MASK.get(input);
+        let kinds = input.first_event_mask();
         let is_taken = self.events.listeners.iter().any(|(_, taken)| taken & kinds != 0);
         parameter(!is_taken, "another queue has asked for one of these events")?;
-        let buffer = self.queue_buffer(input, &BUFFER, entries * eqe::BYTES as u64)?;
+        let list = PageList {
+            log_page_size: context.log_page_size(),
+            page_offset: context.page_offset(),
+            pas,
+        };
+        let buffer = self.queue_buffer(list, u64::from(entries) * eqe::BYTES as u64)?;
         check_handed_over(hw, &buffer);
 
         let count = match self.capabilities.get(cmd_hca_cap::MAX_NUM_EQS) {
@@ -186,12 +171,11 @@ impl Function {
         let queue = EventQueue { context, buffer, entries, kinds, produced: 0, consumed: 0, state };
         let number = self.events.queues.insert(first..end, queue)?;
         self.events.listeners.extend((kinds != 0).then_some((number, kinds)));
-        create_eq_out::EQ_NUMBER.set(output, number);
-        Ok(())
+        Ok(CreateEqOut::new().with_eq_number(Overflow::fit("eq_number", number)?))
     }
 
-    pub fn destroy_eq(&mut self, input: &[u8]) -> Outcome {
-        let number = destroy_eq_in::EQ_NUMBER.get(input);
+    pub fn destroy_eq(&mut self, input: &DestroyEqIn) -> Outcome {
+        let number = u32::from(input.eq_number());
         let is_used = self.completion_queues.values().any(|queue| queue.event_queue == number);
         unused(!is_used, "a CQ still reports to it")?;
         self.events.queues.remove(number)?;
@@ -202,8 +186,8 @@ impl Function {
 
 /// An entry whose owner bit starts clear looks to its driver like an event.
 fn check_handed_over(hw: &mut Hardware, buffer: &QueueBuffer) {
-    let mut first = [0; eqe::BYTES];
-    if hw.dma_read(buffer.address(0), &mut first).is_ok() && !eqe::OWNER.is_set(&first) {
+    let mut first = Eqe::new();
+    if hw.dma_read(buffer.address(0), first.as_mut_bytes()).is_ok() && !first.owner() {
         hw.violation(
             ViolationKind::MalformedCommand,
             format_args!("CREATE_EQ: the queue's entries were not handed to the card"),

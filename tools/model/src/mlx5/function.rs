@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use hw_defs::Field;
-use hw_defs::mlx5::{EventType, HealthSyndrome, eqe_page_req};
+use hw_defs::mlx5::{CqArmWord, Eqe, EqePageReq, EventType, HealthSyndrome};
 
 use super::capabilities::Capabilities;
 use super::completions::CompletionQueue;
@@ -34,7 +33,7 @@ pub(super) struct Function {
     /// Whether a fault has struck a command. From then on the driver cannot know the card's state,
     /// so a command out of order is still refused, but is not held against it.
     pub was_misled: bool,
-    pub issi: u64,
+    pub issi: u16,
     pub capabilities: Capabilities,
     pub roce_is_on: bool,
     pub pages: Pages,
@@ -45,9 +44,9 @@ pub(super) struct Function {
     pub completion_queues: Table<CompletionQueue>,
     pub queue_pairs: Table<QueuePair>,
     /// Queue pairs whose doorbell has been rung since they last ran.
-    pub rung_queue_pairs: Vec<u64>,
+    pub rung_queue_pairs: Vec<u32>,
     /// The first word of a CQ doorbell, kept until the second names the queue.
-    pub cq_arm_request: u32,
+    pub cq_arm_request: CqArmWord,
     /// UMR work requests so far, for `umr-error`.
     pub umr_count: u64,
 }
@@ -69,7 +68,7 @@ impl Function {
             completion_queues: Table::default(),
             queue_pairs: Table::default(),
             rung_queue_pairs: Vec::new(),
-            cq_arm_request: 0,
+            cq_arm_request: CqArmWord::default(),
             umr_count: 0,
             capabilities,
             profile,
@@ -77,20 +76,14 @@ impl Function {
     }
 
     /// Writes an event to the queue that has asked for its kind, if one has.
-    pub fn post_event(&mut self, hw: &mut Hardware, kind: EventType, data: &[(Field, u64)]) {
-        if let Some(number) = self.events.listener(kind) {
-            self.post_event_to(hw, number, kind, data);
+    pub fn post_event(&mut self, hw: &mut Hardware, event: Eqe) {
+        if let Some(number) = self.events.listener(event.event_type()) {
+            self.post_event_to(hw, number, event);
         }
     }
 
-    pub fn post_event_to(
-        &mut self,
-        hw: &mut Hardware,
-        number: u64,
-        kind: EventType,
-        data: &[(Field, u64)],
-    ) {
-        if let Err(Overrun) = self.events.post(hw, number, kind, data) {
+    pub fn post_event_to(&mut self, hw: &mut Hardware, number: u32, event: Eqe) {
+        if let Err(Overrun) = self.events.post(hw, number, event) {
             self.health.report(&self.profile, HealthSyndrome::ASYNCHRONOUS_EQ_BUF_OVERRUN);
         }
     }
@@ -100,8 +93,11 @@ impl Function {
         if self.events.listener(EventType::PAGE_REQUEST).is_some()
             && let Some(count) = self.pages.next_request(hw.faults.page_hoard)
         {
-            let data = [(eqe_page_req::NUM_PAGES, count.cast_unsigned())];
-            self.post_event(hw, EventType::PAGE_REQUEST, &data);
+            let data = EqePageReq::new().with_num_pages(count);
+            self.post_event(
+                hw,
+                Eqe::new().with_event_type(EventType::PAGE_REQUEST).with_req_pages(data),
+            );
         }
     }
 

@@ -2,32 +2,23 @@
 
 use std::time::Duration;
 
-use hw_defs::Field;
-use hw_defs::mlx5::{HealthSyndrome, health_buffer, health_flags};
+use hw_defs::mlx5::{HealthBuffer, HealthSyndrome};
 
 use super::section::{Profile, packed};
 use crate::hardware::Hardware;
 
 const COUNTER_BITS: u32 = 24;
 /// Severity "error", on the scale of syslog.
-const SEVERITY_ERROR: u64 = 3;
-/// What a real ConnectX-6 Dx left in its buffer beside "firmware internal error".
-const ASSERTION: [(Field, u64); 5] = [
-    (health_buffer::ASSERT_VAR.at(Field::new(0, 32)), 0x0521_945b),
-    (health_buffer::ASSERT_EXIT_PTR, 0x2149_2f38),
-    (health_buffer::ASSERT_CALLRA, 0x2102_d5f0),
-    (health_buffer::IRISC_INDEX, 3),
-    (health_buffer::EXT_SYND, 0x8f7a),
-];
+const SEVERITY_ERROR: u8 = 3;
 
 pub(super) struct Health {
-    buffer: [u8; health_buffer::BYTES],
+    buffer: HealthBuffer,
     halted_at: Option<Duration>,
 }
 
 impl Health {
     pub fn new(profile: &Profile) -> Self {
-        let mut health = Self { buffer: [0; health_buffer::BYTES], halted_at: None };
+        let mut health = Self { buffer: HealthBuffer::new(), halted_at: None };
         if let Some(syndrome) = profile.health_syndrome {
             health.report(profile, HealthSyndrome(syndrome));
         }
@@ -40,8 +31,8 @@ impl Health {
     }
 
     /// The buffer as a driver reads it.
-    pub fn shown(&self, hw: &Hardware, profile: &Profile) -> [u8; health_buffer::BYTES] {
-        if !hw.faults.fw_stale || health_buffer::SYND.is_set(&self.buffer) {
+    pub fn shown(&self, hw: &Hardware, profile: &Profile) -> HealthBuffer {
+        if !hw.faults.fw_stale || self.buffer.synd() != 0 {
             return self.buffer;
         }
         let mut stale = Self::new(profile);
@@ -60,19 +51,21 @@ impl Health {
 
     /// Fills the buffer; firmware goes on.
     pub fn report(&mut self, profile: &Profile, syndrome: HealthSyndrome) {
-        health_buffer::FW_VER.set(&mut self.buffer, packed(profile.firmware).into());
-        health_buffer::HW_ID.set(&mut self.buffer, profile.hardware_id.into());
-        health_buffer::SYND.set(&mut self.buffer, syndrome.0.into());
-        health_flags::VALID.set(&mut self.buffer, 1);
-        health_flags::SEVERITY.set(&mut self.buffer, SEVERITY_ERROR);
+        self.buffer.set_fw_ver(packed(profile.firmware));
+        self.buffer.set_hw_id(profile.hardware_id);
+        self.buffer.set_synd(syndrome.0);
+        self.buffer.set_valid(true);
+        self.buffer.set_severity(SEVERITY_ERROR).expect("a severity has 3 bits");
     }
 
-    /// Fills the buffer as a failed assertion does; firmware goes on.
+    /// Fills the buffer as a failed assertion did on a real ConnectX-6 Dx; firmware goes on.
     pub fn fail_assertion(&mut self, profile: &Profile) {
         self.report(profile, HealthSyndrome::FW_INTERNAL_ERR);
-        for (field, value) in ASSERTION {
-            field.set(&mut self.buffer, value);
-        }
+        self.buffer.assert_var_mut()[..4].copy_from_slice(&0x0521_945b_u32.to_be_bytes());
+        self.buffer.set_assert_exit_ptr(0x2149_2f38);
+        self.buffer.set_assert_callra(0x2102_d5f0);
+        self.buffer.set_irisc_index(3);
+        self.buffer.set_ext_synd(0x8f7a);
     }
 
     /// Stops firmware on a failed assertion.

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use hw_defs::Field;
 use hw_defs::mlx5::{
-    CMD_INTERFACE_REV, MAX_COMMANDS, NIC_INTERFACE_DISABLED, NIC_INTERFACE_FULL_DRIVER, NIC_STATE,
-    PAGE_SHIFT, cmd_hca_cap, cmd_layout, default_timeout, init_seg, initial_seg,
+    CMD_INTERFACE_REV, CmdifRevFwSub, CmdqAddrLSz, DefaultTimeout, FwRev, Initializing,
+    MAX_COMMANDS, NIC_INTERFACE_DISABLED, NIC_INTERFACE_FULL_DRIVER, PAGE_SHIFT, cmd_hca_cap,
+    cmd_layout, init_seg,
 };
+use hw_defs::{Field, Overflow};
+use zerocopy::IntoBytes;
 
 use super::function::Function;
 use crate::hardware::Hardware;
+use crate::integer::{lower_32_bits, upper_32_bits};
 
 /// How long firmware initializes after a reset, and again once it is given its queue.
 const STARTUP: Duration = Duration::from_micros(500);
@@ -32,10 +35,10 @@ impl InitSegment {
     }
 
     /// Takes the low half of the queue's address, and returns the state that it asks for.
-    pub fn write_queue_address(&mut self, hw: &Hardware, value: u32) -> u32 {
-        let wanted = NIC_STATE.of_dword(value);
+    pub fn write_queue_address(&mut self, hw: &Hardware, value: CmdqAddrLSz) -> u32 {
+        let wanted = u32::from(value.nic_state());
         if wanted == NIC_INTERFACE_FULL_DRIVER {
-            let low = initial_seg::CMDQ_PHY_ADDR_31_12.of_dword(value) << PAGE_SHIFT;
+            let low = value.cmdq_phy_addr_31_12() << PAGE_SHIFT;
             self.queue = Some(u64::from(self.address_high) << 32 | u64::from(low));
             self.nic_state = NIC_INTERFACE_FULL_DRIVER;
             self.ready_at = hw.now() + STARTUP;
@@ -58,54 +61,57 @@ impl InitSegment {
         hw.faults.init_stuck || hw.now() < self.ready_at
     }
 
-    pub fn read(&self, hw: &Hardware, function: &Function, offset: u64) -> u32 {
-        let Ok(offset) = usize::try_from(offset) else { return 0 };
+    pub fn read(&self, hw: &Hardware, function: &Function, offset: u64) -> Result<u32, Overflow> {
+        let Ok(offset) = usize::try_from(offset) else { return Ok(0) };
         let is = |register: Field| offset == register.dword_offset();
         let version = function.profile.firmware;
-        let [major, minor, subminor] = [version.major, version.minor, version.sub].map(u32::from);
         let has_timeouts = function.capabilities.has(cmd_hca_cap::DTOR);
         let health = init_seg::HEALTH.range();
-        if is(init_seg::FW_REV) {
-            initial_seg::FW_REV_MAJOR.to_dword(major) | initial_seg::FW_REV_MINOR.to_dword(minor)
+        Ok(if is(init_seg::FW_REV) {
+            FwRev::default().with_major(version.major).with_minor(version.minor).into()
         } else if is(init_seg::CMDIF_REV_FW_SUB) {
-            initial_seg::CMD_INTERFACE_REV.to_dword(CMD_INTERFACE_REV)
-                | initial_seg::FW_REV_SUBMINOR.to_dword(subminor)
+            CmdifRevFwSub::default()
+                .with_cmd_interface_rev(Overflow::fit("cmd_interface_rev", CMD_INTERFACE_REV)?)
+                .with_subminor(version.sub)
+                .into()
         } else if is(init_seg::CMDQ_ADDR_H) {
             self.address_high
         } else if is(init_seg::CMDQ_ADDR_L_SZ) {
-            self.queue.unwrap_or(0) as u32
-                | NIC_STATE.to_dword(self.nic_state)
-                | initial_seg::LOG_CMDQ_SIZE.to_dword(MAX_COMMANDS.ilog2())
-                | initial_seg::LOG_CMDQ_STRIDE.to_dword(cmd_layout::BYTES.ilog2())
+            CmdqAddrLSz::from(self.queue.map_or(0, lower_32_bits))
+                .with_nic_state(self.nic_state)?
+                .with_log_cmdq_size(MAX_COMMANDS.ilog2())?
+                .with_log_cmdq_stride(cmd_layout::BYTES.ilog2())?
+                .into()
         } else if is(init_seg::INITIALIZING) {
-            initial_seg::INITIALIZING.to_dword(self.is_initializing(hw).into())
+            Initializing::default().with_initializing(self.is_initializing(hw)).into()
         } else if health.contains(&offset) {
             let buffer = function.health.shown(hw, &function.profile);
-            Field::new(0, 32).nth((offset - health.start) / 4).get(&buffer) as u32
+            u32::from_be_bytes(buffer.as_bytes().as_chunks().0[(offset - health.start) / 4])
         } else if is(init_seg::HEALTH_COUNTER) {
             function.health.counter(hw)
         } else if is(init_seg::CMD_Q_INIT_TO) && has_timeouts {
-            timeout_word(INIT_TIMEOUT_SECONDS)
+            u32::from_be_bytes(zerocopy::transmute!(timeout(INIT_TIMEOUT_SECONDS)?))
         } else if is(init_seg::CMD_EXEC_TO) && has_timeouts {
-            timeout_word(COMMAND_TIMEOUT_SECONDS)
+            u32::from_be_bytes(zerocopy::transmute!(timeout(COMMAND_TIMEOUT_SECONDS)?))
         } else if is(init_seg::INTERNAL_TIMER_H) {
-            (clock_cycles(hw, function) >> 32) as u32
+            upper_32_bits(clock_cycles(hw, function))
         } else if is(init_seg::INTERNAL_TIMER_L) {
-            clock_cycles(hw, function) as u32
+            lower_32_bits(clock_cycles(hw, function))
         } else {
             0
-        }
+        })
     }
 }
 
-fn clock_cycles(hw: &Hardware, function: &Function) -> u128 {
+/// The internal timer, which wraps at 64 bits.
+fn clock_cycles(hw: &Hardware, function: &Function) -> u64 {
     let kilohertz = function.capabilities.get(cmd_hca_cap::DEVICE_FREQUENCY_KHZ);
-    hw.now().as_micros() * u128::from(kilohertz) / 1000
+    let cycles = hw.now().as_micros() * u128::from(kilohertz) / 1000;
+    (cycles & 0xffff_ffff_ffff_ffff) as u64
 }
 
 /// A timeout as firmware gives it.
-pub(super) fn timeout_word(seconds: u32) -> u32 {
-    const IN_SECONDS: u32 = 1;
-    default_timeout::TO_MULTIPLIER.to_dword(IN_SECONDS)
-        | default_timeout::TO_VALUE.to_dword(seconds)
+pub(super) fn timeout(seconds: u32) -> Result<DefaultTimeout, Overflow> {
+    const IN_SECONDS: u8 = 1;
+    DefaultTimeout::new().with_to_multiplier(IN_SECONDS)?.with_to_value(seconds)
 }

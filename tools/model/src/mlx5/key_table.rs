@@ -1,15 +1,17 @@
-//! Where keys live: their contexts and translation lists, in the pages that the host has lent.
+//! Where keys live: their contexts and translation lists, in the pages that the host has given.
 
 use std::collections::HashMap;
 
-use hw_defs::Field;
-use hw_defs::mlx5::{OCTWORD_BYTES, PAGE_BYTES, Status, mkc, mtt};
+use hw_defs::mlx5::{Mkc, Mtt, OCTWORD_BYTES, PAGE_BYTES, Status, mkc, mtt};
+use hw_defs::{Field, Overflow};
+use zerocopy::IntoBytes;
 
 use super::pages::{PAGE, Pages};
 use super::refusal::{Outcome, Stop, refuse, violate};
 use super::slab::{SMALLEST_PIECE, Slab};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
+use crate::integer::saturating_usize;
 
 /// Indexes below this are firmware's own.
 pub(super) const RESERVED_KEYS: u64 = 64;
@@ -22,40 +24,38 @@ const SEAL: Field = mkc::BSF_OCTWORD_SIZE.nth(2);
 
 const NO_KEY: Stop = refuse(Status::BAD_RES_ERR, "there is no such key");
 const OVERWRITTEN: Stop =
-    violate(ViolationKind::BadPage, Status::INT_ERR, "the host has written to a page that it lent");
-
-pub(super) type Context = [u8; mkc::BYTES];
+    violate(ViolationKind::BadPage, Status::INT_ERR, "the host has written to a page that it gave");
 
 /// A copy of a key, as read from its page.
 pub(super) struct Key {
-    pub index: u64,
-    pub context: Context,
+    pub index: u32,
+    pub context: Mkc,
     address: u64,
 }
 
 impl Key {
     /// The context without firmware's notes.
-    pub fn public_context(&self) -> Context {
+    pub fn public_context(&self) -> Mkc {
         let mut context = self.context;
-        LIST_PIECE.set(&mut context, 0);
-        SEAL.set(&mut context, 0);
+        LIST_PIECE.set(context.as_mut_bytes(), 0);
+        SEAL.set(context.as_mut_bytes(), 0);
         context
     }
 
     fn checksum(&self) -> u64 {
         let mut context = self.context;
-        SEAL.set(&mut context, 0);
+        SEAL.set(context.as_mut_bytes(), 0);
         let mix = |sum: u64, word: &[u8; 8]| {
             (sum.rotate_left(23) ^ u64::from_ne_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };
-        context.as_chunks().0.iter().fold(self.index, mix) >> 32
+        context.as_bytes().as_chunks().0.iter().fold(self.index.into(), mix) >> 32
     }
 }
 
 /// The room that a context's translation list has.
 #[inline]
-pub(super) fn list_bytes(context: &Context) -> u64 {
-    (mkc::TRANSLATIONS_OCTWORD_SIZE.get(context) * OCTWORD_BYTES as u64)
+pub(super) fn list_bytes(context: &Mkc) -> u64 {
+    (u64::from(context.translations_octword_size()) * OCTWORD_BYTES as u64)
         .next_multiple_of(SMALLEST_PIECE)
 }
 
@@ -69,13 +69,13 @@ enum Storage {
 
 impl Storage {
     #[inline]
-    fn of(context: &Context) -> Self {
+    fn of(context: &Mkc) -> Self {
         match list_bytes(context) {
             0 => Self::Nothing,
             bytes @ ..=PAGE => {
                 Self::Piece((bytes / SMALLEST_PIECE).next_power_of_two().ilog2() as usize)
             }
-            bytes => Self::WholePages(bytes.div_ceil(PAGE) as usize),
+            bytes => Self::WholePages(saturating_usize(bytes.div_ceil(PAGE))),
         }
     }
 }
@@ -84,7 +84,7 @@ pub(super) struct KeyTable {
     contexts: Slab,
     short_lists: [Slab; LIST_SIZES],
     /// The pages of each longer list, by the index of its key.
-    long_lists: HashMap<u64, Vec<u64>>,
+    long_lists: HashMap<u32, Vec<u64>>,
     /// Indexes that are not free: keys in use, and keys leaked.
     pub taken: u64,
     pub destroyed: u64,
@@ -102,12 +102,7 @@ impl KeyTable {
     }
 
     /// Stores a new key. Its list is for the caller to fill.
-    pub fn create(
-        &mut self,
-        hw: &mut Hardware,
-        pages: &mut Pages,
-        context: Context,
-    ) -> Outcome<Key> {
+    pub fn create(&mut self, hw: &mut Hardware, pages: &mut Pages, context: Mkc) -> Outcome<Key> {
         let storage = Storage::of(&context);
         let list_pages = match storage {
             Storage::Nothing => 0,
@@ -116,12 +111,14 @@ impl KeyTable {
         };
         pages.reserve(self.contexts.pages_needed() + list_pages)?;
         let (number, address) = self.contexts.allocate(pages)?;
-        let mut key = Key { index: RESERVED_KEYS + number, context, address };
+        let index = Overflow::fit("mkey_index", RESERVED_KEYS + number)?;
+        let mut key = Key { index, context, address };
         self.taken += 1;
         match storage {
             Storage::Nothing => {}
             Storage::Piece(size) => {
-                LIST_PIECE.set(&mut key.context, self.short_lists[size].allocate(pages)?.0);
+                LIST_PIECE
+                    .set(key.context.as_mut_bytes(), self.short_lists[size].allocate(pages)?.0);
             }
             Storage::WholePages(count) => {
                 let list = (0..count).map(|_| pages.take()).collect::<Outcome<_>>()?;
@@ -132,12 +129,12 @@ impl KeyTable {
         Ok(key)
     }
 
-    pub fn load(&self, hw: &mut Hardware, pages: &Pages, index: u64) -> Outcome<Key> {
-        let number = index.checked_sub(RESERVED_KEYS).ok_or(NO_KEY)?;
+    pub fn load(&self, hw: &mut Hardware, pages: &Pages, index: u32) -> Outcome<Key> {
+        let number = u64::from(index).checked_sub(RESERVED_KEYS).ok_or(NO_KEY)?;
         let address = self.contexts.address(number).ok_or(NO_KEY)?;
-        let mut key = Key { index, context: [0; mkc::BYTES], address };
-        pages.read(hw, address, &mut key.context)?;
-        if SEAL.get(&key.context) != key.checksum() {
+        let mut key = Key { index, context: Mkc::new(), address };
+        pages.read(hw, address, key.context.as_mut_bytes())?;
+        if SEAL.get(key.context.as_bytes()) != key.checksum() {
             return Err(OVERWRITTEN);
         }
         Ok(key)
@@ -145,28 +142,28 @@ impl KeyTable {
 
     pub fn store(&self, hw: &mut Hardware, pages: &mut Pages, key: &mut Key) -> Outcome {
         let checksum = key.checksum();
-        SEAL.set(&mut key.context, checksum);
-        Ok(pages.write(hw, key.address, &key.context)?)
+        SEAL.set(key.context.as_mut_bytes(), checksum);
+        Ok(pages.write(hw, key.address, key.context.as_bytes())?)
     }
 
     pub fn destroy(&mut self, pages: &mut Pages, key: &Key) {
         match Storage::of(&key.context) {
             Storage::Nothing => {}
             Storage::Piece(size) => {
-                self.short_lists[size].free(LIST_PIECE.get(&key.context), pages)
+                self.short_lists[size].free(LIST_PIECE.get(key.context.as_bytes()), pages)
             }
             Storage::WholePages(_) => {
                 let list = self.long_lists.remove(&key.index).unwrap_or_default();
                 list.into_iter().for_each(|page| pages.release(page));
             }
         }
-        self.contexts.free(key.index - RESERVED_KEYS, pages);
+        self.contexts.free(u64::from(key.index) - RESERVED_KEYS, pages);
         self.taken -= 1;
     }
 
     /// Ends a key's life, but keeps its index and its memory.
     pub fn leak(&mut self, key: &Key) {
-        self.contexts.leak(key.index - RESERVED_KEYS);
+        self.contexts.leak(u64::from(key.index) - RESERVED_KEYS);
     }
 
     /// The address of the byte at `offset` of a key's list.
@@ -174,10 +171,12 @@ impl KeyTable {
         let page = match Storage::of(&key.context) {
             _ if offset >= list_bytes(&key.context) => None,
             Storage::Nothing => None,
-            Storage::Piece(size) => self.short_lists[size].address(LIST_PIECE.get(&key.context)),
+            Storage::Piece(size) => {
+                self.short_lists[size].address(LIST_PIECE.get(key.context.as_bytes()))
+            }
             Storage::WholePages(_) => {
                 let list = self.long_lists.get(&key.index);
-                list.and_then(|list| list.get((offset / PAGE) as usize).copied())
+                list.and_then(|list| list.get(saturating_usize(offset / PAGE)).copied())
             }
         };
         Ok(page.ok_or(OVERWRITTEN)? + offset % PAGE)
@@ -209,9 +208,9 @@ impl KeyTable {
         pages: &Pages,
         key: &Key,
         index: u64,
-    ) -> Outcome<[u8; mtt::BYTES]> {
-        let mut entry = [0; mtt::BYTES];
-        pages.read(hw, self.list_address(key, index * mtt::BYTES as u64)?, &mut entry)?;
+    ) -> Outcome<Mtt> {
+        let mut entry = Mtt::new();
+        pages.read(hw, self.list_address(key, index * mtt::BYTES as u64)?, entry.as_mut_bytes())?;
         Ok(entry)
     }
 }

@@ -71,7 +71,7 @@ impl Mlx5 {
 
     /// The word that ends the queue's address also says who drives the function.
     fn write_queue_address(&mut self, hw: &mut Hardware, value: u32) {
-        match self.segment.write_queue_address(hw, value) {
+        match self.segment.write_queue_address(hw, value.into()) {
             NIC_INTERFACE_FULL_DRIVER => self.queue.clear(),
             NIC_INTERFACE_DISABLED | NIC_INTERFACE_SW_RESET => self.restart(),
             _ => hw.violation(
@@ -97,7 +97,8 @@ impl Mlx5 {
 
 impl Firmware for Mlx5 {
     fn read(&mut self, hw: &mut Hardware, _bar: u8, offset: u64) -> u32 {
-        self.segment.read(hw, &self.function, offset)
+        let value = self.segment.read(hw, &self.function, offset);
+        value.expect("firmware's own constants fit their fields")
     }
 
     fn write(&mut self, hw: &mut Hardware, _bar: u8, offset: u64, value: u32) {
@@ -137,7 +138,12 @@ impl Firmware for Mlx5 {
 
 /// Copies as much of `bytes` as fits into a block of `buffer`.
 fn put(block: hw_defs::Field, buffer: &mut [u8], bytes: &[u8]) {
-    let target = block.bytes_mut(buffer);
+    copy_what_fits(block.bytes_mut(buffer), bytes);
+}
+
+/// Copies as much of `bytes` as fits to the start of `target`.
+#[inline]
+fn copy_what_fits(target: &mut [u8], bytes: &[u8]) {
     let length = target.len().min(bytes.len());
     target[..length].copy_from_slice(&bytes[..length]);
 }

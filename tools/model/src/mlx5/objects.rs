@@ -1,7 +1,7 @@
 //! Protection domains and doorbell pages (UARs).
 
 use hw_defs::mlx5::{
-    PAGE_SHIFT, alloc_pd_out, alloc_uar_out, cmd_hca_cap, dealloc_pd_in, dealloc_uar_in,
+    AllocPdOut, AllocUarOut, DeallocPdIn, DeallocUarIn, PAGE_SHIFT, alloc_pd_out, cmd_hca_cap,
 };
 
 use super::function::Function;
@@ -20,14 +20,14 @@ pub(super) struct Domain {
 pub(super) struct Uar;
 
 impl Function {
-    pub fn alloc_pd(&mut self, output: &mut [u8]) -> Outcome {
+    pub fn alloc_pd(&mut self) -> Outcome<AllocPdOut> {
         let end = self.capabilities.power(cmd_hca_cap::LOG_MAX_PD).min(alloc_pd_out::PD.max() + 1);
-        alloc_pd_out::PD.set(output, self.domains.insert(FIRST_DOMAIN..end, Domain { keys: 0 })?);
-        Ok(())
+        Ok(AllocPdOut::new()
+            .with_pd(self.domains.insert(FIRST_DOMAIN..end, Domain { keys: 0 })?)?)
     }
 
-    pub fn dealloc_pd(&mut self, input: &[u8]) -> Outcome {
-        let number = dealloc_pd_in::PD.get(input);
+    pub fn dealloc_pd(&mut self, input: &DeallocPdIn) -> Outcome {
+        let number = input.pd();
         let has_queue_pair = self.queue_pairs.values().any(|pair| pair.domain == number);
         let is_empty = self.domains.get(number)?.keys == 0 && !has_queue_pair;
         unused(is_empty, "the domain still has keys or queue pairs")?;
@@ -46,23 +46,22 @@ impl Function {
     }
 
     /// The index `uar`, if it is allocated.
-    pub fn existing_uar(&self, uar: u64) -> Outcome<u64> {
+    pub fn existing_uar(&self, uar: u32) -> Outcome<u32> {
         self.uars.get(uar >> self.log_uars_per_page()).map(|_| uar)
     }
 
-    pub fn alloc_uar(&mut self, output: &mut [u8]) -> Outcome {
+    pub fn alloc_uar(&mut self) -> Outcome<AllocUarOut> {
         let shift = self.capabilities.uar_shift();
         let area = &self.profile.uar_area;
         let pages = area.start.div_ceil(1 << shift)..area.end >> shift;
         let page = self.uars.insert(pages, Uar);
         let page = page.map_err(|_| limit(NO_UAR_SYNDROME, "BAR 0 holds no more UARs"))?;
-        alloc_uar_out::UAR.set(output, page << self.log_uars_per_page());
-        Ok(())
+        Ok(AllocUarOut::new().with_uar(page << self.log_uars_per_page())?)
     }
 
-    pub fn dealloc_uar(&mut self, input: &[u8]) -> Outcome {
+    pub fn dealloc_uar(&mut self, input: &DeallocUarIn) -> Outcome {
         let shift = self.log_uars_per_page();
-        let page = dealloc_uar_in::UAR.get(input) >> shift;
+        let page = input.uar() >> shift;
         let is_used = (self.events.uars())
             .chain(self.completion_queues.values().map(|queue| queue.uar))
             .chain(self.queue_pairs.values().map(|pair| pair.uar))

@@ -1,15 +1,19 @@
-//! The host memory that firmware has on loan.
+//! The host memory that the driver has given to firmware.
 
 use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Range;
 
-use hw_defs::mlx5::{PAGE_BYTES, Status, manage_pages_in, manage_pages_out};
+use hw_defs::Overflow;
+use hw_defs::mlx5::{ManagePagesOut, PAGE_BYTES, Status};
+use zerocopy::IntoBytes;
 
+use super::copy_what_fits;
 use super::refusal::{Outcome, Stop, refuse, trailing};
 use super::section::Profile;
 use crate::ViolationKind;
 use crate::hardware::{DmaLost, Hardware};
+use crate::integer::saturating_usize;
 
 pub(super) const PAGE: u64 = PAGE_BYTES as u64;
 /// The most pages that one command returns while firmware runs, by Linux's `MAX_RECLAIM_NPAGES`.
@@ -72,7 +76,7 @@ impl Pages {
         Self { batch: profile.request_pages, parent, ..Self::default() }
     }
 
-    /// How many pages the driver has lent.
+    /// How many pages the driver has given.
     pub fn count(&self) -> usize {
         self.lent.len()
     }
@@ -96,11 +100,10 @@ impl Pages {
 
     /// Takes all the pages of a MANAGE_PAGES, or none. Linux avoids address zero, but rdma-core
     /// gives it first.
-    pub fn receive(&mut self, hw: &mut Hardware, input: &[u8]) -> Outcome {
-        let count = manage_pages_in::INPUT_NUM_ENTRIES.get(input);
-        let gift = addresses(trailing(input, manage_pages_in::BYTES, count * ADDRESS_BYTES)?);
+    pub fn receive(&mut self, hw: &mut Hardware, count: u32, pas: &[u8]) -> Outcome {
+        let given = addresses(trailing(pas, u64::from(count) * ADDRESS_BYTES)?);
         let mut fresh = BTreeSet::new();
-        for (index, page) in gift.enumerate() {
+        for (index, page) in given.enumerate() {
             let fault = if !page.is_multiple_of(PAGE) {
                 "is not aligned"
             } else if !hw.is_mapped(page, PAGE) {
@@ -147,11 +150,13 @@ impl Pages {
     }
 
     /// Returns idle pages, as many as a MANAGE_PAGES asks for or fewer.
-    pub fn give_back(&mut self, input: &[u8], output: &mut [u8], hoard: bool) -> Outcome {
-        let asked = manage_pages_in::INPUT_NUM_ENTRIES.get(input);
-        if (output.len() as u64) < manage_pages_out::BYTES as u64 + asked * ADDRESS_BYTES {
+    pub fn reclaim(&mut self, asked: u32, output: &mut [u8], hoard: bool) -> Outcome {
+        let parts = output.split_at_mut_checked(size_of::<ManagePagesOut>());
+        let Some((header, pas)) =
+            parts.filter(|(_, pas)| pas.len() as u64 >= u64::from(asked) * ADDRESS_BYTES)
+        else {
             return Err(refuse(Status::BAD_OUTP_LEN_ERR, "the output has no room for the pages"));
-        }
+        };
         if self.offer == Offer::Open {
             self.offer = Offer::Answered;
         }
@@ -164,11 +169,12 @@ impl Pages {
         let most = if self.is_running { MAX_RETURN } else { MAX_RETURN_AT_TEARDOWN };
         let count = pool.len().min(asked as usize).min(most);
         self.to_release = self.to_release.saturating_sub(count);
-        for (index, page) in pool.drain(pool.len() - count..).enumerate() {
-            manage_pages_out::PAS.nth(index).set(output, page);
+        for (page, slot) in pool.drain(pool.len() - count..).zip(pas.as_chunks_mut().0) {
+            *slot = page.to_be_bytes();
             self.lent.remove(&page);
         }
-        manage_pages_out::OUTPUT_NUM_ENTRIES.set(output, count as u64);
+        let count = Overflow::fit("output_num_entries", count)?;
+        copy_what_fits(header, ManagePagesOut::new().with_output_num_entries(count).as_bytes());
         Ok(())
     }
 
@@ -244,9 +250,10 @@ impl Pages {
 
     /// The count for the next page event, if one is due: negative for an offer. An offer names all
     /// that firmware can spare, and what the host leaves of it is offered again.
-    pub fn next_request(&mut self, hoard: bool) -> Option<i64> {
+    pub fn next_request(&mut self, hoard: bool) -> Option<i32> {
+        let signed = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
         if self.wanted() > 0 {
-            return (!mem::replace(&mut self.has_asked, true)).then_some(self.wanted() as i64);
+            return (!mem::replace(&mut self.has_asked, true)).then_some(signed(self.wanted()));
         }
         if hoard || self.parent.is_some() || self.offer == Offer::Open {
             return None;
@@ -257,7 +264,7 @@ impl Pages {
         self.to_release = self.to_release.max(surplus).min(self.idle.len());
         (self.to_release > 0).then(|| {
             self.offer = Offer::Open;
-            -(self.to_release as i64)
+            -signed(self.to_release)
         })
     }
 
@@ -265,7 +272,7 @@ impl Pages {
     #[inline]
     pub fn read(&self, hw: &mut Hardware, address: u64, bytes: &mut [u8]) -> Result<(), DmaLost> {
         let Some(memory) = &self.parent else { return hw.dma_read(address, bytes) };
-        bytes.copy_from_slice(&memory[address as usize..][..bytes.len()]);
+        bytes.copy_from_slice(&memory[saturating_usize(address)..][..bytes.len()]);
         Ok(())
     }
 
@@ -273,7 +280,7 @@ impl Pages {
     #[inline]
     pub fn write(&mut self, hw: &mut Hardware, address: u64, bytes: &[u8]) -> Result<(), DmaLost> {
         let Some(memory) = &mut self.parent else { return hw.dma_write(address, bytes) };
-        memory[address as usize..][..bytes.len()].copy_from_slice(bytes);
+        memory[saturating_usize(address)..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
     }
 }

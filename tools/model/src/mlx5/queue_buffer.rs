@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use hw_defs::Field;
 use hw_defs::mlx5::{PAGE_SHIFT, Status};
 
 use super::function::Function;
 use super::pages::{ADDRESS_BYTES, addresses};
 use super::refusal::{Outcome, parameter, refuse, trailing, violate};
 use crate::ViolationKind;
+use crate::integer::saturating_usize;
 use crate::ranges::{overlap, span};
 
 /// A context gives the offset into the first page in 64ths of a page.
@@ -16,11 +16,11 @@ const OFFSET_STEPS: u64 = 64;
 /// The pages of all queues together: 1 GiB of small ones. Firmware keeps the address of each.
 const MAX_PAGES: usize = 1 << 18;
 
-/// Where a command that creates a queue describes its buffer.
-pub(super) struct BufferFields {
-    pub log_page_size: Field,
-    pub page_offset: Field,
-    pub pages: Field,
+/// How a command that creates a queue describes its buffer.
+pub(super) struct PageList<'a> {
+    pub log_page_size: u8,
+    pub page_offset: u8,
+    pub pas: &'a [u8],
 }
 
 pub(super) struct QueueBuffer {
@@ -32,13 +32,8 @@ pub(super) struct QueueBuffer {
 
 impl Function {
     /// The buffer of `bytes` that a command gives a new queue, if firmware has room to list it.
-    pub fn queue_buffer(
-        &self,
-        input: &[u8],
-        fields: &BufferFields,
-        bytes: u64,
-    ) -> Outcome<QueueBuffer> {
-        let buffer = QueueBuffer::new(input, fields, bytes)?;
+    pub fn queue_buffer(&self, list: PageList, bytes: u64) -> Outcome<QueueBuffer> {
+        let buffer = QueueBuffer::new(list, bytes)?;
         let others = (self.events.buffers())
             .chain(self.completion_queues.values().map(|queue| &queue.buffer))
             .chain(self.queue_pairs.values().map(|pair| &pair.buffer));
@@ -50,12 +45,11 @@ impl Function {
 }
 
 impl QueueBuffer {
-    fn new(input: &[u8], fields: &BufferFields, bytes: u64) -> Outcome<Self> {
-        let page_bytes = 1 << (fields.log_page_size.get(input) + u64::from(PAGE_SHIFT));
-        let start = fields.page_offset.get(input) * (page_bytes / OFFSET_STEPS);
+    fn new(list: PageList, bytes: u64) -> Outcome<Self> {
+        let page_bytes = 1 << (u32::from(list.log_page_size) + PAGE_SHIFT);
+        let start = u64::from(list.page_offset) * (page_bytes / OFFSET_STEPS);
         let list_bytes = (start + bytes).div_ceil(page_bytes) * ADDRESS_BYTES;
-        let list = trailing(input, fields.pages.range().start, list_bytes)?;
-        let pages: Vec<u64> = addresses(list).collect();
+        let pages: Vec<u64> = addresses(trailing(list.pas, list_bytes)?).collect();
         parameter(!pages.contains(&0), "a page of the queue has no address")?;
         if !pages.iter().all(|page| page.is_multiple_of(page_bytes)) {
             let reason = "a page of the queue is not aligned to its size";
@@ -68,11 +62,12 @@ impl QueueBuffer {
     #[inline]
     pub fn address(&self, offset: u64) -> u64 {
         let offset = self.extent.start + offset;
-        self.pages[(offset / self.page_bytes) as usize] + offset % self.page_bytes
+        self.pages[saturating_usize(offset / self.page_bytes)] + offset % self.page_bytes
     }
 
     pub fn owns(&self, iovas: &Range<u64>) -> bool {
-        (0..).step_by(self.page_bytes as usize).zip(&self.pages).any(|(first, page): (u64, _)| {
+        (0..).zip(&self.pages).any(|(index, page): (u64, _)| {
+            let first = index * self.page_bytes;
             let start = self.extent.start.saturating_sub(first);
             let end = (self.extent.end - first).min(self.page_bytes);
             overlap(iovas, &span(page + start, end - start))
@@ -82,6 +77,6 @@ impl QueueBuffer {
 
 /// How far a 24-bit consumer index is behind its producer.
 #[inline]
-pub(super) fn backlog(produced: u64, consumed: u64) -> u64 {
+pub(super) fn backlog(produced: u32, consumed: u32) -> u32 {
     produced.wrapping_sub(consumed) % (1 << 24)
 }

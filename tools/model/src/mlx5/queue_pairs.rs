@@ -2,30 +2,21 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use hw_defs::Field;
 use hw_defs::mlx5::{
-    PORT_TYPE_IB, QP_NO_RECEIVE_QUEUE, QP_PM_MIGRATED, QP_SERVICE_RC, QP_SERVICE_UMR, Status,
-    WQE_BLOCK_BYTES, WQE_SEGMENT_BYTES, ads, cmd_hca_cap, create_qp_in, create_qp_out,
-    destroy_qp_in, qpc, roce_cap, rst2init_qp_in,
+    CreateQpIn, CreateQpOut, DestroyQpIn, Init2RtrQpIn, PORT_TYPE_IB, QP_NO_RECEIVE_QUEUE,
+    QP_PM_MIGRATED, Qpc, Rst2InitQpIn, Rtr2RtsQpIn, ServiceType, Status, WQE_BLOCK_BYTES,
+    WQE_SEGMENT_BYTES, cmd_hca_cap, roce_cap,
 };
 
 use super::completions::{check_record, owns_record};
 use super::function::Function;
-use super::queue_buffer::{BufferFields, QueueBuffer};
+use super::queue_buffer::{PageList, QueueBuffer};
 use super::refusal::{Outcome, parameter, violate};
 use crate::ViolationKind;
 
 const FIRST_NUMBER: u64 = 0x48;
 /// The codes of 256 to 4096 bytes.
-const MTUS: RangeInclusive<u64> = 1..=5;
-/// Every command that changes a queue pair has these where the first one does.
-const NUMBER: Field = rst2init_qp_in::QPN;
-const CONTEXT: Field = rst2init_qp_in::QPC;
-const BUFFER: BufferFields = BufferFields {
-    log_page_size: create_qp_in::QPC.at(qpc::LOG_PAGE_SIZE),
-    page_offset: create_qp_in::QPC.at(qpc::PAGE_OFFSET),
-    pages: create_qp_in::PAS,
-};
+const MTUS: RangeInclusive<u8> = 1..=5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -41,19 +32,19 @@ pub(super) enum State {
 pub(super) struct Connection {
     pub accepts_writes: bool,
     /// The queue pair on this card that it sends to. The port has no link, so no other is reached.
-    pub peer: Option<u64>,
+    pub peer: Option<u32>,
     pub longest_message: u64,
-    pub send_sequence: u64,
-    pub receive_sequence: u64,
+    pub send_sequence: u32,
+    pub receive_sequence: u32,
 }
 
 pub(super) struct QueuePair {
     pub state: State,
     pub is_reliable: bool,
-    pub domain: u64,
-    pub uar: u64,
-    pub send_completions: u64,
-    receive_completions: Option<u64>,
+    pub domain: u32,
+    pub uar: u32,
+    pub send_completions: u32,
+    receive_completions: Option<u32>,
     pub may_register: bool,
     pub may_use_reserved_key: bool,
     pub connection: Connection,
@@ -67,7 +58,7 @@ pub(super) struct QueuePair {
 }
 
 impl QueuePair {
-    pub fn completes_to(&self, queue: u64) -> bool {
+    pub fn completes_to(&self, queue: u32) -> bool {
         self.send_completions == queue || self.receive_completions == Some(queue)
     }
 
@@ -82,54 +73,58 @@ impl QueuePair {
 }
 
 impl Function {
-    pub fn create_qp(&mut self, input: &[u8], output: &mut [u8]) -> Outcome {
-        let context = create_qp_in::QPC.bytes(input);
-        let is_reliable = qpc::ST.get(context) == QP_SERVICE_RC;
+    pub fn create_qp(&mut self, (input, pas): (&CreateQpIn, &[u8])) -> Outcome<CreateQpOut> {
+        let context = input.qpc();
+        let is_reliable = context.st() == ServiceType::RC;
         let is_offered = is_reliable && self.capabilities.has(cmd_hca_cap::RC);
-        parameter(is_offered || qpc::ST.get(context) == QP_SERVICE_UMR, "no such service")?;
-        parameter(qpc::PM_STATE.get(context) == QP_PM_MIGRATED, "there is no alternate path")?;
-        parameter(!qpc::NO_SQ.is_set(context), "the model has only queue pairs that send")?;
-        check_record(qpc::DBR_ADDR.get(context))?;
-        let send_blocks = 1 << qpc::LOG_SQ_SIZE.get(context);
+        parameter(is_offered || context.st() == ServiceType::REG_UMR, "no such service")?;
+        parameter(u64::from(context.pm_state()) == QP_PM_MIGRATED, "there is no alternate path")?;
+        parameter(!context.no_sq(), "the model has only queue pairs that send")?;
+        check_record(context.dbr_addr())?;
+        let send_blocks = 1 << context.log_sq_size();
         let fits = send_blocks <= self.capabilities.power(cmd_hca_cap::LOG_MAX_QP_SZ);
         parameter(fits, "the send queue is too large")?;
         let send_start = receive_queue_bytes(context)?;
         let bytes = send_start + send_blocks * WQE_BLOCK_BYTES as u64;
 
         // Linux names the domain of a queue pair for registration only in the next command.
-        let domain = qpc::PD.get(context);
+        let domain = context.pd();
         if is_reliable {
             self.domains.get(domain)?;
         }
-        let send_completions = qpc::CQN_SND.get(context);
-        let receive_completions = (send_start != 0).then(|| qpc::CQN_RCV.get(context));
+        let send_completions = context.cqn_snd();
+        let receive_completions = (send_start != 0).then(|| context.cqn_rcv());
         for queue in receive_completions.into_iter().chain([send_completions]) {
             self.completion_queues.get(queue)?;
         }
+        let list = PageList {
+            log_page_size: context.log_page_size(),
+            page_offset: context.page_offset(),
+            pas,
+        };
         let pair = QueuePair {
             state: State::Reset,
             is_reliable,
             domain,
-            uar: self.existing_uar(qpc::UAR_PAGE.get(context))?,
+            uar: self.existing_uar(context.uar_page())?,
             send_completions,
             receive_completions,
-            may_register: qpc::FRE.is_set(context),
-            may_use_reserved_key: qpc::RLKY.is_set(context),
+            may_register: context.fre(),
+            may_use_reserved_key: context.rlky(),
             connection: Connection::default(),
-            record: qpc::DBR_ADDR.get(context),
+            record: context.dbr_addr(),
             next_block: 0,
             send_blocks,
             send_start,
-            buffer: self.queue_buffer(input, &BUFFER, bytes)?,
+            buffer: self.queue_buffer(list, bytes)?,
         };
         let end = self.capabilities.power(cmd_hca_cap::LOG_MAX_QP);
-        create_qp_out::QPN.set(output, self.queue_pairs.insert(FIRST_NUMBER..end, pair)?);
-        Ok(())
+        Ok(CreateQpOut::new().with_qpn(self.queue_pairs.insert(FIRST_NUMBER..end, pair)?)?)
     }
 
     /// The queue pair that a command names, if it is in the state that the command leaves.
-    fn pair_in(&mut self, state: State, input: &[u8]) -> Outcome<&mut QueuePair> {
-        let pair = self.queue_pairs.get_mut(NUMBER.get(input))?;
+    fn pair_in(&mut self, state: State, number: u32) -> Outcome<&mut QueuePair> {
+        let pair = self.queue_pairs.get_mut(number)?;
         if pair.state != state {
             let reason = "the queue pair is in another state";
             return Err(violate(ViolationKind::CommandOrder, Status::BAD_QP_STATE_ERR, reason));
@@ -137,38 +132,38 @@ impl Function {
         Ok(pair)
     }
 
-    pub fn reset_to_init(&mut self, input: &[u8]) -> Outcome {
-        let context = CONTEXT.bytes(input);
-        let port = qpc::PRIMARY_ADDRESS_PATH.at(ads::VHCA_PORT_NUM).get(context);
+    pub fn reset_to_init(&mut self, input: &Rst2InitQpIn) -> Outcome {
+        let context = input.qpc();
+        let port = u64::from(context.primary_address_path().vhca_port_num());
         let ports = 1..=self.capabilities.get(cmd_hca_cap::NUM_PORTS);
         parameter(ports.contains(&port), "the card has no such port")?;
-        let domain = qpc::PD.get(context);
+        let domain = context.pd();
         let is_domain = self.domains.get(domain).is_ok();
-        let pair = self.pair_in(State::Reset, input)?;
+        let pair = self.pair_in(State::Reset, input.qpn())?;
         if !pair.is_reliable && is_domain {
             pair.domain = domain;
         }
-        pair.connection.accepts_writes = qpc::RWE.is_set(context);
+        pair.connection.accepts_writes = context.rwe();
         pair.state = State::Init;
         Ok(())
     }
 
-    pub fn init_to_ready_to_receive(&mut self, input: &[u8]) -> Outcome {
-        let context = CONTEXT.bytes(input);
-        let log_longest = qpc::LOG_MSG_MAX.get(context);
-        let fits = log_longest <= self.capabilities.get(cmd_hca_cap::LOG_MAX_MSG);
-        let loops_back = qpc::PRIMARY_ADDRESS_PATH.at(ads::FL).is_set(context);
+    pub fn init_to_ready_to_receive(&mut self, input: &Init2RtrQpIn) -> Outcome {
+        let context = input.qpc();
+        let log_longest = context.log_msg_max();
+        let fits = u64::from(log_longest) <= self.capabilities.get(cmd_hca_cap::LOG_MAX_MSG);
+        let loops_back = context.primary_address_path().fl();
         let has_path = self.has_path(loops_back);
         let has_peer = loops_back && !self.profile.loopback_needs_link;
-        let pair = self.pair_in(State::Init, input)?;
+        let pair = self.pair_in(State::Init, input.qpn())?;
         if pair.is_reliable {
-            parameter(MTUS.contains(&qpc::MTU.get(context)), "there is no such MTU")?;
+            parameter(MTUS.contains(&context.mtu()), "there is no such MTU")?;
             parameter(fits, "the longest message is too long")?;
             parameter(has_path, "the port has no address, and allows no forced loopback")?;
-            pair.connection.accepts_writes |= qpc::RWE.is_set(context);
-            pair.connection.peer = has_peer.then(|| qpc::REMOTE_QPN.get(context));
+            pair.connection.accepts_writes |= context.rwe();
+            pair.connection.peer = has_peer.then(|| context.remote_qpn());
             pair.connection.longest_message = 1 << log_longest;
-            pair.connection.receive_sequence = qpc::NEXT_RCV_PSN.get(context);
+            pair.connection.receive_sequence = context.next_rcv_psn();
         }
         pair.state = State::ReadyToReceive;
         Ok(())
@@ -186,16 +181,16 @@ impl Function {
         capabilities.get(cmd_hca_cap::PORT_TYPE) == PORT_TYPE_IB || loops_back && allows_loopback
     }
 
-    pub fn ready_to_send(&mut self, input: &[u8]) -> Outcome {
-        let pair = self.pair_in(State::ReadyToReceive, input)?;
-        pair.connection.send_sequence = CONTEXT.at(qpc::NEXT_SEND_PSN).get(input);
+    pub fn ready_to_send(&mut self, input: &Rtr2RtsQpIn) -> Outcome {
+        let pair = self.pair_in(State::ReadyToReceive, input.qpn())?;
+        pair.connection.send_sequence = input.qpc().next_send_psn();
         pair.state = State::ReadyToSend;
         Ok(())
     }
 
     /// Moves a queue pair, from any state, to reset or to error.
-    pub fn stop_qp(&mut self, input: &[u8], state: State) -> Outcome {
-        let pair = self.queue_pairs.get_mut(NUMBER.get(input))?;
+    pub fn stop_qp(&mut self, number: u32, state: State) -> Outcome {
+        let pair = self.queue_pairs.get_mut(number)?;
         pair.state = state;
         if state == State::Reset {
             pair.next_block = 0;
@@ -204,11 +199,11 @@ impl Function {
         Ok(())
     }
 
-    pub fn destroy_qp(&mut self, input: &[u8]) -> Outcome {
-        self.queue_pairs.remove(destroy_qp_in::QPN.get(input)).map(drop)
+    pub fn destroy_qp(&mut self, input: &DestroyQpIn) -> Outcome {
+        self.queue_pairs.remove(input.qpn()).map(drop)
     }
 
-    pub fn ring_send_queue(&mut self, uar: u64, number: u64) -> Result<(), &'static str> {
+    pub fn ring_send_queue(&mut self, uar: u32, number: u32) -> Result<(), &'static str> {
         let pair = self.queue_pairs.get(number).map_err(|_| "names no queue pair")?;
         if pair.uar != uar {
             return Err("names a queue pair of another UAR");
@@ -223,11 +218,11 @@ impl Function {
     }
 }
 
-fn receive_queue_bytes(context: &[u8]) -> Outcome<u64> {
-    match qpc::RQ_TYPE.get(context) {
+fn receive_queue_bytes(context: &Qpc) -> Outcome<u64> {
+    match u64::from(context.rq_type()) {
         QP_NO_RECEIVE_QUEUE => Ok(0),
         0 => {
-            let shift = qpc::LOG_RQ_SIZE.get(context) + qpc::LOG_RQ_STRIDE.get(context);
+            let shift = context.log_rq_size() + context.log_rq_stride();
             let bytes = (WQE_SEGMENT_BYTES as u64) << shift;
             parameter(bytes >= WQE_BLOCK_BYTES as u64, "the receive queue is too small")?;
             Ok(bytes)

@@ -1,14 +1,14 @@
 //! Reading and writing host memory through keys.
 
-use hw_defs::Field;
 use hw_defs::mlx5::{
-    ACCESS_MODE_PA, CqeSyndrome, KEY_VARIANT_BITS, PAGE_BYTES, WQE_DATA_BYTES, WQE_DATA_IS_INLINE,
-    WQE_SEGMENT_BYTES, mkc, mtt, wqe_data_seg, wqe_raddr_seg,
+    AccessMode, CqeSyndrome, KEY_VARIANT_BITS, Mkc, Mtt, PAGE_BYTES, RdmaWqe, WQE_SEGMENT_BYTES,
+    WqeDataSeg, wqe_data_seg,
 };
+use zerocopy::FromBytes;
 
 use super::function::Function;
 use super::key_table::Key;
-use super::keys::{ENTRY_FLAGS, RESERVED_LKEY, list_covers_region};
+use super::keys::{RESERVED_LKEY, list_covers_region};
 use super::pages::PAGE;
 use super::queue_pairs::{QueuePair, State};
 use super::work::{Requester, WorkError};
@@ -25,16 +25,16 @@ const PEER_REFUSES_KEY: WorkError = WorkError::new(CqeSyndrome::REMOTE_ACCESS_ER
 /// What an access needs of the key, and of each page.
 #[derive(Clone, Copy)]
 struct Rights {
-    key: Field,
-    page: Field,
+    key: fn(&Mkc) -> bool,
+    page: fn(&Mtt) -> bool,
 }
 
-const LOCAL_READ: Rights = Rights { key: mkc::LR, page: mtt::RD_EN };
-const REMOTE_WRITE: Rights = Rights { key: mkc::RW, page: mtt::WR_EN };
+const LOCAL_READ: Rights = Rights { key: Mkc::lr, page: Mtt::rd_en };
+const REMOTE_WRITE: Rights = Rights { key: Mkc::rw, page: Mtt::wr_en };
 
 /// A stretch of memory as a work request names it.
 struct Region {
-    key: u64,
+    key: u32,
     address: u64,
     bytes: u64,
 }
@@ -45,17 +45,16 @@ impl Function {
         &self,
         hw: &mut Hardware,
         requester: &Requester,
-        body: &[u8],
+        request: &[u8],
     ) -> Result<(), WorkError> {
-        let (target, data) =
-            body.split_at_checked(wqe_raddr_seg::BYTES).ok_or(WorkError::MALFORMED)?;
+        let (wqe, data) = RdmaWqe::ref_from_prefix(request).map_err(|_| WorkError::MALFORMED)?;
         let sources = sources(data)?;
         let pair = self.queue_pairs.get(requester.number)?;
         let peer = self.peer_of(requester.number, pair)?;
         let region = Region {
-            key: wqe_raddr_seg::RKEY.get(target),
-            address: wqe_raddr_seg::RADDR.get(target),
-            bytes: sources.iter().map(|source| WQE_DATA_BYTES.get(source)).sum(),
+            key: wqe.raddr.rkey(),
+            address: wqe.raddr.raddr(),
+            bytes: sources.iter().map(|(segment, _)| u64::from(segment.data_bytes())).sum(),
         };
         if region.bytes > pair.connection.longest_message {
             return Err(WorkError::plain(CqeSyndrome::LOCAL_LENGTH_ERR));
@@ -68,29 +67,28 @@ impl Function {
             self.open(hw, peer.domain, &region, REMOTE_WRITE).map_err(|_| PEER_REFUSES_KEY)?;
 
         let mut address = region.address;
-        for source in sources {
-            let mut done = 0;
-            while done < WQE_DATA_BYTES.get(source) {
-                let bytes = (WQE_DATA_BYTES.get(source) - done).min(PAGE - address % PAGE);
-                let piece = &mut [0; PAGE_BYTES][..bytes as usize];
-                if WQE_DATA_IS_INLINE.is_set(source) {
-                    piece
-                        .copy_from_slice(&source[INLINE_START + done as usize..][..bytes as usize]);
+        for (segment, inline) in sources {
+            let (mut done, total) = (0, segment.data_bytes() as usize);
+            while done < total {
+                let bytes = (total - done).min(rest_of_page(address));
+                let piece = &mut [0; PAGE_BYTES][..bytes];
+                if segment.inline() {
+                    piece.copy_from_slice(&inline[done..][..bytes]);
                 } else {
-                    self.read_local(hw, requester, source, done, piece)?;
+                    self.read_local(hw, requester, segment, done as u64, piece)?;
                 }
                 let place = self.translate(hw, &key, address, REMOTE_WRITE);
                 hw.dma_write(place.map_err(|_| PEER_REFUSES_KEY)?, piece)
                     .map_err(|_| WorkError::plain(CqeSyndrome::REMOTE_OP_ERR))?;
                 done += bytes;
-                address += bytes;
+                address += bytes as u64;
             }
         }
         Ok(())
     }
 
     /// The queue pair that answers `pair`'s writes.
-    fn peer_of(&self, number: u64, pair: &QueuePair) -> Result<&QueuePair, WorkError> {
+    fn peer_of(&self, number: u32, pair: &QueuePair) -> Result<&QueuePair, WorkError> {
         if !pair.is_reliable {
             return Err(WorkError::MALFORMED);
         }
@@ -110,14 +108,14 @@ impl Function {
         &self,
         hw: &mut Hardware,
         requester: &Requester,
-        segment: &[u8],
+        segment: &WqeDataSeg,
         offset: u64,
         mut buffer: &mut [u8],
     ) -> Result<(), WorkError> {
         let pair = self.queue_pairs.get(requester.number)?;
         let region = Region {
-            key: wqe_data_seg::LKEY.get(segment),
-            address: wqe_data_seg::ADDR.get(segment).checked_add(offset).ok_or(PROTECTED)?,
+            key: segment.lkey(),
+            address: segment.addr().checked_add(offset).ok_or(PROTECTED)?,
             bytes: buffer.len() as u64,
         };
         if region.key == RESERVED_LKEY && pair.may_use_reserved_key {
@@ -127,7 +125,7 @@ impl Function {
         let key = self.open(hw, pair.domain, &region, LOCAL_READ)?;
         let mut address = region.address;
         while !buffer.is_empty() {
-            let bytes = buffer.len().min((PAGE - address % PAGE) as usize);
+            let bytes = buffer.len().min(rest_of_page(address));
             let (piece, rest) = buffer.split_at_mut(bytes);
             let place = self.translate(hw, &key, address, LOCAL_READ)?;
             hw.dma_read(place, piece).map_err(|_| PROTECTED)?;
@@ -141,24 +139,24 @@ impl Function {
     fn open(
         &self,
         hw: &mut Hardware,
-        domain: u64,
+        domain: u32,
         region: &Region,
         rights: Rights,
     ) -> Result<Key, WorkError> {
         let key = self.keys.load(hw, &self.pages, region.key >> KEY_VARIANT_BITS)?;
         let context = &key.context;
-        if mkc::FREE.is_set(context) {
+        if context.free() {
             return Err(KEY_IS_FREE);
         }
-        if mkc::PD.get(context) != domain {
+        if context.pd() != domain {
             return Err(WRONG_DOMAIN_OR_FENCE);
         }
-        let start = mkc::START_ADDR.get(context);
+        let start = context.start_addr();
         let end = region.address.checked_add(region.bytes).ok_or(PROTECTED)?;
-        let is_inside = mkc::LENGTH64.is_set(context)
-            || region.address >= start && end - start <= mkc::LEN.get(context);
-        let is_current = mkc::MKEY_7_0.get(context) == region.key % (1 << KEY_VARIANT_BITS);
-        if is_inside && is_current && rights.key.is_set(context) { Ok(key) } else { Err(PROTECTED) }
+        let is_inside =
+            context.length64() || region.address >= start && end - start <= context.len();
+        let is_current = u32::from(context.mkey_7_0()) == region.key % (1 << KEY_VARIANT_BITS);
+        if is_inside && is_current && (rights.key)(context) { Ok(key) } else { Err(PROTECTED) }
     }
 
     /// The bus address of a byte within a key's region.
@@ -170,17 +168,17 @@ impl Function {
         rights: Rights,
     ) -> Result<u64, WorkError> {
         let context = &key.context;
-        if mkc::ACCESS_MODE_1_0.get(context) == ACCESS_MODE_PA {
+        if context.access_mode_1_0() == AccessMode::PA {
             return Ok(address);
         }
-        if mkc::LENGTH64.is_set(context) || !list_covers_region(context) {
+        if context.length64() || !list_covers_region(context) {
             return Err(PROTECTED);
         }
-        let page_bytes = 1 << mkc::LOG_PAGE_SIZE.get(context);
-        let index = address / page_bytes - mkc::START_ADDR.get(context) / page_bytes;
+        let page_bytes: u64 = 1 << context.log_page_size();
+        let index = address / page_bytes - context.start_addr() / page_bytes;
         let entry = self.keys.list_entry(hw, &self.pages, key, index)?;
-        let page = u64::from_be_bytes(entry) & !ENTRY_FLAGS;
-        if !rights.page.is_set(&entry) || !page.is_multiple_of(page_bytes) {
+        let page = entry.page();
+        if !(rights.page)(&entry) || !page.is_multiple_of(page_bytes) {
             return Err(PROTECTED);
         }
         Ok(page + address % page_bytes)
@@ -194,17 +192,20 @@ fn check_fence(requester: &Requester, region: &Region) -> Result<(), WorkError> 
     if is_racing { Err(WRONG_DOMAIN_OR_FENCE) } else { Ok(()) }
 }
 
-/// Where the bytes of an inline segment begin.
-const INLINE_START: usize = wqe_data_seg::BYTE_COUNT.range().end;
+fn rest_of_page(address: u64) -> usize {
+    PAGE_BYTES - (address % PAGE) as usize
+}
 
-/// The data segments of a request, an inline one with its bytes.
-fn sources(mut data: &[u8]) -> Result<Vec<&[u8]>, WorkError> {
+/// The data segments of a request, each with the bytes that it has inline.
+fn sources(mut data: &[u8]) -> Result<Vec<(&WqeDataSeg, &[u8])>, WorkError> {
+    const INLINE_START: usize = wqe_data_seg::BYTE_COUNT.range().end;
     let mut sources = Vec::new();
     while !data.is_empty() {
-        let inline = u64::from(WQE_DATA_IS_INLINE.is_set(data)) * WQE_DATA_BYTES.get(data);
-        let bytes = (INLINE_START + inline as usize).next_multiple_of(WQE_SEGMENT_BYTES);
+        let (segment, _) = WqeDataSeg::ref_from_prefix(data).map_err(|_| WorkError::MALFORMED)?;
+        let end = INLINE_START + if segment.inline() { segment.data_bytes() as usize } else { 0 };
+        let bytes = end.next_multiple_of(WQE_SEGMENT_BYTES);
         let (source, rest) = data.split_at_checked(bytes).ok_or(WorkError::MALFORMED)?;
-        sources.push(source);
+        sources.push((segment, &source[INLINE_START..end]));
         data = rest;
     }
     Ok(sources)

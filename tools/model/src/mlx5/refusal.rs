@@ -1,5 +1,6 @@
 //! Why firmware does not complete a command with success.
 
+use hw_defs::Overflow;
 use hw_defs::mlx5::Status;
 
 use crate::ViolationKind;
@@ -11,7 +12,7 @@ pub(super) type Outcome<T = ()> = Result<T, Stop>;
 /// What keeps a command from succeeding.
 pub(super) enum Stop {
     Refused(Refusal),
-    /// It has changed nothing, and can run once the host has lent this many more pages.
+    /// It has changed nothing, and can run once the host has given this many more pages.
     NeedsPages(usize),
 }
 
@@ -39,6 +40,12 @@ impl Refusal {
 impl From<DmaLost> for Stop {
     fn from(_: DmaLost) -> Self {
         refuse(Status::INT_ERR, "a page of firmware's is out of reach")
+    }
+}
+
+impl From<Overflow> for Stop {
+    fn from(_: Overflow) -> Self {
+        refuse(Status::INT_ERR, "a value does not fit its field of the reply")
     }
 }
 
@@ -76,9 +83,8 @@ pub(super) const fn unused(unused: bool, reason: &'static str) -> Outcome {
     Err(violate(ViolationKind::CommandOrder, Status::BAD_RES_STATE_ERR, reason))
 }
 
-/// The part of an input that a count in it announces: `bytes` bytes from `start`.
-pub(super) fn trailing(input: &[u8], start: usize, bytes: u64) -> Outcome<&[u8]> {
-    let tail = input.get(start..).zip(usize::try_from(bytes).ok());
-    tail.and_then(|(tail, bytes)| tail.get(..bytes))
-        .ok_or(refuse(Status::BAD_INP_LEN_ERR, "the input is shorter than its list"))
+/// The first `bytes` of what follows an input, which a count in it announces.
+pub(super) fn trailing(tail: &[u8], bytes: u64) -> Outcome<&[u8]> {
+    let list = usize::try_from(bytes).ok().and_then(|bytes| tail.get(..bytes));
+    list.ok_or(refuse(Status::BAD_INP_LEN_ERR, "the input is shorter than its list"))
 }

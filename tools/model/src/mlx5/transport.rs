@@ -1,17 +1,16 @@
 //! How a command's bytes travel: the queue entry and its two chains of mailboxes.
 
 use hw_defs::mlx5::{
-    CMD_INLINE_BYTES, CMD_TYPE_PCI, DeliveryStatus, MAILBOX_ALIGN, MAILBOX_DATA_BYTES, cmd_in,
-    cmd_layout, cmd_prot_block, cmd_queue_entry,
+    CMD_INLINE_BYTES, CMD_TYPE_PCI, CmdLayout, CmdProtBlock, DeliveryStatus, MAILBOX_ALIGN,
+    MAILBOX_DATA_BYTES, cmd_in, cmd_layout, cmd_prot_block,
 };
+use zerocopy::IntoBytes;
 
-use super::put;
+use super::copy_what_fits;
 use crate::hardware::Hardware;
 
 /// The longest input or output: enough to list 32 GiB of pages.
 const LONGEST_MESSAGE: usize = 64 << 20;
-
-pub(super) type Entry = [u8; cmd_layout::BYTES];
 
 /// The command that firmware is working on. Its buffers are kept from one command to the next.
 #[derive(Default)]
@@ -24,23 +23,23 @@ pub(super) struct Message {
 
 impl Message {
     /// Checks the entry and both chains, reads the input and clears the output.
-    pub fn fetch(&mut self, hw: &mut Hardware, entry: &Entry) -> Result<(), DeliveryStatus> {
-        if cmd_layout::TYPE.get(entry) != CMD_TYPE_PCI {
+    pub fn fetch(&mut self, hw: &mut Hardware, entry: &CmdLayout) -> Result<(), DeliveryStatus> {
+        if u64::from(entry.r#type()) != CMD_TYPE_PCI {
             return Err(DeliveryStatus::CMD_DESCR_ERR);
         }
-        if cmd_layout::RSVD0.is_set(entry) || cmd_layout::RSVD1.is_set(entry) {
+        if entry.rsvd0() != 0 || entry.rsvd1() != 0 {
             return Err(DeliveryStatus::RES_FLD_NOT_CLR_ERR);
         }
-        let token = cmd_layout::TOKEN.get(entry);
+        let token = entry.token();
         let input = Chain {
-            first: cmd_layout::IN_PTR.get(entry),
-            bytes: cmd_layout::INLEN.get(entry) as usize,
+            first: entry.in_ptr(),
+            bytes: entry.inlen() as usize,
             misaligned: DeliveryStatus::IN_PTR_ALIGN_ERR,
             wrong_length: DeliveryStatus::IN_LENGTH_ERR,
         };
         let output = Chain {
-            first: cmd_layout::OUT_PTR.get(entry),
-            bytes: cmd_layout::OUTLEN.get(entry) as usize,
+            first: entry.out_ptr(),
+            bytes: entry.outlen() as usize,
             misaligned: DeliveryStatus::OUT_PTR_ALIGN_ERR,
             wrong_length: DeliveryStatus::OUT_LENGTH_ERR,
         };
@@ -51,7 +50,7 @@ impl Message {
         self.output.resize(output.bytes, 0);
         self.input.resize(input.bytes, 0);
         let (inline, rest) = self.input.split_at_mut(input.bytes.min(CMD_INLINE_BYTES));
-        inline.copy_from_slice(&cmd_layout::IN.bytes(entry)[..inline.len()]);
+        inline.copy_from_slice(&entry.r#in()[..inline.len()]);
         for (data, &mailbox) in rest.chunks_mut(MAILBOX_DATA_BYTES).zip(&self.input_chain) {
             hw.dma_read(mailbox, data).map_err(|_| DeliveryStatus::FW_ERR)?;
         }
@@ -59,8 +58,8 @@ impl Message {
     }
 
     /// Writes the output to its mailboxes, and its first bytes into `entry`.
-    pub fn store(&self, hw: &mut Hardware, entry: &mut Entry) -> Result<(), DeliveryStatus> {
-        put(cmd_layout::OUT, entry, &self.output);
+    pub fn store(&self, hw: &mut Hardware, entry: &mut CmdLayout) -> Result<(), DeliveryStatus> {
+        copy_what_fits(entry.out_mut(), &self.output);
         let rest = self.output.get(CMD_INLINE_BYTES..).unwrap_or_default();
         for (data, &mailbox) in rest.chunks(MAILBOX_DATA_BYTES).zip(&self.output_chain) {
             hw.dma_write(mailbox, data).map_err(|_| DeliveryStatus::FW_ERR)?;
@@ -70,12 +69,17 @@ impl Message {
 }
 
 /// Gives the slot at `address` back to the driver.
-pub(super) fn hand_back(hw: &mut Hardware, address: u64, entry: &mut Entry, how: DeliveryStatus) {
-    cmd_queue_entry::STATUS.set(entry, how.0.into());
-    cmd_queue_entry::OWNERSHIP.set(entry, 0);
+pub(super) fn hand_back(
+    hw: &mut Hardware,
+    address: u64,
+    entry: &mut CmdLayout,
+    how: DeliveryStatus,
+) {
+    entry.set_status(how.0).expect("every delivery status has 7 bits");
+    entry.set_ownership(false);
     let start = cmd_layout::OUT.range().start;
     // An entry that is out of reach is a violation already, and there is no one else to tell.
-    let _ = hw.dma_publish(address + start as u64, &entry[start..]);
+    let _ = hw.dma_publish(address + start as u64, &entry.as_bytes()[start..]);
 }
 
 /// The mailboxes of one direction.
@@ -91,7 +95,7 @@ impl Chain {
     fn walk(
         &self,
         hw: &mut Hardware,
-        token: u64,
+        token: u8,
         list: &mut Vec<u64>,
     ) -> Result<(), DeliveryStatus> {
         list.clear();
@@ -106,18 +110,18 @@ impl Chain {
             if !address.is_multiple_of(MAILBOX_ALIGN as u64) {
                 return Err(self.misaligned);
             }
-            let mut mailbox = [0; cmd_prot_block::BYTES];
+            let mut mailbox = CmdProtBlock::new();
             let trailer = cmd_prot_block::NEXT.range().start;
-            hw.dma_read(address + trailer as u64, &mut mailbox[trailer..])
+            hw.dma_read(address + trailer as u64, &mut mailbox.as_mut_bytes()[trailer..])
                 .map_err(|_| DeliveryStatus::FW_ERR)?;
-            if cmd_prot_block::TOKEN.get(&mailbox) != token {
+            if mailbox.token() != token {
                 return Err(DeliveryStatus::TOK_ERR);
             }
-            if cmd_prot_block::BLOCK_NUM.get(&mailbox) != number as u64 {
+            if mailbox.block_num() as usize != number {
                 return Err(DeliveryStatus::BAD_BLK_NUM_ERR);
             }
             list.push(address);
-            address = cmd_prot_block::NEXT.get(&mailbox);
+            address = mailbox.next();
         }
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 use hw_defs::Field;
 use hw_defs::mlx5::{
-    ACCESS_MODE_MTT, CqeSyndrome, KEY_VARIANT_BITS, OCTWORD_BYTES, UMR_CHECK_FREE,
-    UMR_CHECK_NOT_FREE, UMR_INLINE, UMR_OFFSET_ENABLED, WQE_BLOCK_BYTES, cmd_hca_cap, mkc,
-    mkey_mask, wqe_data_seg, wqe_umr_ctrl_seg,
+    AccessMode, CqeSyndrome, KEY_VARIANT_BITS, Mkc, OCTWORD_BYTES, UmrWqe, WQE_BLOCK_BYTES,
+    WqeDataSeg, WqeUmrCtrlSeg, cmd_hca_cap, mkc, mkey_mask,
 };
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::function::Function;
 use super::key_table::{Key, list_bytes};
@@ -37,34 +37,32 @@ const PARTS: [(u64, Field); 14] = [
 ];
 
 impl Function {
-    /// Changes the key `name` as `body` says, and returns its index.
+    /// Changes the key that `request` names, and returns its index.
     pub fn umr(
         &mut self,
         hw: &mut Hardware,
         requester: &Requester,
-        name: u64,
-        body: &[u8],
-    ) -> Result<u64, WorkError> {
+        request: &[u8],
+    ) -> Result<u32, WorkError> {
         self.umr_count += 1;
         if hw.faults.umr_error.is_some_and(|nth| nth.get() == self.umr_count) {
             return Err(FIELD_FAILURE);
         }
-        let (control, rest) =
-            body.split_at_checked(wqe_umr_ctrl_seg::BYTES).ok_or(WorkError::MALFORMED)?;
-        let (wanted, list) = rest.split_at_checked(mkc::BYTES).ok_or(WorkError::MALFORMED)?;
+        let (UmrWqe { ctrl, umr_ctrl: control, mkc: wanted }, list) =
+            UmrWqe::ref_from_prefix(request).map_err(|_| WorkError::MALFORMED)?;
         let mut key =
-            self.keys.load(hw, &self.pages, name >> KEY_VARIANT_BITS).map_err(|_| REFUSED)?;
+            self.keys.load(hw, &self.pages, ctrl.imm() >> KEY_VARIANT_BITS).map_err(|_| REFUSED)?;
         self.check_umr(requester, &key, control, wanted)?;
         self.update_list(hw, requester, &key, control, list)?;
 
-        let mask = wqe_umr_ctrl_seg::MKEY_MASK.get(control);
+        let mask = control.mkey_mask();
         if mask & mkey_mask::PD != 0 {
-            self.domains.get_mut(mkc::PD.get(wanted))?.keys += 1;
-            let former = self.domains.get_mut(mkc::PD.get(&key.context))?;
+            self.domains.get_mut(wanted.pd())?.keys += 1;
+            let former = self.domains.get_mut(key.context.pd())?;
             former.keys = former.keys.saturating_sub(1);
         }
         for (_, part) in PARTS.iter().filter(|(bit, _)| mask & bit != 0) {
-            part.set(&mut key.context, part.get(wanted));
+            part.set(key.context.as_mut_bytes(), part.get(wanted.as_bytes()));
         }
         self.keys.store(hw, &mut self.pages, &mut key)?;
         Ok(key.index)
@@ -74,22 +72,22 @@ impl Function {
         &self,
         requester: &Requester,
         key: &Key,
-        control: &[u8],
-        wanted: &[u8],
+        control: &WqeUmrCtrlSeg,
+        wanted: &Mkc,
     ) -> Result<(), WorkError> {
         let pair = self.queue_pairs.get(requester.number)?;
-        let mask = wqe_umr_ctrl_seg::MKEY_MASK.get(control);
+        let mask = control.mkey_mask();
         let changes = |bit| mask & bit != 0;
         let forbids = |capability| self.capabilities.has(capability);
-        let is_free = mkc::FREE.is_set(&key.context);
+        let is_free = key.context.free();
         let faults = [
             !pair.may_register,
-            !mkc::UMR_EN.is_set(&key.context),
+            !key.context.umr_en(),
             // Linux's own queue pair for registration changes the keys of every domain.
-            pair.is_reliable && pair.domain != mkc::PD.get(&key.context),
-            UMR_CHECK_NOT_FREE.is_set(control) && !is_free,
-            UMR_CHECK_FREE.is_set(control) && is_free,
-            changes(mkey_mask::PD) && self.domains.get(mkc::PD.get(wanted)).is_err(),
+            pair.is_reliable && pair.domain != key.context.pd(),
+            control.check_not_free() && !is_free,
+            control.check_free() && is_free,
+            changes(mkey_mask::PD) && self.domains.get(wanted.pd()).is_err(),
             changes(mkey_mask::PAGE_SIZE) && forbids(cmd_hca_cap::UMR_MODIFY_ENTITY_SIZE_DISABLED),
             changes(mkey_mask::A) && forbids(cmd_hca_cap::UMR_MODIFY_ATOMIC_DISABLED),
         ];
@@ -102,30 +100,30 @@ impl Function {
         hw: &mut Hardware,
         requester: &Requester,
         key: &Key,
-        control: &[u8],
+        control: &WqeUmrCtrlSeg,
         source: &[u8],
     ) -> Result<(), WorkError> {
-        use wqe_umr_ctrl_seg::{XLT_OCTOWORDS, XLT_OFFSET, XLT_OFFSET_47_16};
-        let bytes = XLT_OCTOWORDS.get(control) as usize * OCTWORD_BYTES;
+        let bytes = usize::from(control.xlt_octowords()) * OCTWORD_BYTES;
         if bytes == 0 {
             return Ok(());
         }
-        let octwords = XLT_OFFSET_47_16.get(control) << XLT_OFFSET.width | XLT_OFFSET.get(control);
-        let offset =
-            u64::from(UMR_OFFSET_ENABLED.is_set(control)) * octwords * OCTWORD_BYTES as u64;
+        let octwords =
+            u64::from(control.xlt_offset_47_16()) << u16::BITS | u64::from(control.xlt_offset());
+        let offset = u64::from(control.offset_enabled()) * octwords * OCTWORD_BYTES as u64;
         let is_in_blocks = (offset | bytes as u64).is_multiple_of(WQE_BLOCK_BYTES as u64);
-        if !is_in_blocks || mkc::ACCESS_MODE_1_0.get(&key.context) != ACCESS_MODE_MTT {
+        if !is_in_blocks || key.context.access_mode_1_0() != AccessMode::MTT {
             return Err(REFUSED);
         }
         if offset + bytes as u64 > list_bytes(&key.context) {
             return Err(LIST_TOO_LONG);
         }
         let mut fetched = Vec::new();
-        let list = if UMR_INLINE.is_set(control) {
+        let list = if control.inline() {
             source
         } else {
-            let segment = source.get(..wqe_data_seg::BYTES).ok_or(WorkError::MALFORMED)?;
-            fetched.resize(bytes.min(wqe_data_seg::BYTE_COUNT.get(segment) as usize), 0);
+            let (segment, _) =
+                WqeDataSeg::ref_from_prefix(source).map_err(|_| WorkError::MALFORMED)?;
+            fetched.resize(bytes.min(segment.byte_count() as usize), 0);
             self.read_local(hw, requester, segment, 0, &mut fetched)?;
             &fetched
         };

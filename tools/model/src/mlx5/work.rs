@@ -3,19 +3,19 @@
 use std::mem;
 
 use hw_defs::mlx5::{
-    CQE_OPCODE, CQE_QPN, CQE_SOLICITED, CQE_SYNDROMES, CQE_WQE_OPCODE, CqeOpcode, CqeSyndrome,
-    DOORBELL_RECORD_BYTES, FenceMode, QP_RECORD_SEND, UMR_FENCE_NONE, WQE_BLOCK_BYTES, WQE_FENCE,
-    WQE_INDEX, WQE_OPCODE, WQE_QPN, WQE_SEGMENT_BYTES, WQE_SEGMENTS, WQE_SIGNALED, WqeOpcode,
-    cmd_hca_cap, cqe_error_syndrome, cqe64, wqe_ctrl_seg,
+    Cqe64, CqeErrorSyndrome, CqeOpcode, CqeSyndrome, ErrCqe, FenceMode, QpSendRecord,
+    UMR_FENCE_NONE, WQE_BLOCK_BYTES, WQE_SEGMENT_BYTES, WQE_SEGMENTS, WqeCtrlSeg, WqeOpcode,
+    cmd_hca_cap,
 };
+use hw_defs::{Overflow, Structure};
 
-use super::completions::Completion;
+use super::completions::read_record;
 use super::function::Function;
 use super::queue_pairs::{QueuePair, State};
 use super::refusal::Stop;
 use crate::hardware::Hardware;
 
-const LONGEST_REQUEST: usize = (WQE_SEGMENTS.max() as usize + 1) * WQE_SEGMENT_BYTES;
+const LONGEST_REQUEST: usize = WQE_SEGMENT_BYTES << WQE_SEGMENTS.width;
 
 /// The syndromes of an error completion. The vendor's and the hardware's are zero unless a real
 /// card is known to give them.
@@ -48,9 +48,9 @@ impl From<Stop> for WorkError {
 
 /// The queue pair that a request comes from.
 pub(super) struct Requester {
-    pub number: u64,
+    pub number: u32,
     /// The key that the request before this one has registered, if this one did not wait for it.
-    pub unfenced_key: Option<u64>,
+    pub unfenced_key: Option<u32>,
 }
 
 impl Function {
@@ -61,11 +61,10 @@ impl Function {
     }
 
     /// Runs the requests up to where the doorbell record points.
-    fn run_send_queue(&mut self, hw: &mut Hardware, number: u64) -> Option<()> {
-        let mut record = [0; DOORBELL_RECORD_BYTES];
+    fn run_send_queue(&mut self, hw: &mut Hardware, number: u32) -> Option<()> {
         let pair = self.queue_pairs.get(number).ok()?;
-        hw.dma_read(pair.record, &mut record).ok()?;
-        let mut posted = (QP_RECORD_SEND.get(&record) as u16).wrapping_sub(pair.next_block);
+        let record: QpSendRecord = read_record(hw, pair.record)?;
+        let mut posted = record.cur_post().wrapping_sub(pair.next_block);
         let is_overfull = u64::from(posted) > pair.send_blocks;
         let needs_fence = self.capabilities.get(cmd_hca_cap::UMR_FENCE) != UMR_FENCE_NONE;
         let mut just_registered = None;
@@ -73,14 +72,13 @@ impl Function {
             let pair = self.queue_pairs.get_mut(number).ok()?;
             let mut buffer = [0; LONGEST_REQUEST];
             let request = fetch(hw, pair, &mut buffer)?;
-            let blocks = request.len().div_ceil(WQE_BLOCK_BYTES) as u16;
+            let ctrl = WqeCtrlSeg::copied_from(request);
+            let blocks = u16::try_from(request.len().div_ceil(WQE_BLOCK_BYTES)).ok()?;
             let (block, state, queue) = (pair.next_block, pair.state, pair.send_completions);
             pair.next_block = block.wrapping_add(blocks.min(posted));
 
-            let is_addressed = WQE_QPN.get(request) == number
-                && WQE_INDEX.get(request) == u64::from(block)
-                && WQE_SEGMENTS.is_set(request);
-            let fence = FenceMode(WQE_FENCE.get(request) as u8);
+            let is_addressed = ctrl.qpn() == number && ctrl.wqe_index() == block && ctrl.ds() != 0;
+            let fence = ctrl.fence();
             let unfenced_key = just_registered.filter(|_| needs_fence && fence == FenceMode::NONE);
             let result = if state != State::ReadyToSend {
                 Err(WorkError::FLUSHED)
@@ -95,8 +93,12 @@ impl Function {
             if result.is_err() {
                 self.queue_pairs.get_mut(number).ok()?.state = State::Error;
             }
-            if result.is_err() || WQE_SIGNALED.is_set(request) {
-                self.complete(hw, queue, completion(number, block, request, result.err()));
+            if result.is_err() || ctrl.signaled() {
+                self.complete(
+                    hw,
+                    queue,
+                    completion(number, block, ctrl.opcode(), result.err()).ok()?,
+                );
             }
             if is_overfull {
                 break;
@@ -111,16 +113,14 @@ impl Function {
         hw: &mut Hardware,
         requester: &Requester,
         request: &[u8],
-    ) -> Result<Option<u64>, WorkError> {
-        let (control, body) = request.split_at(wqe_ctrl_seg::BYTES);
-        let opcode = WqeOpcode(WQE_OPCODE.get(control) as u8);
-        log::trace!("QP {:#x} runs {opcode}, fence {}", requester.number, WQE_FENCE.get(control));
+    ) -> Result<Option<u32>, WorkError> {
+        let ctrl = WqeCtrlSeg::copied_from(request);
+        let opcode = ctrl.opcode();
+        log::trace!("QP {:#x} runs {opcode}, fence {}", requester.number, ctrl.fence().0);
         match opcode {
             WqeOpcode::NOP => Ok(None),
-            WqeOpcode::UMR => {
-                self.umr(hw, requester, wqe_ctrl_seg::IMM.get(control), body).map(Some)
-            }
-            WqeOpcode::RDMA_WRITE => self.rdma_write(hw, requester, body).map(|()| None),
+            WqeOpcode::UMR => self.umr(hw, requester, request).map(Some),
+            WqeOpcode::RDMA_WRITE => self.rdma_write(hw, requester, request).map(|()| None),
             _ => Err(WorkError::MALFORMED),
         }
     }
@@ -134,27 +134,30 @@ fn fetch<'a>(
 ) -> Option<&'a [u8]> {
     let (first, others) = buffer.split_at_mut(WQE_BLOCK_BYTES);
     hw.dma_read(pair.block_address(pair.next_block), first).ok()?;
-    let bytes = (WQE_SEGMENTS.get(first) as usize).max(1) * WQE_SEGMENT_BYTES;
-    let later = 1..bytes.div_ceil(WQE_BLOCK_BYTES) as u16;
-    for (index, block) in later.zip(others.chunks_mut(WQE_BLOCK_BYTES)) {
+    let bytes = usize::from(WqeCtrlSeg::copied_from(first).ds()).max(1) * WQE_SEGMENT_BYTES;
+    let later = others.chunks_mut(WQE_BLOCK_BYTES).take(bytes.div_ceil(WQE_BLOCK_BYTES) - 1);
+    for (index, block) in (1..).zip(later) {
         hw.dma_read(pair.block_address(pair.next_block.wrapping_add(index)), block).ok()?;
     }
     Some(&buffer[..bytes])
 }
 
-fn completion(number: u64, block: u16, request: &[u8], error: Option<WorkError>) -> Completion {
-    use cqe_error_syndrome::{HW_ERROR_SYNDROME, SYNDROME, VENDOR_ERROR_SYNDROME};
-    let mut completion = [0; cqe64::BYTES];
-    CQE_WQE_OPCODE.set(&mut completion, WQE_OPCODE.get(request));
-    CQE_QPN.set(&mut completion, number);
-    cqe64::WQE_COUNTER.set(&mut completion, block.into());
-    let opcode = if error.is_some() { CqeOpcode::REQ_ERR } else { CqeOpcode::REQ };
-    CQE_OPCODE.set(&mut completion, opcode.0.into());
+fn completion(
+    number: u32,
+    block: u16,
+    opcode: WqeOpcode,
+    error: Option<WorkError>,
+) -> Result<Cqe64, Overflow> {
+    let mut completion = ErrCqe::new().with_wqe_counter(block);
+    completion.set_wqe_opcode(opcode);
+    completion.set_qpn(number)?;
+    completion.set_opcode(if error.is_some() { CqeOpcode::REQ_ERR } else { CqeOpcode::REQ })?;
     if let Some(error) = error {
-        CQE_SYNDROMES.at(SYNDROME).set(&mut completion, error.syndrome.0.into());
-        CQE_SYNDROMES.at(VENDOR_ERROR_SYNDROME).set(&mut completion, error.vendor.into());
-        CQE_SYNDROMES.at(HW_ERROR_SYNDROME).set(&mut completion, error.hardware.into());
-        CQE_SOLICITED.set(&mut completion, 1);
+        *completion.syndromes_mut() = CqeErrorSyndrome::new()
+            .with_syndrome(error.syndrome.0)
+            .with_vendor_error_syndrome(error.vendor)
+            .with_hw_error_syndrome(error.hardware);
+        completion.set_solicited(true);
     }
-    completion
+    Ok(*completion)
 }

@@ -7,8 +7,8 @@ mod registers;
 use std::fmt::Display;
 use std::ops::Range;
 
-use hw_defs::hcr::{self, Catastrophe, Mailboxes, Status, catastrophe};
-use hw_defs::mthca::{self, Chip, Opcode, query_ddr, query_fw};
+use hw_defs::hcr::{self, Catastrophe, EqContext, ErrorBuffer, InitHca, Mailboxes, Mpt, Status};
+use hw_defs::mthca::{self, Chip, Opcode, QueryDdr, QueryFw, query_ddr, query_fw};
 
 use self::queue_pairs::QueuePairs;
 use self::registers::Registers;
@@ -18,8 +18,8 @@ use crate::firmware::Firmware;
 use crate::hardware::Hardware;
 use crate::hcr::tables::Table;
 use crate::hcr::{
-    Adapter, Buffer, CardMemory, Command, DONE, Family, Hca, Identity, Interrupt, KeyEntry, Manner,
-    Outcome, Ownership, Phase, QueueContext, QueueStyle, Refusal, Reply, Section, Write, encode,
+    Adapter, Buffer, CardMemory, Command, DONE, Family, Hca, Identity, Interrupt, Manner, Outcome,
+    Ownership, Phase, QueueStyle, Refusal, Section, Write, encode, overlay,
 };
 use crate::ranges::span;
 
@@ -43,14 +43,14 @@ pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmwar
 struct Mthca {
     chip: Chip,
     /// The reply that describes the card's own memory, if it has any.
-    ddr: Option<Reply>,
+    ddr: Option<QueryDdr>,
     registers: Registers,
     queue_pairs: QueuePairs,
 }
 
 impl Mthca {
     fn ddr_start(&self) -> u64 {
-        self.ddr.map_or(0, |reply| query_ddr::START.get(&reply))
+        self.ddr.map_or(0, |reply| reply.start())
     }
 
     fn describe_ddr(&self, hw: &mut Hardware, command: &Command) -> Outcome {
@@ -119,11 +119,12 @@ impl Family for Mthca {
 
     /// Only the type is documented. The opcode keeps the buffer from being all zero.
     fn catastrophe(opcode: u16) -> Vec<u32> {
-        vec![catastrophe::TYPE.to_dword(Catastrophe::INTERNAL.0.into()) | u32::from(opcode)]
+        let buffer = ErrorBuffer::new().with_type(Catastrophe::INTERNAL.0);
+        vec![u32::from_be_bytes(zerocopy::transmute!(buffer)) | u32::from(opcode)]
     }
 
     fn power_on(&self, identity: Identity) -> Hca {
-        let firmware_start = identity.firmware(query_fw::START);
+        let firmware_start = overlay::<QueryFw>(&identity.query_fw).start();
         let mut hca = Hca::new(identity, Manner { assumes_zeroed_memory: true, icm_overhang: 0 });
         if !self.chip.is_memfree() {
             hca.memory.bounds = self.ddr_start()..firmware_start;
@@ -138,7 +139,7 @@ impl Family for Mthca {
     }
 
     fn error_buffer(&self, identity: &Identity) -> (u8, u64) {
-        (hcr::REGISTER_BAR, register_offset(identity.firmware(hcr::query_fw::ERROR_BUFFER)))
+        (hcr::REGISTER_BAR, register_offset(identity.query_fw.error_buffer()))
     }
 
     fn own_registers(&self, identity: &Identity) -> Vec<(&'static str, Range<u64>)> {
@@ -148,18 +149,19 @@ impl Family for Mthca {
                 mthca::EVENT_CAUSE..mthca::EVENT_CAUSE_CLEAR + 4,
             )];
         }
-        let at = |field, bytes| span(register_offset(identity.firmware(field)), bytes);
+        let firmware: &QueryFw = overlay(&identity.query_fw);
+        let at = |address, bytes| span(register_offset(address), bytes);
         vec![
-            ("the register that arms EQs", at(mthca::query_fw::EQ_ARM, 8)),
+            ("the register that arms EQs", at(firmware.eq_arm(), 8)),
             (
                 "the EQs' consumer indexes",
-                at(mthca::query_fw::EQ_SET_CI, mthca::EQS * mthca::EQ_SET_CI_STRIDE),
+                at(firmware.eq_set_ci(), mthca::EQS * mthca::EQ_SET_CI_STRIDE),
             ),
         ]
     }
 
     fn clear_interrupt_register(&self, identity: &Identity) -> (u8, u64) {
-        let reported = register_offset(identity.firmware(hcr::query_fw::CLEAR_INTERRUPT));
+        let reported = register_offset(identity.query_fw.clear_interrupt());
         (hcr::REGISTER_BAR, if self.chip.is_memfree() { reported } else { mthca::CLEAR_INTERRUPT })
     }
 
@@ -186,8 +188,8 @@ impl Family for Mthca {
         })
     }
 
-    fn tables(&self, identity: &Identity, setup: &[u8]) -> Result<Vec<Table>, Refusal> {
-        contexts::tables(self.chip, identity, setup)
+    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, Refusal> {
+        contexts::tables(self.chip, overlay(&identity.limits), overlay(setup))
     }
 
     fn check_key(
@@ -195,13 +197,13 @@ impl Family for Mthca {
         hca: &Hca,
         hw: &mut Hardware,
         index: u32,
-        entry: &KeyEntry,
+        entry: &Mpt,
     ) -> Result<Range<u64>, Refusal> {
-        contexts::check_key(hca, hw, index, entry)
+        contexts::check_key(hca, hw, index, overlay(entry))
     }
 
-    fn is_for_a_queue(&self, hca: &Hca, hw: &mut Hardware, entry: &KeyEntry) -> bool {
-        contexts::covers_an_empty_queue(hca, hw, entry)
+    fn is_for_a_queue(&self, hca: &Hca, hw: &mut Hardware, entry: &Mpt) -> bool {
+        contexts::covers_an_empty_queue(hca, hw, overlay(entry))
     }
 
     fn queue_style(&self, _: &Hca) -> QueueStyle {
@@ -217,17 +219,17 @@ impl Family for Mthca {
         }
     }
 
-    fn check_queue(&self, hca: &Hca, _: u32, context: &QueueContext) -> Result<(), Refusal> {
-        contexts::check_queue(self.chip, &hca.identity, context)
+    fn check_queue(&self, hca: &Hca, _: u32, context: &EqContext) -> Result<(), Refusal> {
+        contexts::check_queue(self.chip, &hca.identity, overlay(context))
     }
 
     fn queue_buffer(
         &self,
         hca: &Hca,
         hw: &mut Hardware,
-        context: &QueueContext,
+        context: &EqContext,
     ) -> Result<(Buffer, Option<u32>), Refusal> {
-        contexts::queue_buffer(self.chip, hca, hw, context)
+        contexts::queue_buffer(self.chip, hca, hw, overlay(context))
     }
 
     fn interrupt(&mut self, hw: &mut Hardware, interrupt: Interrupt) {

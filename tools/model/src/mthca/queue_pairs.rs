@@ -4,8 +4,9 @@
 
 use std::collections::BTreeMap;
 
+use hw_defs::Structure;
 use hw_defs::hcr::{NO_OUTPUT, Status};
-use hw_defs::infiniband::{CQ_CONTEXT_BYTES, RESET_FROM_ANY_STATE, qp_modifier, qp_parameters};
+use hw_defs::infiniband::{CQ_CONTEXT_BYTES, QpModifier, QpParameters, RESET_FROM_ANY_STATE};
 use hw_defs::mthca::Opcode;
 
 use crate::hardware::Hardware;
@@ -56,10 +57,10 @@ impl QueuePairs {
         }
         let queue = slot(hca, CQ, command.in_modifier)?;
         if opcode == Opcode::SW2HW_CQ {
-            let context = command.input::<CQ_CONTEXT_BYTES>(hw)?;
+            let context: [u8; CQ_CONTEXT_BYTES] = command.input(hw)?;
             return hca.take_context(hw, queue, &context, 0..0).and(DONE);
         }
-        let context = hca.context::<CQ_CONTEXT_BYTES>(hw, queue)?;
+        let context: [u8; CQ_CONTEXT_BYTES] = hca.context(hw, queue)?;
         if command.op_modifier != NO_OUTPUT {
             command.reply(hw, &context)?;
         }
@@ -74,7 +75,8 @@ impl QueuePairs {
         from: Option<State>,
         to: State,
     ) -> Outcome {
-        let pair = slot(hca, QP, qp_modifier::NUMBER.of_dword(command.in_modifier))?;
+        let modifier = QpModifier::copied_from(&command.in_modifier.to_be_bytes());
+        let pair = slot(hca, QP, modifier.number())?;
         let state = self.0.get(&pair.1).copied().unwrap_or(State::Reset);
         let forced = to == State::Reset && command.op_modifier & RESET_FROM_ANY_STATE != 0;
         if !forced && from.is_some_and(|from| from != state) {
@@ -86,8 +88,8 @@ impl QueuePairs {
             return hca.release_context(pair);
         }
         if to == State::Init && state == State::Reset {
-            let parameters = command.input::<{ qp_parameters::BYTES }>(hw)?;
-            hca.take_context(hw, pair, qp_parameters::CONTEXT.bytes(&parameters), 0..0)?;
+            let parameters: QpParameters = command.input(hw)?;
+            hca.take_context(hw, pair, parameters.context(), 0..0)?;
         }
         self.0.insert(pair.1, to);
         DONE
@@ -96,5 +98,5 @@ impl QueuePairs {
 
 /// Linux varies the upper bits of these numbers; the lower ones are the index.
 fn slot(hca: &Hca, table: &'static str, number: u32) -> Result<(&'static str, u32), Refusal> {
-    Ok((table, (u64::from(number) % hca.tables.get(table)?.entries) as u32))
+    Ok((table, hca.tables.get(table)?.index_of(number)))
 }

@@ -1,15 +1,17 @@
 //! InfiniHost's doorbells, its event cause register, and the window on its own memory.
 
-use hw_defs::hcr::{self, PAGE_BYTES, init_hca, limits, register};
-use hw_defs::mthca::{self, EqCommand, eq_context, eq_doorbell, query_fw};
+use hw_defs::Structure;
+use hw_defs::hcr::{self, PAGE_BYTES, Register};
+use hw_defs::mthca::{self, EqCommand, EqContext, EqDoorbell, QueryFw, query_fw};
+use zerocopy::IntoBytes;
 
 use super::{Mthca, register_offset};
 use crate::hardware::Hardware;
 use crate::hcr::tables::EQ;
-use crate::hcr::{Command, Doorbell, Hca, Identity, Interrupt, QueueContext, Write, power_of_two};
+use crate::hcr::{Command, Doorbell, Hca, Identity, Interrupt, Write, overlay, power_of_two};
 
 /// The dwords of a command that is posted through a doorbell page: the register's, and a zero.
-const COMMAND_DWORDS: usize = register::BYTES / 4 + 1;
+const COMMAND_DWORDS: usize = size_of::<Register>() / 4 + 1;
 
 #[derive(Debug, Default)]
 pub(super) struct Registers {
@@ -21,13 +23,16 @@ pub(super) struct Registers {
 }
 
 /// A card file gives the offset of a command doorbell's first dword. The others follow it.
-pub(super) fn list_command_doorbells(reply: &mut [u8]) {
-    if !query_fw::COMMAND_DOORBELLS.is_set(reply) {
+pub(super) fn list_command_doorbells(reply: &mut hcr::QueryFw) {
+    let firmware: &QueryFw = overlay(reply);
+    if !firmware.command_doorbells() {
         return;
     }
-    let first = query_fw::COMMAND_DOORBELL_OFFSET.get(reply);
+    let first = u64::from(firmware.command_doorbell_offset());
     for dword in 0..COMMAND_DWORDS {
-        query_fw::COMMAND_DOORBELL_OFFSET.nth(dword).set(reply, first + 4 * dword as u64);
+        query_fw::COMMAND_DOORBELL_OFFSET
+            .nth(dword)
+            .set(reply.as_mut_bytes(), first + 4 * dword as u64);
     }
 }
 
@@ -41,20 +46,21 @@ impl Registers {
     }
 
     fn command_doorbell(&mut self, identity: &Identity, offset: u64, value: u32) -> Option<Write> {
-        if identity.firmware(query_fw::COMMAND_DOORBELLS) == 0 {
+        let firmware: &QueryFw = overlay(&identity.query_fw);
+        if !firmware.command_doorbells() {
             return None;
         }
-        let uar_bytes = identity.count(limits::LOG_UAR_MEGABYTES).saturating_mul(hcr::UAR_MEGABYTE);
-        let base = identity.firmware(query_fw::COMMAND_DOORBELL_BASE) % uar_bytes;
-        let place = offset
-            .checked_sub(base)?
-            .checked_sub(identity.firmware(query_fw::COMMAND_DOORBELL_OFFSET))?;
+        let uar_bytes =
+            power_of_two(identity.limits.log_uar_megabytes()).saturating_mul(hcr::UAR_MEGABYTE);
+        let base = firmware.command_doorbell_base() % uar_bytes;
+        let place =
+            offset.checked_sub(base)?.checked_sub(firmware.command_doorbell_offset().into())?;
         let dword = usize::try_from(place / 4).ok()?;
         *self.command.get_mut(dword)? = value.to_be_bytes();
-        let bytes = self.command.as_flattened();
-        let starts = dword == COMMAND_DWORDS - 1 && register::GO.is_set(bytes);
+        let register = Register::copied_from(self.command.as_flattened());
+        let starts = dword == COMMAND_DWORDS - 1 && register.go();
         Some(if starts {
-            Write::Command(Command { by_event: true, ..Command::parse(bytes) })
+            Write::Command(Command { by_event: true, ..Command::parse(&register) })
         } else {
             Write::Done
         })
@@ -62,14 +68,15 @@ impl Registers {
 
     /// A queue answers only on the doorbell page that its context names.
     fn tavor_doorbell(&self, hca: &Hca, hw: &mut Hardware, uar: u64, low: u32) -> Write {
-        let doorbell = (u64::from(self.doorbell_high) << 32 | u64::from(low)).to_be_bytes();
-        let queue = eq_doorbell::EQ.get(&doorbell) as u32;
-        let context: Option<QueueContext> = hca.context(hw, (EQ, queue)).ok();
-        if context.is_some_and(|context| eq_context::UAR.get(&context) != uar) {
+        let doorbell =
+            EqDoorbell::copied_from(&self.doorbell_high.to_be_bytes()).with_parameter(low);
+        let queue = doorbell.eq();
+        let context: Option<EqContext> = hca.context(hw, (EQ, queue)).ok();
+        if context.is_some_and(|context| u64::from(context.uar()) != uar) {
             return Write::NoRegister;
         }
-        let (consumer_index, arm) = match EqCommand(eq_doorbell::COMMAND.get(&doorbell) as u8) {
-            EqCommand::SET_CI => (Some(low), false),
+        let (consumer_index, arm) = match EqCommand(doorbell.command()) {
+            EqCommand::SET_CI => (Some(doorbell.parameter()), false),
             EqCommand::REQ_NOT => (None, true),
             EqCommand::DISARM_CQ => return Write::Done,
             _ => return Write::NoRegister,
@@ -103,7 +110,9 @@ impl Mthca {
     ) -> Write {
         match (bar, &mut hca.memory.on_card) {
             (hcr::UAR_BAR, _) => self.write_uar(hca, hw, offset, value),
-            (hcr::REGISTER_BAR, None) => memfree_doorbell(&hca.identity, offset, value),
+            (hcr::REGISTER_BAR, None) => {
+                memfree_doorbell(overlay(&hca.identity.query_fw), offset, value)
+            }
             (hcr::REGISTER_BAR, Some(_)) if offset == mthca::EVENT_CAUSE_CLEAR => {
                 self.registers.event_cause &= !value;
                 Write::Done
@@ -121,7 +130,7 @@ impl Mthca {
         if let Some(write) = self.registers.command_doorbell(&hca.identity, offset, value) {
             return write;
         }
-        let pages = power_of_two(init_hca::LOG_UAR_PAGE_BYTES.get(&hca.setup));
+        let pages = power_of_two(hca.setup.log_uar_page_bytes());
         let page_bytes = pages.saturating_mul(PAGE_BYTES);
         match (offset % page_bytes).checked_sub(mthca::EQ_DOORBELL) {
             // The doorbells of work and completion queues. With the links down, nothing follows.
@@ -138,21 +147,20 @@ impl Mthca {
     }
 }
 
-fn memfree_doorbell(identity: &Identity, offset: u64, value: u32) -> Write {
-    if offset == register_offset(identity.firmware(query_fw::EQ_ARM)) + mthca::EQ_ARM_LOW {
+fn memfree_doorbell(firmware: &QueryFw, offset: u64, value: u32) -> Write {
+    if offset == register_offset(firmware.eq_arm()) + mthca::EQ_ARM_LOW {
         let queues = (0..u32::BITS).filter(|queue| value >> queue & 1 != 0);
         return Write::Doorbells(
             queues.map(|queue| Doorbell { queue, consumer_index: None, arm: true }).collect(),
         );
     }
-    let place = offset.wrapping_sub(register_offset(identity.firmware(query_fw::EQ_SET_CI)));
-    let queue = place / mthca::EQ_SET_CI_STRIDE;
-    if queue >= mthca::EQS || !place.is_multiple_of(mthca::EQ_SET_CI_STRIDE) {
-        return Write::NoRegister;
+    let place = offset.wrapping_sub(register_offset(firmware.eq_set_ci()));
+    let is_register = place < mthca::EQS * mthca::EQ_SET_CI_STRIDE
+        && place.is_multiple_of(mthca::EQ_SET_CI_STRIDE);
+    match u32::try_from(place / mthca::EQ_SET_CI_STRIDE) {
+        Ok(queue) if is_register => {
+            Write::Doorbells(vec![Doorbell { queue, consumer_index: Some(value), arm: false }])
+        }
+        _ => Write::NoRegister,
     }
-    Write::Doorbells(vec![Doorbell {
-        queue: queue as u32,
-        consumer_index: Some(value),
-        arm: false,
-    }])
 }

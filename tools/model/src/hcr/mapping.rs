@@ -1,8 +1,8 @@
-//! The commands by which the driver lends host memory, and takes it back.
+//! The commands by which the driver maps host memory for firmware, and unmaps it.
 
 use std::ops::Range;
 
-use hw_defs::hcr::{MAILBOX_BYTES, PAGE_BYTES, PAGE_SHIFT, Status, limits, map_entry, query_fw};
+use hw_defs::hcr::{MAILBOX_BYTES, MapEntry, PAGE_BYTES, PAGE_SHIFT, Status};
 
 use super::{Command, DONE, Hca, Outcome, Phase, Refusal, power_of_two, require};
 use crate::ViolationKind;
@@ -32,7 +32,8 @@ impl Hca {
 
     pub(super) fn run_firmware(&mut self) -> Outcome {
         self.expect(Phase::Stopped)?;
-        let (needed, mapped) = (self.identity.firmware(query_fw::PAGES), self.firmware_area.pages);
+        let (needed, mapped) =
+            (u64::from(self.identity.query_fw.pages()), self.firmware_area.pages);
         if mapped < needed {
             let why = format!("firmware has {mapped} of its {needed} pages");
             return Err(Refusal::out_of_order(why));
@@ -58,7 +59,7 @@ impl Hca {
         if self.aux_area.pages > 0 {
             return Err(Refusal::out_of_order("auxiliary pages are mapped for another size"));
         }
-        let (bytes, most) = (command.in_param, self.identity.limit(limits::MAX_ICM_BYTES));
+        let (bytes, most) = (command.in_param, self.identity.limits.max_icm_bytes());
         if bytes > most {
             let why = format!("{bytes:#x} bytes of ICM are more than the limit, {most:#x}");
             return Err(Refusal::malformed(why).with_status(Status::EXCEED_LIM));
@@ -221,21 +222,25 @@ impl Area {
 }
 
 fn read_chunks(hw: &mut Hardware, command: &Command) -> Result<Vec<Chunk>, Refusal> {
-    let (count, most) = (command.in_modifier as usize, MAILBOX_BYTES / map_entry::BYTES);
-    require!((1..=most).contains(&count), "a mailbox holds 1 to {most} chunks, not {count}");
-    let mailbox = command.input::<MAILBOX_BYTES>(hw)?;
-    let parse = |entry: &[u8]| {
-        let start = map_entry::PAGE.get(entry) << PAGE_SHIFT;
-        let bytes = power_of_two(map_entry::LOG_PAGES.get(entry) + u64::from(PAGE_SHIFT));
+    const MAX_CHUNKS: usize = MAILBOX_BYTES / size_of::<MapEntry>();
+    let count = command.in_modifier as usize;
+    require!(
+        (1..=MAX_CHUNKS).contains(&count),
+        "a mailbox holds 1 to {MAX_CHUNKS} chunks, not {count}"
+    );
+    let mailbox: [MapEntry; MAX_CHUNKS] = command.input(hw)?;
+    let parse = |entry: &MapEntry| {
+        let start = entry.page() << PAGE_SHIFT;
+        let bytes = power_of_two(u32::from(entry.log_pages()) + PAGE_SHIFT);
         if !start.is_multiple_of(bytes) {
             return Err(misaligned(format!(
                 "the chunk at {start:#x} is not aligned to its {bytes:#x} bytes"
             )));
         }
         let host = reachable(hw, start, bytes)?;
-        Ok(Chunk { icm: span(map_entry::ICM_ADDRESS.get(entry), bytes), host })
+        Ok(Chunk { icm: span(entry.icm_address(), bytes), host })
     };
-    mailbox.chunks(map_entry::BYTES).take(count).map(parse).collect()
+    mailbox[..count].iter().map(parse).collect()
 }
 
 /// The `bytes` of host memory from `start`, if the IOMMU lets the card reach them.
