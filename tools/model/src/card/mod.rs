@@ -132,10 +132,10 @@ pub(crate) fn require(holds: bool, key: &str, rule: impl fmt::Display) -> Result
 impl Card {
     pub(crate) fn validate(&self) -> Result<(), Flaw> {
         require(!self.name.trim().is_empty(), "name", "must not be empty")?;
-        for (key, text, most) in [("name", &self.name, 64), ("description", &self.description, 200)]
+        for (key, text, max) in [("name", &self.name, 64), ("description", &self.description, 200)]
         {
-            let is_line = text.chars().count() <= most && !text.contains(char::is_control);
-            require(is_line, key, format_args!("must be one line of at most {most} characters"))?;
+            let is_line = text.chars().count() <= max && !text.contains(char::is_control);
+            require(is_line, key, format_args!("must be one line of at most {max} characters"))?;
         }
         let fits = self.psid.len() <= 16 && self.psid.is_ascii();
         require(fits, "psid", "must be at most 16 ASCII characters")?;

@@ -261,9 +261,9 @@ impl Pci {
         if self.capabilities.msix.is_none() {
             return require(self.msix.vectors == 0, VECTORS, "needs `msix` in [pci.capabilities]");
         }
-        let most = msix::FLAGS_TABLE_SIZE + 1;
-        let is_possible = (1..=most).contains(&self.msix.vectors);
-        require(is_possible, VECTORS, format_args!("must be 1 to {most}"))?;
+        let max = msix::FLAGS_TABLE_SIZE + 1;
+        let is_possible = (1..=max).contains(&self.msix.vectors);
+        require(is_possible, VECTORS, format_args!("must be 1 to {max}"))?;
         for (key, range) in self.msix.parts() {
             let fits = range.start.is_multiple_of(8) && range.end <= self.bar0_bytes;
             require(fits, key, "must be a multiple of 8, with room for every vector in BAR0")?;

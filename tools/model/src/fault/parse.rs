@@ -58,9 +58,9 @@ impl Faults {
 }
 
 /// An opcode, and perhaps one of its uses.
-pub(super) struct Command(u16, Option<NonZeroU64>);
+pub(super) struct CommandUse(u16, Option<NonZeroU64>);
 
-impl Command {
+impl CommandUse {
     pub(super) fn with(self, effect: Effect) -> CommandRule {
         CommandRule { opcode: self.0, nth: self.1, effect }
     }
@@ -80,12 +80,12 @@ impl<'a> Arguments<'a> {
         if self.rest.is_empty() { Ok(None) } else { read(self).map(Some) }
     }
 
-    pub(super) fn number<T>(&mut self, what: &str, most: T) -> Result<T, String>
+    pub(super) fn number<T>(&mut self, what: &str, max: T) -> Result<T, String>
     where
         T: TryFrom<u64> + LowerHex,
     {
         parse_number(self.next(what)?)
-            .ok_or_else(|| format!("{what} must be a number up to {most:#x}"))
+            .ok_or_else(|| format!("{what} must be a number up to {max:#x}"))
     }
 
     pub(super) fn ordinal(&mut self) -> Result<NonZeroU64, String> {
@@ -107,9 +107,9 @@ impl<'a> Arguments<'a> {
     }
 
     pub(super) fn duration(&mut self) -> Result<Duration, String> {
-        const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
+        const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
         parse_duration(self.next("DURATION")?)
-            .filter(|duration| *duration <= LONGEST)
+            .filter(|duration| *duration <= MAX_DURATION)
             .ok_or_else(|| "DURATION must read like 200ms or 2s, and be at most 24h".into())
     }
 
@@ -150,7 +150,7 @@ impl<'a> Arguments<'a> {
         count.map(|count| count as usize).ok_or_else(|| "N must be 1 to 0x40000000".into())
     }
 
-    pub(super) fn command(&mut self) -> Result<Command, String> {
+    pub(super) fn command(&mut self) -> Result<CommandUse, String> {
         let text = self.next("OPCODE")?;
         let (name, nth) = match text.split_once('@') {
             Some((name, nth)) => (name.trim(), Some(ordinal(nth)?)),
@@ -160,7 +160,7 @@ impl<'a> Arguments<'a> {
         let spelled = name.replace('-', "_");
         let named = known.iter().find(|(known, _)| known.eq_ignore_ascii_case(&spelled));
         match named.map(|(_, opcode)| *opcode).or_else(|| parse_number(name)) {
-            Some(opcode) => Ok(Command(opcode, nth)),
+            Some(opcode) => Ok(CommandUse(opcode, nth)),
             None => Err(format!(
                 "{} has no command `{}` (the nearest is {})",
                 self.card.family,

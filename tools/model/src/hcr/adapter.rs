@@ -7,7 +7,7 @@ use std::time::Duration;
 use hw_defs::hcr::{self, MAILBOX_BYTES, Status};
 
 use super::register::CommandRegister;
-use super::{Command, Family, Hca, Interrupt, Phase, Refusal, Write, power_of_two};
+use super::{CmdError, Command, Hca, HcaPhase, HcrFamily, Interrupt, Write, power_of_two};
 use crate::card::Flaw;
 use crate::fault::Fate;
 use crate::firmware::Firmware;
@@ -43,7 +43,7 @@ pub(crate) struct Adapter<F> {
     catastrophe: Vec<u32>,
 }
 
-impl<F: Family> Adapter<F> {
+impl<F: HcrFamily> Adapter<F> {
     pub(crate) fn new(card: &Card, family: F, identity: super::Identity) -> Result<Self, Flaw> {
         // An absurd length is for the driver to refuse, so only the first page counts.
         let error_dwords = u64::from(identity.query_fw.error_buffer_dwords());
@@ -77,8 +77,8 @@ impl<F: Family> Adapter<F> {
             return false;
         }
         let fate = hw.begin_command(command.opcode);
-        if let Err(refusal) = self.check_admissible(&command) {
-            self.blame(hw, F::opcode_name(command.opcode), refusal);
+        if let Err(error) = self.check_admissible(&command) {
+            self.blame(hw, F::opcode_name(command.opcode), error);
         }
         self.hca.driver_was_misled |= !matches!(fate, Fate::Run);
         self.taken += 1;
@@ -103,28 +103,28 @@ impl<F: Family> Adapter<F> {
         register_is_free
     }
 
-    fn check_admissible(&self, command: &Command) -> Result<(), Refusal> {
+    fn check_admissible(&self, command: &Command) -> Result<(), CmdError> {
         self.family.check_may_command()?;
         let in_use =
             |job: &&Job| Self::mailboxes(command).any(|mailbox| Self::uses(&job.command, &mailbox));
         // Linux reuses the mailbox of a command that timed out, which is harmless only if it hangs.
         if let Some(job) = self.unfinished.iter().filter(|job| !job.hangs).find(in_use) {
             let earlier = F::opcode_name(job.command.opcode);
-            return Err(Refusal::malformed(format!("its mailbox is still that of {earlier}")));
+            return Err(CmdError::malformed(format!("its mailbox is still that of {earlier}")));
         }
         if !command.by_event {
             return Ok(());
         }
         if !self.hca.events.routes_commands() {
-            return Err(Refusal::out_of_order("no event queue takes command completions"));
+            return Err(CmdError::out_of_order("no event queue takes command completions"));
         }
-        let most = power_of_two(self.hca.identity.query_fw.log_max_commands());
-        if self.unfinished.len() as u64 >= most {
-            return Err(Refusal::out_of_order(format!("{most} commands are in flight already")));
+        let max = power_of_two(self.hca.identity.query_fw.log_max_commands());
+        if self.unfinished.len() as u64 >= max {
+            return Err(CmdError::out_of_order(format!("{max} commands are in flight already")));
         }
         if self.unfinished.iter().any(|job| job.command.token == command.token) {
             let why = format!("a command with token {:#x} is still in flight", command.token);
-            return Err(Refusal::malformed(why));
+            return Err(CmdError::malformed(why));
         }
         Ok(())
     }
@@ -133,16 +133,16 @@ impl<F: Family> Adapter<F> {
         self.unfinished.retain(|job| job.serial != serial);
         let name = F::opcode_name(command.opcode);
         let (was_open, was_routed) =
-            (self.hca.phase == Phase::Open, self.hca.events.routes_commands());
+            (self.hca.phase == HcaPhase::Open, self.hca.events.routes_commands());
         let outcome = match forced {
             Some(status) => Err(status.into()),
             None => self.family.execute(&mut self.hca, hw, &command),
         };
         let (status, out_param) = match outcome {
             Ok(out_param) => (Status::OK, out_param),
-            Err(refusal) => (self.blame(hw, &name, refusal), 0),
+            Err(error) => (self.blame(hw, &name, error), 0),
         };
-        if was_open && self.hca.phase != Phase::Open {
+        if was_open && self.hca.phase != HcaPhase::Open {
             self.abort();
         }
 
@@ -150,7 +150,7 @@ impl<F: Family> Adapter<F> {
             self.register.complete(status, out_param);
         } else if was_routed && !self.hca.events.routes_commands() {
             let why = "it removed the queue for its own completion; return to polling first";
-            self.blame(hw, &name, Refusal::out_of_order(why));
+            self.blame(hw, &name, CmdError::out_of_order(why));
         } else if hw.faults.eqe_drop {
             self.hca.driver_was_misled = true;
         } else {
@@ -164,23 +164,23 @@ impl<F: Family> Adapter<F> {
         &mut self,
         hw: &mut Hardware,
         occasion: impl Display,
-        fired: Result<Option<Interrupt>, Refusal>,
+        fired: Result<Option<Interrupt>, CmdError>,
     ) {
         match fired {
             Ok(Some(interrupt)) => self.family.interrupt(hw, interrupt),
             Ok(None) => {}
-            Err(refusal) => drop(self.blame(hw, occasion, refusal)),
+            Err(error) => drop(self.blame(hw, occasion, error)),
         }
     }
 
     /// Records what the driver did wrong, and gives the status that it sees.
-    fn blame(&self, hw: &mut Hardware, occasion: impl Display, refusal: Refusal) -> Status {
-        match refusal.blame {
+    fn blame(&self, hw: &mut Hardware, occasion: impl Display, error: CmdError) -> Status {
+        match error.blame {
             Some((ViolationKind::CommandOrder, _)) if self.hca.driver_was_misled => {}
             Some((kind, why)) => hw.violation(kind, format_args!("{occasion}: {why}")),
             None => {}
         }
-        refusal.status
+        error.status
     }
 
     /// The clear-interrupt register has a bit for each pin, in two dwords.
@@ -207,7 +207,7 @@ impl<F: Family> Adapter<F> {
     }
 }
 
-impl<F: Family> Firmware for Adapter<F> {
+impl<F: HcrFamily> Firmware for Adapter<F> {
     fn read(&mut self, _: &mut Hardware, bar: u8, offset: u64) -> u32 {
         if let Some(place) = CommandRegister::place(bar, offset) {
             return self.register.read(place);
@@ -278,6 +278,6 @@ impl<F: Family> Firmware for Adapter<F> {
         if commands.any(|command| Self::uses(command, &iovas)) {
             return Some("the mailbox of an unfinished command");
         }
-        self.hca.borrowed.meeting(&iovas).map(|(_, purpose)| purpose)
+        self.hca.host_in_use.meeting(&iovas).map(|(_, purpose)| purpose)
     }
 }

@@ -33,41 +33,45 @@ impl Command {
     }
 
     /// The start of the input mailbox.
-    pub(crate) fn input<T: FromBytes + IntoBytes>(&self, hw: &mut Hardware) -> Result<T, Refusal> {
+    pub(crate) fn input<T: FromBytes + IntoBytes>(&self, hw: &mut Hardware) -> Result<T, CmdError> {
         let mut input = T::new_zeroed();
         hw.dma_read(aligned(self.in_param, "input")?, input.as_mut_bytes())?;
         Ok(input)
     }
 
     /// Fills the output mailbox, which ends the command well.
-    pub(crate) fn reply(&self, hw: &mut Hardware, reply: &(impl IntoBytes + Immutable)) -> Outcome {
+    pub(crate) fn reply(
+        &self,
+        hw: &mut Hardware,
+        reply: &(impl IntoBytes + Immutable),
+    ) -> CmdResult {
         hw.dma_write(aligned(self.out_param, "output")?, reply.as_bytes())?;
         DONE
     }
 }
 
-fn aligned(mailbox: u64, which: &str) -> Result<u64, Refusal> {
+fn aligned(mailbox: u64, which: &str) -> Result<u64, CmdError> {
     if mailbox.is_multiple_of(MAILBOX_BYTES as u64) {
         return Ok(mailbox);
     }
     let why = format!("the {which} mailbox at {mailbox:#x} is not aligned to {MAILBOX_BYTES}");
-    Err(Refusal::blaming(Status::BAD_PARAM, ViolationKind::MisalignedMailbox, why))
+    Err(CmdError::blaming(Status::BAD_PARAM, ViolationKind::MisalignedMailbox, why))
 }
 
 /// The immediate output parameter, or why there is none.
-pub(crate) type Outcome = Result<u64, Refusal>;
+pub(crate) type CmdResult = Result<u64, CmdError>;
 
 /// Success with nothing to say.
-pub(crate) const DONE: Outcome = Ok(0);
+pub(crate) const DONE: CmdResult = Ok(0);
 
 /// A status other than success, and what the driver did wrong, if anything.
 #[derive(Debug)]
-pub(crate) struct Refusal {
+pub(crate) struct CmdError {
     pub(crate) status: Status,
     pub(crate) blame: Option<(ViolationKind, String)>,
 }
 
-impl Refusal {
+impl CmdError {
     pub(crate) fn blaming(status: Status, kind: ViolationKind, why: impl Into<String>) -> Self {
         Self { status, blame: Some((kind, why.into())) }
     }
@@ -85,19 +89,19 @@ impl Refusal {
     }
 }
 
-impl From<Status> for Refusal {
+impl From<Status> for CmdError {
     fn from(status: Status) -> Self {
         Self { status, blame: None }
     }
 }
 
-impl From<Overflow> for Refusal {
+impl From<Overflow> for CmdError {
     fn from(_: Overflow) -> Self {
         Status::INTERNAL_ERR.into()
     }
 }
 
-impl From<DmaLost> for Refusal {
+impl From<DmaLost> for CmdError {
     /// The hardware has already recorded any violation.
     fn from(_: DmaLost) -> Self {
         Status::INTERNAL_ERR.into()
@@ -108,7 +112,7 @@ impl From<DmaLost> for Refusal {
 macro_rules! require {
     ($condition:expr, $($why:tt)+) => {
         if !$condition {
-            return Err($crate::hcr::Refusal::malformed(format!($($why)+)));
+            return Err($crate::hcr::CmdError::malformed(format!($($why)+)));
         }
     };
 }

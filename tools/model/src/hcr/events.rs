@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 
 use super::mapping::reachable;
 use super::tables::EQ;
-use super::{Buffer, Command, DONE, Family, Hca, Outcome, Refusal, power_of_two, require};
+use super::{Buffer, CmdError, CmdResult, Command, DONE, Hca, HcrFamily, power_of_two, require};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
 use crate::integer::saturating_usize;
@@ -69,13 +69,13 @@ struct Queue {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Events {
+pub(crate) struct EqTable {
     queues: BTreeMap<u32, Queue>,
     /// The queue of command completions. The model raises no other event.
     command_queue: Option<u32>,
 }
 
-impl Events {
+impl EqTable {
     pub(super) fn queue_behind_key(&self, key: u32) -> Option<u32> {
         self.queues.iter().find(|(_, queue)| queue.key == Some(key)).map(|(&number, _)| number)
     }
@@ -106,16 +106,16 @@ impl Fill {
 impl Hca {
     pub(super) fn create_queue(
         &mut self,
-        family: &impl Family,
+        family: &impl HcrFamily,
         hw: &mut Hardware,
         command: &Command,
-    ) -> Outcome {
+    ) -> CmdResult {
         let (number, context): (_, EqContext) = (command.in_modifier, command.input(hw)?);
         self.tables.get(EQ)?.entry(number)?;
         let entries = power_of_two(context.log_entries());
         // Linux sizes a queue by the number of CQs, plus spares, rounded up.
-        let most = power_of_two((self.identity.limits.log_max_cqs() + 1).min(MAX_LOG_ENTRIES));
-        require!((2..=most).contains(&entries), "a queue has 2 to {most} entries, not {entries}");
+        let max = power_of_two((self.identity.limits.log_max_cqs() + 1).min(MAX_LOG_ENTRIES));
+        require!((2..=max).contains(&entries), "a queue has 2 to {max} entries, not {entries}");
         family.check_queue(self, number, &context)?;
 
         let style = family.queue_style(self);
@@ -123,8 +123,8 @@ impl Hca {
         let translations = self.translations(buffer, entries * style.stride())?;
         let host = self.host_memory(hw, buffer, entries * style.stride())?;
         self.take_context(hw, (EQ, number), context.as_bytes(), translations)?;
-        if let Err(refusal) = self.borrow_all(&host, "an event queue") {
-            return self.release_context((EQ, number)).and(Err(refusal));
+        if let Err(error) = self.claim_all(&host, "an event queue") {
+            return self.release_context((EQ, number)).and(Err(error));
         }
         if style.ownership == Ownership::Parity {
             preset_owner_bits(hw, &host, style);
@@ -140,7 +140,7 @@ impl Hca {
         hw: &mut Hardware,
         buffer: Buffer,
         bytes: u64,
-    ) -> Result<Vec<Range<u64>>, Refusal> {
+    ) -> Result<Vec<Range<u64>>, CmdError> {
         let (mut pieces, mut done) = (Vec::new(), 0);
         while done < bytes {
             let rest = self.translate(hw, buffer, done)?;
@@ -151,19 +151,19 @@ impl Hca {
         Ok(pieces)
     }
 
-    pub(super) fn query_queue(&self, hw: &mut Hardware, command: &Command) -> Outcome {
+    pub(super) fn query_queue(&self, hw: &mut Hardware, command: &Command) -> CmdResult {
         let context: EqContext = self.context(hw, (EQ, command.in_modifier))?;
         command.reply(hw, &context)
     }
 
-    pub(super) fn destroy_queue(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+    pub(super) fn destroy_queue(&mut self, hw: &mut Hardware, command: &Command) -> CmdResult {
         let number = command.in_modifier;
         self.context_address((EQ, number))?;
         if command.op_modifier != NO_OUTPUT {
             self.query_queue(hw, command)?;
         }
         if let Some(queue) = self.events.queues.remove(&number) {
-            self.give_back(&queue.host);
+            self.release(&queue.host);
         }
         self.events.command_queue.take_if(|queue| *queue == number);
         self.release_context((EQ, number))
@@ -171,12 +171,12 @@ impl Hca {
 
     pub(super) fn drop_queues(&mut self) {
         for queue in std::mem::take(&mut self.events).queues.into_values() {
-            self.give_back(&queue.host);
+            self.release(&queue.host);
         }
     }
 
     /// Mapping moves events from their former queue, as in Linux's `mlx4_test_interrupt`.
-    pub(super) fn route_events(&mut self, command: &Command) -> Outcome {
+    pub(super) fn route_events(&mut self, command: &Command) -> CmdResult {
         let number = command.in_modifier & !MAP_EQ_UNMAP;
         self.context_address((EQ, number))?;
         if command.in_param & Event::CMD.mask() != 0 {
@@ -192,10 +192,10 @@ impl Hca {
     /// Writes a command's completion. Gives the queue and its interrupt field if it fires.
     pub(super) fn write_completion(
         &mut self,
-        family: &impl Family,
+        family: &impl HcrFamily,
         hw: &mut Hardware,
         (token, status, out_param): (u16, Status, u64),
-    ) -> Result<Option<Interrupt>, Refusal> {
+    ) -> Result<Option<Interrupt>, CmdError> {
         let Some(number) = self.events.command_queue else { return Ok(None) };
         let mut context: EqContext = self.context(hw, (EQ, number))?;
         if context.status() != 0 {
@@ -217,7 +217,7 @@ impl Hca {
             self.store_queue(hw, number, &context)?;
             let why =
                 format!("event queue {number} has no entry that the card may write, and stops");
-            return Err(Refusal::blaming(Status::INTERNAL_ERR, ViolationKind::EqOverrun, why));
+            return Err(CmdError::blaming(Status::INTERNAL_ERR, ViolationKind::EqOverrun, why));
         }
 
         let is_odd_pass = fill.producer / fill.entries % 2 == 1;
@@ -241,10 +241,10 @@ impl Hca {
     /// Acts on a doorbell. A queue that is armed with events unread fires at once.
     pub(super) fn ring(
         &mut self,
-        family: &impl Family,
+        family: &impl HcrFamily,
         hw: &mut Hardware,
         doorbell: Doorbell,
-    ) -> Result<Option<Interrupt>, Refusal> {
+    ) -> Result<Option<Interrupt>, CmdError> {
         let number = doorbell.queue;
         let mut context: EqContext = self.opened()?.context(hw, (EQ, number))?;
         let (style, fill) = (family.queue_style(self), Fill::of(&context));
@@ -253,7 +253,7 @@ impl Hca {
             let unread = fill.producer.wrapping_sub(index) & mask;
             if unread > fill.unread || (style.wrapped_index && index > mask) {
                 let why = format!("queue {number} has no unread event up to index {index:#x}");
-                return Err(Refusal::blaming(
+                return Err(CmdError::blaming(
                     Status::BAD_PARAM,
                     ViolationKind::RegisterAccess,
                     why,
@@ -275,7 +275,7 @@ impl Hca {
         queue: u32,
         mut context: EqContext,
         style: QueueStyle,
-    ) -> Result<Option<Interrupt>, Refusal> {
+    ) -> Result<Option<Interrupt>, CmdError> {
         let fires = u64::from(context.state()) == style.armed && Fill::of(&context).unread > 0;
         if fires {
             context.set_state(style.fired)?;
@@ -289,7 +289,7 @@ impl Hca {
         hw: &mut Hardware,
         number: u32,
         context: &EqContext,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), CmdError> {
         self.memory.write(hw, self.context_address((EQ, number))?, context.as_bytes())
     }
 }

@@ -8,17 +8,17 @@ use hw_defs::hcr::{InitHca, Status};
 use hw_defs::mthca::Opcode;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::events::Events;
-use super::keys::Keys;
+use super::events::EqTable;
+use super::keys::MptCounts;
 use super::mapping::Area;
 use super::memory::ContextMemory;
 use super::tables::Tables;
-use super::{Command, DONE, Family, Identity, Outcome, Refusal};
+use super::{CmdError, CmdResult, Command, DONE, HcrFamily, Identity};
 use crate::hardware::Hardware;
 use crate::ranges::RangeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Phase {
+pub(crate) enum HcaPhase {
     /// Only the boot code runs.
     Stopped,
     /// After RUN_FW or SYS_EN.
@@ -30,7 +30,7 @@ pub(crate) enum Phase {
 /// The ways in which the families differ that need no code.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Manner {
-    /// Linux clears what it maps for mthca, whose firmware relies on that, but not to mlx4.
+    /// Linux clears what it maps for mthca, whose firmware relies on that, but not for mlx4.
     pub(crate) assumes_zeroed_memory: bool,
     /// How far past the size set by SET_ICM_SIZE memory may be mapped.
     pub(crate) icm_overhang: u64,
@@ -39,22 +39,22 @@ pub(crate) struct Manner {
 #[derive(Debug)]
 pub(crate) struct Hca {
     pub(crate) identity: Identity,
-    pub(crate) phase: Phase,
+    pub(crate) phase: HcaPhase,
     pub(crate) memory: ContextMemory,
     pub(crate) tables: Tables,
     /// The input of INIT_HCA.
     pub(crate) setup: InitHca,
     pub(super) manner: Manner,
     /// Host memory that is the card's, and what for.
-    pub(super) borrowed: RangeMap<&'static str>,
+    pub(super) host_in_use: RangeMap<&'static str>,
     pub(super) firmware_area: Area,
     pub(super) aux_area: Area,
     pub(super) aux_pages_needed: Option<u64>,
     pub(super) unzeroed_icm: Vec<Range<u64>>,
     /// The contexts that the card owns, by table and index, each with its translation entries.
     owned: BTreeMap<(&'static str, u32), Range<u64>>,
-    pub(super) keys: Keys,
-    pub(super) events: Events,
+    pub(super) keys: MptCounts,
+    pub(super) events: EqTable,
     /// An injected fault has kept a command from its effect. Linux then goes on with its teardown
     /// regardless, so from here on a command out of order is refused but is no violation.
     pub(super) driver_was_misled: bool,
@@ -64,19 +64,19 @@ impl Hca {
     pub(crate) fn new(identity: Identity, manner: Manner) -> Self {
         Self {
             identity,
-            phase: Phase::Stopped,
+            phase: HcaPhase::Stopped,
             memory: ContextMemory::default(),
             tables: Tables::default(),
             setup: InitHca::new(),
             manner,
-            borrowed: RangeMap::default(),
+            host_in_use: RangeMap::default(),
             firmware_area: Area::default(),
             aux_area: Area::default(),
             aux_pages_needed: None,
             unzeroed_icm: Vec::new(),
             owned: BTreeMap::new(),
-            keys: Keys::default(),
-            events: Events::default(),
+            keys: MptCounts::default(),
+            events: EqTable::default(),
             driver_was_misled: false,
         }
     }
@@ -84,10 +84,10 @@ impl Hca {
     /// Runs a command that the family has no answer of its own to.
     pub(crate) fn execute(
         &mut self,
-        family: &impl Family,
+        family: &impl HcrFamily,
         hw: &mut Hardware,
         command: &Command,
-    ) -> Outcome {
+    ) -> CmdResult {
         let uses_icm = self.memory.on_card.is_none();
         match Opcode(command.opcode) {
             Opcode::NOP => DONE,
@@ -132,13 +132,13 @@ impl Hca {
         }
     }
 
-    fn open(&mut self, family: &impl Family, hw: &mut Hardware, command: &Command) -> Outcome {
-        self.expect(Phase::Running)?;
+    fn open(&mut self, family: &impl HcrFamily, hw: &mut Hardware, command: &Command) -> CmdResult {
+        self.expect(HcaPhase::Running)?;
         let setup: InitHca = command.input(hw)?;
         let tables = Tables::place(family.tables(&self.identity, &setup)?, &self.memory.bounds)?;
         tables.iter().try_for_each(|table| self.memory.check_backed(&table.reserved_range()))?;
         tables.iter().for_each(|table| self.memory.pin(&table.reserved_range()));
-        (self.tables, self.setup, self.phase) = (tables, setup, Phase::Open);
+        (self.tables, self.setup, self.phase) = (tables, setup, HcaPhase::Open);
         self.report_unzeroed_icm(hw);
         if hw.faults.dma_stray
             && let Some(end) = self.firmware_area.end()
@@ -148,13 +148,13 @@ impl Hca {
         DONE
     }
 
-    fn close(&mut self, hw: &mut Hardware) -> Outcome {
+    fn close(&mut self, hw: &mut Hardware) -> CmdResult {
         self.drop_queues();
         hw.set_intx(false);
         self.owned.clear();
-        self.keys = Keys::default();
+        self.keys = MptCounts::default();
         self.memory.unpin_all();
-        self.phase = Phase::Running;
+        self.phase = HcaPhase::Running;
         DONE
     }
 
@@ -165,7 +165,7 @@ impl Hca {
         (table, index): (&'static str, u32),
         context: &[u8],
         translations: Range<u64>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), CmdError> {
         let entry = self.tables.get(table)?.entry(index)?;
         if self.owns((table, index)) {
             return Err(wrong_owner(format!("the card owns {table} {index:#x} already")));
@@ -187,7 +187,7 @@ impl Hca {
     pub(crate) fn context_address(
         &self,
         (table, index): (&'static str, u32),
-    ) -> Result<u64, Refusal> {
+    ) -> Result<u64, CmdError> {
         let entry = self.tables.get(table)?.entry(index)?;
         if !self.owns((table, index)) {
             return Err(wrong_owner(format!("the card does not own {table} {index:#x}")));
@@ -199,11 +199,11 @@ impl Hca {
         &self,
         hw: &mut Hardware,
         context: (&'static str, u32),
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, CmdError> {
         self.memory.read(hw, self.context_address(context)?)
     }
 
-    pub(crate) fn release_context(&mut self, (table, index): (&'static str, u32)) -> Outcome {
+    pub(crate) fn release_context(&mut self, (table, index): (&'static str, u32)) -> CmdResult {
         if let Some(translations) = self.owned.remove(&(table, index)) {
             self.memory.unpin(&translations);
             self.memory.unpin(&self.tables.get(table)?.entry(index)?);
@@ -211,29 +211,29 @@ impl Hca {
         DONE
     }
 
-    pub(crate) fn expect(&self, phase: Phase) -> Result<(), Refusal> {
-        Err(Refusal::out_of_order(match (self.phase, phase) {
+    pub(crate) fn expect(&self, phase: HcaPhase) -> Result<(), CmdError> {
+        Err(CmdError::out_of_order(match (self.phase, phase) {
             (actual, expected) if actual == expected => return Ok(()),
-            (Phase::Stopped, _) => "firmware is not running",
-            (Phase::Running, Phase::Open) => "INIT_HCA must come first",
-            (Phase::Running, _) => "firmware is running already",
-            (Phase::Open, _) => "CLOSE_HCA must come first",
+            (HcaPhase::Stopped, _) => "firmware is not running",
+            (HcaPhase::Running, HcaPhase::Open) => "INIT_HCA must come first",
+            (HcaPhase::Running, _) => "firmware is running already",
+            (HcaPhase::Open, _) => "CLOSE_HCA must come first",
         }))
     }
 
-    pub(crate) fn expect_started(&self) -> Result<(), Refusal> {
-        if self.phase == Phase::Open { Ok(()) } else { self.expect(Phase::Running) }
+    pub(crate) fn expect_started(&self) -> Result<(), CmdError> {
+        if self.phase == HcaPhase::Open { Ok(()) } else { self.expect(HcaPhase::Running) }
     }
 
-    pub(crate) fn expect_closed(&self) -> Result<(), Refusal> {
-        if self.phase == Phase::Stopped { Ok(()) } else { self.expect(Phase::Running) }
+    pub(crate) fn expect_closed(&self) -> Result<(), CmdError> {
+        if self.phase == HcaPhase::Stopped { Ok(()) } else { self.expect(HcaPhase::Running) }
     }
 
-    pub(crate) fn opened(&mut self) -> Result<&mut Self, Refusal> {
-        self.expect(Phase::Open).map(|()| self)
+    pub(crate) fn opened(&mut self) -> Result<&mut Self, CmdError> {
+        self.expect(HcaPhase::Open).map(|()| self)
     }
 }
 
-pub(crate) fn wrong_owner(why: String) -> Refusal {
-    Refusal::out_of_order(why).with_status(Status::BAD_RES_STATE)
+pub(crate) fn wrong_owner(why: String) -> CmdError {
+    CmdError::out_of_order(why).with_status(Status::BAD_RES_STATE)
 }

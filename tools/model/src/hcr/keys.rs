@@ -10,13 +10,13 @@ use zerocopy::IntoBytes;
 
 use super::mapping::bad_page;
 use super::tables::{MPT, MTT};
-use super::{Command, DONE, Family, Hca, Outcome, Refusal, power_of_two, require};
+use super::{CmdError, CmdResult, Command, DONE, Hca, HcrFamily, power_of_two, require};
 use crate::hardware::Hardware;
 use crate::ranges::span;
 
 /// The counts that the faults `mkey-limit` and `mkey-leak` act on.
 #[derive(Debug, Default)]
-pub(crate) struct Keys {
+pub(crate) struct MptCounts {
     /// The user's keys: all but those of event queues.
     live: u64,
     destroyed: u64,
@@ -25,7 +25,7 @@ pub(crate) struct Keys {
     of_queues: BTreeSet<u32>,
 }
 
-impl Keys {
+impl MptCounts {
     pub(super) fn count_as_a_queues(&mut self, index: u32) {
         if self.of_queues.insert(index) {
             self.live = self.live.saturating_sub(1);
@@ -51,10 +51,10 @@ pub(crate) enum Buffer {
 impl Hca {
     pub(super) fn create_key(
         &mut self,
-        family: &impl Family,
+        family: &impl HcrFamily,
         hw: &mut Hardware,
         command: &Command,
-    ) -> Outcome {
+    ) -> CmdResult {
         let mut entry: Mpt = command.input(hw)?;
         let (index, table) = (command.in_modifier, self.tables.get(MPT)?);
         table.entry(index)?;
@@ -72,17 +72,17 @@ impl Hca {
         DONE
     }
 
-    pub(super) fn query_key(&self, hw: &mut Hardware, command: &Command) -> Outcome {
+    pub(super) fn query_key(&self, hw: &mut Hardware, command: &Command) -> CmdResult {
         let entry: Mpt = self.context(hw, (MPT, command.in_modifier))?;
         command.reply(hw, &entry)
     }
 
-    pub(super) fn destroy_key(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+    pub(super) fn destroy_key(&mut self, hw: &mut Hardware, command: &Command) -> CmdResult {
         let index = command.in_modifier;
         let mut entry: Mpt = self.context(hw, (MPT, index))?;
         if let Some(queue) = self.events.queue_behind_key(index) {
             let why = format!("event queue {queue} still uses this key");
-            return Err(Refusal::out_of_order(why).with_status(Status::RESOURCE_BUSY));
+            return Err(CmdError::out_of_order(why).with_status(Status::RESOURCE_BUSY));
         }
         entry.set_status(MPT_SOFTWARE_OWNS)?;
         if command.op_modifier != NO_OUTPUT {
@@ -106,7 +106,7 @@ impl Hca {
         hw: &mut Hardware,
         buffer: Buffer,
         at: u64,
-    ) -> Result<Range<u64>, Refusal> {
+    ) -> Result<Range<u64>, CmdError> {
         let (entries, log_page_bytes, at) = match buffer {
             Buffer::Physical { start } => return Ok(start.saturating_add(at)..u64::MAX),
             Buffer::Translated { entries, log_page_bytes, offset } => {
@@ -125,7 +125,7 @@ impl Hca {
     }
 
     /// The translation entries that cover the first `bytes` of `buffer`, if their table holds them.
-    pub(super) fn translations(&self, buffer: Buffer, bytes: u64) -> Result<Range<u64>, Refusal> {
+    pub(super) fn translations(&self, buffer: Buffer, bytes: u64) -> Result<Range<u64>, CmdError> {
         let Buffer::Translated { entries, log_page_bytes, offset } = buffer else {
             return Ok(0..0);
         };
@@ -143,7 +143,7 @@ impl Hca {
         hw: &mut Hardware,
         buffer: Buffer,
         bytes: u64,
-    ) -> Result<Range<u64>, Refusal> {
+    ) -> Result<Range<u64>, CmdError> {
         let translations = self.translations(buffer, bytes)?;
         if !translations.is_empty() {
             self.translate(hw, buffer, 0)?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hw_defs::hcr::{MAILBOX_BYTES, MapEntry, PAGE_BYTES, PAGE_SHIFT, Status};
 
-use super::{Command, DONE, Hca, Outcome, Phase, Refusal, power_of_two, require};
+use super::{CmdError, CmdResult, Command, DONE, Hca, HcaPhase, power_of_two, require};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
 use crate::ranges::span;
@@ -23,46 +23,46 @@ struct Chunk {
 }
 
 impl Hca {
-    pub(super) fn map_firmware_area(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
-        self.expect(Phase::Stopped)?;
-        let chunks = self.borrow_area(hw, command, "the firmware area")?;
+    pub(super) fn map_firmware_area(&mut self, hw: &mut Hardware, command: &Command) -> CmdResult {
+        self.expect(HcaPhase::Stopped)?;
+        let chunks = self.claim_area(hw, command, "the firmware area")?;
         self.firmware_area.extend(chunks);
         DONE
     }
 
-    pub(super) fn run_firmware(&mut self) -> Outcome {
-        self.expect(Phase::Stopped)?;
+    pub(super) fn run_firmware(&mut self) -> CmdResult {
+        self.expect(HcaPhase::Stopped)?;
         let (needed, mapped) =
             (u64::from(self.identity.query_fw.pages()), self.firmware_area.pages);
         if mapped < needed {
             let why = format!("firmware has {mapped} of its {needed} pages");
-            return Err(Refusal::out_of_order(why));
+            return Err(CmdError::out_of_order(why));
         }
-        self.phase = Phase::Running;
+        self.phase = HcaPhase::Running;
         DONE
     }
 
-    pub(super) fn unmap_firmware_area(&mut self) -> Outcome {
+    pub(super) fn unmap_firmware_area(&mut self) -> CmdResult {
         self.expect_closed()?;
         if self.aux_area.pages > 0 {
-            return Err(Refusal::out_of_order("the auxiliary pages are still mapped"));
+            return Err(CmdError::out_of_order("the auxiliary pages are still mapped"));
         }
         let area = std::mem::take(&mut self.firmware_area);
-        self.give_back(&area.chunks);
+        self.release(&area.chunks);
         self.aux_pages_needed = None;
-        self.phase = Phase::Stopped;
+        self.phase = HcaPhase::Stopped;
         DONE
     }
 
-    pub(super) fn set_icm_size(&mut self, command: &Command) -> Outcome {
-        self.expect(Phase::Running)?;
+    pub(super) fn set_icm_size(&mut self, command: &Command) -> CmdResult {
+        self.expect(HcaPhase::Running)?;
         if self.aux_area.pages > 0 {
-            return Err(Refusal::out_of_order("auxiliary pages are mapped for another size"));
+            return Err(CmdError::out_of_order("auxiliary pages are mapped for another size"));
         }
-        let (bytes, most) = (command.in_param, self.identity.limits.max_icm_bytes());
-        if bytes > most {
-            let why = format!("{bytes:#x} bytes of ICM are more than the limit, {most:#x}");
-            return Err(Refusal::malformed(why).with_status(Status::EXCEED_LIM));
+        let (bytes, max) = (command.in_param, self.identity.limits.max_icm_bytes());
+        if bytes > max {
+            let why = format!("{bytes:#x} bytes of ICM are more than the limit, {max:#x}");
+            return Err(CmdError::malformed(why).with_status(Status::EXCEED_LIM));
         }
         let pages = super::Section::aux_pages_for_tables(bytes);
         let pages = pages.saturating_add(self.identity.aux_base_pages);
@@ -71,36 +71,36 @@ impl Hca {
         Ok(pages)
     }
 
-    pub(super) fn map_aux(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
-        self.expect(Phase::Running)?;
+    pub(super) fn map_aux(&mut self, hw: &mut Hardware, command: &Command) -> CmdResult {
+        self.expect(HcaPhase::Running)?;
         self.aux_pages_needed()?;
-        let chunks = self.borrow_area(hw, command, "auxiliary ICM")?;
+        let chunks = self.claim_area(hw, command, "auxiliary ICM")?;
         self.aux_area.extend(chunks);
         DONE
     }
 
-    pub(super) fn unmap_aux(&mut self) -> Outcome {
-        self.expect(Phase::Running)?;
+    pub(super) fn unmap_aux(&mut self) -> CmdResult {
+        self.expect(HcaPhase::Running)?;
         if !self.memory.icm.is_empty() {
-            return Err(Refusal::out_of_order("ICM that these pages describe is still mapped"));
+            return Err(CmdError::out_of_order("ICM that these pages describe is still mapped"));
         }
         let area = std::mem::take(&mut self.aux_area);
-        self.give_back(&area.chunks);
+        self.release(&area.chunks);
         DONE
     }
 
-    pub(super) fn map_icm(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+    pub(super) fn map_icm(&mut self, hw: &mut Hardware, command: &Command) -> CmdResult {
         self.expect_started()?;
         let (needed, mapped) = (self.aux_pages_needed()?, self.aux_area.pages);
         if mapped < needed {
             let why = format!("firmware has {mapped} of its {needed} auxiliary pages");
-            return Err(Refusal::out_of_order(why).with_status(Status::ICM_ERROR));
+            return Err(CmdError::out_of_order(why).with_status(Status::ICM_ERROR));
         }
         let chunks = read_chunks(hw, command)?;
         for (done, chunk) in chunks.iter().enumerate() {
-            if let Err(refusal) = self.map_chunk(chunk) {
+            if let Err(error) = self.map_chunk(chunk) {
                 chunks[..done].iter().for_each(|chunk| self.unmap_range(&chunk.icm));
-                return Err(refusal);
+                return Err(error);
             }
         }
         for chunk in chunks {
@@ -108,14 +108,14 @@ impl Hca {
                 self.unzeroed_icm.push(chunk.icm);
             }
         }
-        if self.phase == Phase::Open {
+        if self.phase == HcaPhase::Open {
             self.report_unzeroed_icm(hw);
         }
         DONE
     }
 
     /// Linux unmaps 256 KiB even where it mapped less, so holes in the range are no error.
-    pub(super) fn unmap_icm(&mut self, hw: &mut Hardware, command: &Command) -> Outcome {
+    pub(super) fn unmap_icm(&mut self, hw: &mut Hardware, command: &Command) -> CmdResult {
         self.expect_started()?;
         check_page_aligned(command.in_param)?;
         let range = span(command.in_param, u64::from(command.in_modifier) * PAGE_BYTES);
@@ -137,11 +137,11 @@ impl Hca {
         }
     }
 
-    fn aux_pages_needed(&self) -> Result<u64, Refusal> {
-        self.aux_pages_needed.ok_or_else(|| Refusal::out_of_order("SET_ICM_SIZE must come first"))
+    fn aux_pages_needed(&self) -> Result<u64, CmdError> {
+        self.aux_pages_needed.ok_or_else(|| CmdError::out_of_order("SET_ICM_SIZE must come first"))
     }
 
-    fn map_chunk(&mut self, chunk: &Chunk) -> Result<(), Refusal> {
+    fn map_chunk(&mut self, chunk: &Chunk) -> Result<(), CmdError> {
         let start = chunk.icm.start;
         check_page_aligned(start)?;
         let end = self.memory.bounds.end.saturating_add(self.manner.icm_overhang);
@@ -150,27 +150,28 @@ impl Hca {
             self.memory.icm.meeting(&chunk.icm).is_none(),
             "the ICM at {start:#x} is mapped already"
         );
-        self.borrow(chunk.host.clone(), "ICM")?;
+        self.claim(chunk.host.clone(), "ICM")?;
         self.memory.icm.insert(chunk.icm.clone(), chunk.host.start.wrapping_sub(start)).ok();
         Ok(())
     }
 
     fn unmap_range(&mut self, icm: &Range<u64>) {
         for (piece, offset) in self.memory.icm.remove(icm) {
-            self.borrowed.remove(&span(piece.start.wrapping_add(offset), piece.end - piece.start));
+            self.host_in_use
+                .remove(&span(piece.start.wrapping_add(offset), piece.end - piece.start));
         }
         self.unzeroed_icm.retain(|range| !icm.contains(&range.start));
     }
 
-    fn borrow_area(
+    fn claim_area(
         &mut self,
         hw: &mut Hardware,
         command: &Command,
         purpose: &'static str,
-    ) -> Result<Vec<Range<u64>>, Refusal> {
+    ) -> Result<Vec<Range<u64>>, CmdError> {
         let chunks: Vec<_> =
             read_chunks(hw, command)?.into_iter().map(|chunk| chunk.host).collect();
-        self.borrow_all(&chunks, purpose)?;
+        self.claim_all(&chunks, purpose)?;
         if let Some(chunk) = chunks.iter().find(|chunk| self.is_unzeroed(hw, chunk)) {
             let why = format_args!("{purpose} at {:#x} was not zeroed", chunk.start);
             hw.violation(ViolationKind::IcmUnzeroed, why);
@@ -184,27 +185,27 @@ impl Hca {
     }
 
     /// Takes all of these ranges of host memory, or none.
-    pub(super) fn borrow_all(
+    pub(super) fn claim_all(
         &mut self,
         ranges: &[Range<u64>],
         purpose: &'static str,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), CmdError> {
         for (done, range) in ranges.iter().enumerate() {
-            self.borrow(range.clone(), purpose).inspect_err(|_| self.give_back(&ranges[..done]))?;
+            self.claim(range.clone(), purpose).inspect_err(|_| self.release(&ranges[..done]))?;
         }
         Ok(())
     }
 
-    fn borrow(&mut self, host: Range<u64>, purpose: &'static str) -> Result<(), Refusal> {
+    fn claim(&mut self, host: Range<u64>, purpose: &'static str) -> Result<(), CmdError> {
         let start = host.start;
-        self.borrowed
+        self.host_in_use
             .insert(host, purpose)
             .map_err(|other| bad_page(format!("the memory at {start:#x} is already {other}")))
     }
 
-    pub(super) fn give_back(&mut self, ranges: &[Range<u64>]) {
+    pub(super) fn release(&mut self, ranges: &[Range<u64>]) {
         for range in ranges {
-            self.borrowed.remove(range);
+            self.host_in_use.remove(range);
         }
     }
 }
@@ -221,7 +222,7 @@ impl Area {
     }
 }
 
-fn read_chunks(hw: &mut Hardware, command: &Command) -> Result<Vec<Chunk>, Refusal> {
+fn read_chunks(hw: &mut Hardware, command: &Command) -> Result<Vec<Chunk>, CmdError> {
     const MAX_CHUNKS: usize = MAILBOX_BYTES / size_of::<MapEntry>();
     let count = command.in_modifier as usize;
     require!(
@@ -244,24 +245,24 @@ fn read_chunks(hw: &mut Hardware, command: &Command) -> Result<Vec<Chunk>, Refus
 }
 
 /// The `bytes` of host memory from `start`, if the IOMMU lets the card reach them.
-pub(super) fn reachable(hw: &Hardware, start: u64, bytes: u64) -> Result<Range<u64>, Refusal> {
+pub(super) fn reachable(hw: &Hardware, start: u64, bytes: u64) -> Result<Range<u64>, CmdError> {
     if hw.is_mapped(start, bytes) {
         return Ok(span(start, bytes));
     }
     Err(bad_page(format!("the {bytes:#x} bytes at {start:#x} are not mapped for DMA")))
 }
 
-fn check_page_aligned(icm_address: u64) -> Result<(), Refusal> {
+fn check_page_aligned(icm_address: u64) -> Result<(), CmdError> {
     if icm_address.is_multiple_of(PAGE_BYTES) {
         return Ok(());
     }
     Err(misaligned(format!("ICM address {icm_address:#x} is not that of a page")))
 }
 
-pub(super) fn misaligned(why: String) -> Refusal {
-    Refusal::blaming(Status::BAD_PARAM, ViolationKind::IcmMisaligned, why)
+pub(super) fn misaligned(why: String) -> CmdError {
+    CmdError::blaming(Status::BAD_PARAM, ViolationKind::IcmMisaligned, why)
 }
 
-pub(super) fn bad_page(why: String) -> Refusal {
-    Refusal::blaming(Status::BAD_PARAM, ViolationKind::BadPage, why)
+pub(super) fn bad_page(why: String) -> CmdError {
+    CmdError::blaming(Status::BAD_PARAM, ViolationKind::BadPage, why)
 }

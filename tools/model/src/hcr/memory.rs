@@ -6,7 +6,7 @@ use std::ops::Range;
 use hw_defs::hcr::{PAGE_BYTES, PAGE_SHIFT, Status};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::Refusal;
+use super::CmdError;
 use crate::ViolationKind;
 use crate::hardware::Hardware;
 use crate::integer::saturating_usize;
@@ -77,7 +77,7 @@ impl ContextMemory {
         &self,
         hw: &mut Hardware,
         address: u64,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, CmdError> {
         let mut value = T::new_zeroed();
         if let Some(memory) = &self.on_card {
             memory.read(address, value.as_mut_bytes());
@@ -94,7 +94,7 @@ impl ContextMemory {
         hw: &mut Hardware,
         address: u64,
         bytes: &[u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), CmdError> {
         if let Some(memory) = &mut self.on_card {
             return Ok(memory.write(address, bytes)?);
         }
@@ -104,13 +104,13 @@ impl ContextMemory {
         Ok(())
     }
 
-    fn io_address(&self, address: u64) -> Result<u64, Refusal> {
+    fn io_address(&self, address: u64) -> Result<u64, CmdError> {
         let (_, offset) = self.icm.holding(address).ok_or_else(|| unmapped(address))?;
         Ok(address.wrapping_add(*offset))
     }
 
     /// Checks that memory stands behind all of `range`.
-    pub(crate) fn check_backed(&self, range: &Range<u64>) -> Result<(), Refusal> {
+    pub(crate) fn check_backed(&self, range: &Range<u64>) -> Result<(), CmdError> {
         let mut at = range.start;
         while self.on_card.is_none() && at < range.end {
             at = self.icm.holding(at).ok_or_else(|| unmapped(at))?.0;
@@ -152,9 +152,9 @@ impl ContextMemory {
     }
 }
 
-fn unmapped(address: u64) -> Refusal {
+fn unmapped(address: u64) -> CmdError {
     let why = format!("no host memory is mapped at ICM address {address:#x}");
-    Refusal::blaming(Status::ICM_ERROR, ViolationKind::IcmUnmapped, why)
+    CmdError::blaming(Status::ICM_ERROR, ViolationKind::IcmUnmapped, why)
 }
 
 #[cfg(test)]

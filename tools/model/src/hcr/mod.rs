@@ -25,9 +25,9 @@ use hw_defs::hcr::{EqContext, InitHca, Mailboxes, Mpt};
 use zerocopy::IntoBytes;
 
 pub(crate) use self::adapter::Adapter;
-pub(crate) use self::command::{Command, DONE, Outcome, Refusal, require};
+pub(crate) use self::command::{CmdError, CmdResult, Command, DONE, require};
 pub(crate) use self::events::{Doorbell, Interrupt, Ownership, QueueStyle};
-pub(crate) use self::hca::{Hca, Manner, Phase, wrong_owner};
+pub(crate) use self::hca::{Hca, HcaPhase, Manner, wrong_owner};
 pub(crate) use self::keys::Buffer;
 pub(crate) use self::memory::CardMemory;
 pub use self::section::Section;
@@ -52,7 +52,7 @@ pub(crate) enum Write {
 }
 
 /// All that differs between mthca and mlx4.
-pub(crate) trait Family: Send {
+pub(crate) trait HcrFamily: Send {
     /// Whether the command register has a toggle bit.
     const HAS_TOGGLE: bool;
 
@@ -82,13 +82,13 @@ pub(crate) trait Family: Send {
         value: u32,
     ) -> Write;
 
-    fn check_may_command(&self) -> Result<(), Refusal> {
+    fn check_may_command(&self) -> Result<(), CmdError> {
         Ok(())
     }
     /// Runs the family's own commands, and passes the rest to [`Hca::execute`].
-    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome;
+    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> CmdResult;
     /// Checks the input of INIT_HCA, and gives the tables that it places.
-    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, Refusal>;
+    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, CmdError>;
 
     /// Checks a new key, and gives the context memory that holds its translation entries.
     fn check_key(
@@ -97,20 +97,20 @@ pub(crate) trait Family: Send {
         hw: &mut Hardware,
         index: u32,
         entry: &Mpt,
-    ) -> Result<Range<u64>, Refusal>;
+    ) -> Result<Range<u64>, CmdError>;
     /// Whether a new key is for an event queue, so that no limit on the user's keys applies.
     fn is_for_a_queue(&self, _hca: &Hca, _hw: &mut Hardware, _entry: &Mpt) -> bool {
         false
     }
 
     fn queue_style(&self, hca: &Hca) -> QueueStyle;
-    fn check_queue(&self, hca: &Hca, number: u32, context: &EqContext) -> Result<(), Refusal>;
+    fn check_queue(&self, hca: &Hca, number: u32, context: &EqContext) -> Result<(), CmdError>;
     /// A queue's memory, and the index of the key through which the card reaches it.
     fn queue_buffer(
         &self,
         hca: &Hca,
         hw: &mut Hardware,
         context: &EqContext,
-    ) -> Result<(Buffer, Option<u32>), Refusal>;
+    ) -> Result<(Buffer, Option<u32>), CmdError>;
     fn interrupt(&mut self, hw: &mut Hardware, interrupt: Interrupt);
 }

@@ -6,14 +6,14 @@ use hw_defs::infiniband::{self as ib, Attribute, NodeInfo, PortInfo, Smp};
 use zerocopy::IntoBytes;
 
 use super::tables::QP;
-use super::{Command, DONE, Hca, Outcome, require};
+use super::{CmdResult, Command, DONE, Hca, require};
 use crate::hardware::Hardware;
 
 /// A locally administered address, so that it is no real card's.
 const GUID_BASE: u64 = 0x0200_0000_0000_0000;
 
 impl Hca {
-    pub(crate) fn check_port(&self, port: u32) -> Outcome {
+    pub(crate) fn check_port(&self, port: u32) -> CmdResult {
         let ports = u32::from(self.identity.limits.ports());
         require!((1..=ports).contains(&port), "there is no port {port}");
         DONE
@@ -28,14 +28,18 @@ impl Hca {
     }
 
     /// Zero withdraws them.
-    pub(super) fn place_special_qps(&self, command: &Command) -> Outcome {
+    pub(super) fn place_special_qps(&self, command: &Command) -> CmdResult {
         if command.in_modifier != 0 {
             self.tables.get(QP)?.entry(command.in_modifier)?;
         }
         DONE
     }
 
-    pub(super) fn answer_management_packet(&self, hw: &mut Hardware, command: &Command) -> Outcome {
+    pub(super) fn answer_management_packet(
+        &self,
+        hw: &mut Hardware,
+        command: &Command,
+    ) -> CmdResult {
         // The upper bits hold the sender's address.
         let [.., port] = command.in_modifier.to_be_bytes();
         self.check_port(port.into())?;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hw_defs::hcr::{self, InitHca, Limits, Status};
 
 use super::mapping::misaligned;
-use super::{Refusal, power_of_two, require};
+use super::{CmdError, power_of_two, require};
 use crate::ranges::span;
 
 /// Names of the tables that firmware reads and writes here.
@@ -24,7 +24,7 @@ pub(crate) struct Table {
     /// INIT_HCA does not size this table: it reaches to the next one, or to `entries`.
     pub(crate) open_ended: bool,
     /// The most entries that firmware's limits allow.
-    pub(crate) most: u64,
+    pub(crate) max: u64,
     /// The entries at its start that are firmware's own, and need memory from INIT_HCA on.
     pub(crate) reserved: u64,
     /// Linux maps this table without clearing it.
@@ -40,7 +40,7 @@ impl Table {
             entry_bytes,
             entries,
             open_ended,
-            most: u64::MAX,
+            max: u64::MAX,
             reserved: 0,
             may_be_unzeroed,
         }
@@ -69,22 +69,22 @@ impl Table {
     }
 
     /// The memory of an entry that the driver may use.
-    pub(crate) fn entry(&self, index: u32) -> Result<Range<u64>, Refusal> {
+    pub(crate) fn entry(&self, index: u32) -> Result<Range<u64>, CmdError> {
         let (name, index) = (self.name, u64::from(index));
         if index >= self.entries {
             let why =
                 format!("{name} {index:#x} lies past the table's {:#x} entries", self.entries);
-            return Err(Refusal::malformed(why).with_status(Status::BAD_INDEX));
+            return Err(CmdError::malformed(why).with_status(Status::BAD_INDEX));
         }
         if index < self.reserved {
             let why = format!("{name} {index:#x} is reserved for firmware");
-            return Err(Refusal::malformed(why).with_status(Status::BAD_RESOURCE));
+            return Err(CmdError::malformed(why).with_status(Status::BAD_RESOURCE));
         }
         Ok(span(self.base.saturating_add(index * self.entry_bytes), self.entry_bytes))
     }
 
     /// Checks that `range` lies in the part of the table that the driver may use.
-    pub(crate) fn check_holds(&self, range: &Range<u64>) -> Result<(), Refusal> {
+    pub(crate) fn check_holds(&self, range: &Range<u64>) -> Result<(), CmdError> {
         let (start, end) = (self.reserved_range().end, self.range().end);
         require!(
             start <= range.start && range.end <= end,
@@ -96,11 +96,11 @@ impl Table {
         Ok(())
     }
 
-    fn check_size(&self) -> Result<(), Refusal> {
-        let Self { name, base, entries, most, reserved, .. } = *self;
-        if entries > most {
-            let why = format!("the {name} table has {entries} entries, and the limit is {most}");
-            return Err(Refusal::malformed(why).with_status(Status::EXCEED_LIM));
+    fn check_size(&self) -> Result<(), CmdError> {
+        let Self { name, base, entries, max, reserved, .. } = *self;
+        if entries > max {
+            let why = format!("the {name} table has {entries} entries, and the limit is {max}");
+            return Err(CmdError::malformed(why).with_status(Status::EXCEED_LIM));
         }
         require!(
             entries >= reserved,
@@ -137,7 +137,7 @@ impl CommonTables {
     pub(crate) fn parse(limits: &Limits, setup: &InitHca, log_max_eqs: u8) -> Self {
         let table =
             |name, base, entry_bytes: u16, [log_entries, log_max, log_reserved]: [u8; 3]| Table {
-                most: power_of_two(log_max),
+                max: power_of_two(log_max),
                 reserved: power_of_two(log_reserved),
                 ..Table::new(name, base, power_of_two(log_entries), entry_bytes.into())
             };
@@ -184,7 +184,7 @@ impl CommonTables {
                 ..Table::open_ended(MTT, setup.mtt_base(), hcr::MTT_ENTRY_BYTES)
             },
             mcg: Table {
-                most: power_of_two(limits.log_max_mcgs()),
+                max: power_of_two(limits.log_max_mcgs()),
                 ..Table::new("mcg", setup.mcg_base(), mcg_entries, mcg_entry_bytes)
             },
         }
@@ -200,7 +200,7 @@ impl CommonTables {
 pub(crate) struct Tables(Vec<Table>);
 
 impl Tables {
-    pub(crate) fn place(mut tables: Vec<Table>, bounds: &Range<u64>) -> Result<Self, Refusal> {
+    pub(crate) fn place(mut tables: Vec<Table>, bounds: &Range<u64>) -> Result<Self, CmdError> {
         tables.retain(|table| !table.range().is_empty());
         tables.sort_by_key(|table| table.base);
         let mut limit = ("the end of context memory", bounds.end);
@@ -223,7 +223,7 @@ impl Tables {
     }
 
     /// A table whose entries have no size, by firmware's own limits, is missing.
-    pub(crate) fn get(&self, name: &str) -> Result<&Table, Refusal> {
+    pub(crate) fn get(&self, name: &str) -> Result<&Table, CmdError> {
         self.0.iter().find(|table| table.name == name).ok_or(Status::INTERNAL_ERR.into())
     }
 

@@ -7,13 +7,13 @@ use hw_defs::mlx4::{self, EqContext, InitHca, Limits, Mpt};
 
 use crate::hardware::Hardware;
 use crate::hcr::tables::{CommonTables, MTT, Table, aligned_base};
-use crate::hcr::{Buffer, Hca, Ownership, QueueStyle, Refusal, power_of_two, require};
+use crate::hcr::{Buffer, CmdError, Hca, Ownership, QueueStyle, power_of_two, require};
 use crate::ranges::span;
 
 /// The range of the cMPT table that holds the keys of event queues.
 const EQ_CMPT: &str = "cmpt of eq";
 
-pub(super) fn tables(limits: &Limits, setup: &InitHca) -> Result<Vec<Table>, Refusal> {
+pub(super) fn tables(limits: &Limits, setup: &InitHca) -> Result<Vec<Table>, CmdError> {
     let version = setup.version();
     require!(u64::from(version) == mlx4::INIT_HCA_VERSION, "the mailbox has version {version}");
     require!(limits.flag_large_eqe() || !setup.large_eqe(), "this card has no 64-byte events");
@@ -22,9 +22,9 @@ pub(super) fn tables(limits: &Limits, setup: &InitHca) -> Result<Vec<Table>, Ref
 
     let mut common = CommonTables::parse(limits, setup, limits.log_max_eqs());
     if u64::from(setup.log_eqs()) == mlx4::LOG_EQS_SYSTEM {
-        let (entries, most) = (u64::from(setup.system_eqs()), u64::from(limits.system_eqs()));
-        require!((1..=most).contains(&entries), "{entries} system event queues, of {most}");
-        common.eq = Table { entries, most, open_ended: true, ..common.eq };
+        let (entries, max) = (u64::from(setup.system_eqs()), u64::from(limits.system_eqs()));
+        require!((1..=max).contains(&entries), "{entries} system event queues, of {max}");
+        common.eq = Table { entries, max, open_ended: true, ..common.eq };
     }
 
     let per_qp = power_of_two(setup.log_rdmarc_per_qp());
@@ -52,7 +52,7 @@ pub(super) fn tables(limits: &Limits, setup: &InitHca) -> Result<Vec<Table>, Ref
     Ok(own)
 }
 
-pub(super) fn check_key(hca: &Hca, hw: &mut Hardware, entry: &Mpt) -> Result<Range<u64>, Refusal> {
+pub(super) fn check_key(hca: &Hca, hw: &mut Hardware, entry: &Mpt) -> Result<Range<u64>, CmdError> {
     if entry.physical() {
         return Ok(0..0);
     }
@@ -84,7 +84,7 @@ pub(super) fn first_free_queue(limits: &hcr::Limits) -> u64 {
     power_of_two(limits.log_reserved_eqs()).max(behind_reserved_pages)
 }
 
-pub(super) fn check_queue(hca: &Hca, number: u32, context: &EqContext) -> Result<(), Refusal> {
+pub(super) fn check_queue(hca: &Hca, number: u32, context: &EqContext) -> Result<(), CmdError> {
     require!(
         u64::from(number) >= first_free_queue(&hca.identity.limits),
         "the doorbell of queue {number} lies on a page that is reserved for firmware"
@@ -94,7 +94,7 @@ pub(super) fn check_queue(hca: &Hca, number: u32, context: &EqContext) -> Result
     hca.memory.check_backed(&hca.tables.get(EQ_CMPT)?.entry(number)?)
 }
 
-pub(super) fn queue_buffer(hca: &Hca, context: &EqContext) -> Result<Buffer, Refusal> {
+pub(super) fn queue_buffer(hca: &Hca, context: &EqContext) -> Result<Buffer, CmdError> {
     Ok(Buffer::Translated {
         entries: hca.tables.get(MTT)?.base.saturating_add(context.mtt_offset()),
         log_page_bytes: u64::from(context.log_page_bytes()) + u64::from(PAGE_SHIFT),

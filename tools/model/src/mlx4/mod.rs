@@ -17,8 +17,9 @@ use crate::firmware::Firmware;
 use crate::hardware::Hardware;
 use crate::hcr::tables::Table;
 use crate::hcr::{
-    Adapter, Buffer, Command, DONE, Doorbell, Family, Hca, Identity, Interrupt, Manner, Outcome,
-    Phase, QueueStyle, Refusal, Section, Write, encode, overlay, power_of_two, require,
+    Adapter, Buffer, CmdError, CmdResult, Command, DONE, Doorbell, Hca, HcaPhase, HcrFamily,
+    Identity, Interrupt, Manner, QueueStyle, Section, Write, encode, overlay, power_of_two,
+    require,
 };
 use crate::integer::{lower_32_bits, upper_32_bits};
 use crate::interrupts::IrqMode;
@@ -52,7 +53,7 @@ struct Mlx4 {
     flash_locked: bool,
 }
 
-impl Family for Mlx4 {
+impl HcrFamily for Mlx4 {
     const HAS_TOGGLE: bool = true;
 
     fn opcode_name(opcode: u16) -> impl Display + use<> {
@@ -125,22 +126,22 @@ impl Family for Mlx4 {
         Write::Doorbells(vec![Doorbell { queue, consumer_index, arm: doorbell.arm() }])
     }
 
-    fn check_may_command(&self) -> Result<(), Refusal> {
+    fn check_may_command(&self) -> Result<(), CmdError> {
         if self.owned {
             Ok(())
         } else {
-            Err(Refusal::out_of_order("the ownership semaphore is not taken"))
+            Err(CmdError::out_of_order("the ownership semaphore is not taken"))
         }
     }
 
-    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> CmdResult {
         match Opcode(command.opcode) {
             Opcode::MOD_STAT_CFG if command.op_modifier == QUERY_PORT_GUID => {
                 hca.expect_started()?;
                 describe_port_guid(hca, hw, command)
             }
             Opcode::MOD_STAT_CFG => {
-                hca.expect(Phase::Running)?;
+                hca.expect(HcaPhase::Running)?;
                 let input: ModStatCfg = command.input(hw)?;
                 require!(input.log_page_bytes() == 0, "ICM pages have 4 KiB here");
                 DONE
@@ -158,7 +159,7 @@ impl Family for Mlx4 {
         }
     }
 
-    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, Refusal> {
+    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, CmdError> {
         contexts::tables(overlay(&identity.limits), overlay(setup))
     }
 
@@ -168,7 +169,7 @@ impl Family for Mlx4 {
         hw: &mut Hardware,
         _: u32,
         entry: &Mpt,
-    ) -> Result<Range<u64>, Refusal> {
+    ) -> Result<Range<u64>, CmdError> {
         contexts::check_key(hca, hw, overlay(entry))
     }
 
@@ -176,7 +177,7 @@ impl Family for Mlx4 {
         contexts::queue_style(overlay(&hca.setup))
     }
 
-    fn check_queue(&self, hca: &Hca, number: u32, context: &EqContext) -> Result<(), Refusal> {
+    fn check_queue(&self, hca: &Hca, number: u32, context: &EqContext) -> Result<(), CmdError> {
         contexts::check_queue(hca, number, overlay(context))
     }
 
@@ -185,7 +186,7 @@ impl Family for Mlx4 {
         hca: &Hca,
         _: &mut Hardware,
         context: &EqContext,
-    ) -> Result<(Buffer, Option<u32>), Refusal> {
+    ) -> Result<(Buffer, Option<u32>), CmdError> {
         Ok((contexts::queue_buffer(hca, overlay(context))?, None))
     }
 
@@ -217,7 +218,7 @@ fn doorbell_queue(hca: &Hca, offset: u64) -> Option<u32> {
     u32::try_from(offset / page_bytes * mlx4::EQS_PER_UAR + u64::from(in_page)).ok()
 }
 
-fn describe_function(limits: &Limits, hw: &mut Hardware, command: &Command) -> Outcome {
+fn describe_function(limits: &Limits, hw: &mut Hardware, command: &Command) -> CmdResult {
     let reply = QueryFunc::new()
         .with_reserved_eqs(Overflow::fit("reserved_eqs", contexts::first_free_queue(limits))?)
         .with_max_eqs(FUNCTION_EQS.min(1 << limits.log_max_eqs()))
@@ -225,7 +226,7 @@ fn describe_function(limits: &Limits, hw: &mut Hardware, command: &Command) -> O
     command.reply(hw, &reply)
 }
 
-fn describe_port_guid(hca: &Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+fn describe_port_guid(hca: &Hca, hw: &mut Hardware, command: &Command) -> CmdResult {
     let port = PortGuidModifier::copied_from(&command.in_modifier.to_be_bytes()).port();
     hca.check_port(port.into())?;
     let guid = hca.guid(port);

@@ -15,7 +15,7 @@ use super::copy_what_fits;
 use super::function::Function;
 use super::pages::Answer;
 use super::refusal::{Refusal, Stop};
-use super::transport::{Message, hand_back};
+use super::transport::{Message, release_slot};
 use crate::ViolationKind;
 use crate::card::Timing;
 use crate::fault::Fate;
@@ -183,7 +183,7 @@ impl CommandQueue {
             record_undelivered(hw, slot, posted.opcode(), status);
         }
         let status = delivery.err().unwrap_or(DeliveryStatus::OK);
-        hand_back(hw, posted.address, &mut posted.entry, status);
+        release_slot(hw, posted.address, &mut posted.entry, status);
         self.unannounced |= u32::from(has_listener) << slot;
     }
 

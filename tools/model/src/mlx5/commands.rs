@@ -8,7 +8,7 @@ use hw_defs::mlx5::{
 use super::copy_what_fits;
 use super::function::{Function, Phase};
 use super::keys::special_contexts;
-use super::queue_pairs::State;
+use super::queue_pairs::QpState;
 use super::refusal::{Outcome, Refusal, Stop, order, refuse};
 use crate::hardware::Hardware;
 
@@ -73,8 +73,8 @@ impl Function {
             Opcode::RST2INIT_QP => self.reset_to_init(parse(input)?),
             Opcode::INIT2RTR_QP => self.init_to_ready_to_receive(parse(input)?),
             Opcode::RTR2RTS_QP => self.ready_to_send(parse(input)?),
-            Opcode::TO_ERR_QP => self.stop_qp(parse::<Qp2ErrIn>(input)?.qpn(), State::Error),
-            Opcode::TO_RST_QP => self.stop_qp(parse::<Qp2RstIn>(input)?.qpn(), State::Reset),
+            Opcode::TO_ERR_QP => self.stop_qp(parse::<Qp2ErrIn>(input)?.qpn(), QpState::Error),
+            Opcode::TO_RST_QP => self.stop_qp(parse::<Qp2RstIn>(input)?.qpn(), QpState::Reset),
             Opcode::DESTROY_QP => self.destroy_qp(parse(input)?),
             _ => Err(UNKNOWN),
         }

@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 use super::function::Function;
 use super::queue_buffer::{PageList, QueueBuffer, backlog};
 use super::refusal::{Outcome, parameter, unused};
-use super::table::Table;
+use super::table::ObjectTable;
 use crate::ViolationKind;
 use crate::hardware::Hardware;
 
@@ -18,7 +18,7 @@ use crate::hardware::Hardware;
 pub(super) struct Overrun;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum EqState {
     /// Created, and never armed.
     Fresh,
     Armed,
@@ -34,13 +34,13 @@ struct EventQueue {
     kinds: u64,
     produced: u32,
     consumed: u32,
-    state: State,
+    state: EqState,
 }
 
 impl EventQueue {
     fn interrupt_if_due(&mut self, hw: &mut Hardware) {
-        if self.state == State::Armed && backlog(self.produced, self.consumed) != 0 {
-            self.state = State::Fired;
+        if self.state == EqState::Armed && backlog(self.produced, self.consumed) != 0 {
+            self.state = EqState::Fired;
             hw.raise_vector(self.context.intr().into());
         }
     }
@@ -48,7 +48,7 @@ impl EventQueue {
 
 #[derive(Default)]
 pub(super) struct EventQueues {
-    queues: Table<EventQueue>,
+    queues: ObjectTable<EventQueue>,
     /// The queues that have asked for events by kind, with their masks.
     listeners: Vec<(u32, u64)>,
 }
@@ -77,20 +77,20 @@ impl EventQueues {
         let Ok(queue) = self.queues.get_mut(number) else { return Ok(()) };
         let kind = event.event_type();
         match queue.state {
-            State::Failed => return Ok(()),
+            EqState::Failed => return Ok(()),
             // Page requests may be polled for. A completion can be polled for without an event, so
             // its event is there only to interrupt.
-            State::Fresh if kind == EventType::CMD || kind == EventType::COMP => {
-                queue.state = State::Fired;
+            EqState::Fresh if kind == EventType::CMD || kind == EventType::COMP => {
+                queue.state = EqState::Fired;
                 hw.violation(
                     ViolationKind::UnarmedEq,
                     format_args!("EQ {number} got the event {kind} before it was ever armed"),
                 );
             }
-            State::Fresh | State::Armed | State::Fired => {}
+            EqState::Fresh | EqState::Armed | EqState::Fired => {}
         }
         if backlog(queue.produced, queue.consumed) >= queue.entries && !queue.context.oi() {
-            queue.state = State::Failed;
+            queue.state = EqState::Failed;
             hw.violation(
                 ViolationKind::EqOverrun,
                 format_args!("EQ {number} has no room: its consumer index is {}", queue.consumed),
@@ -119,8 +119,8 @@ impl EventQueues {
             return Err("names an EQ of another UAR");
         }
         queue.consumed = doorbell.cons_index();
-        if arm && queue.state != State::Failed {
-            queue.state = State::Armed;
+        if arm && queue.state != EqState::Failed {
+            queue.state = EqState::Armed;
         }
         queue.interrupt_if_due(hw);
         Ok(())
@@ -129,9 +129,9 @@ impl EventQueues {
     pub fn query(&self, input: &QueryEqIn) -> Outcome<QueryEqOut> {
         let queue = self.queues.get(input.eq_number().into())?;
         let mut context = queue.context;
-        let is_armed = queue.state == State::Armed;
+        let is_armed = queue.state == EqState::Armed;
         context.set_st(if is_armed { QUEUE_ARMED } else { QUEUE_FIRED })?;
-        context.set_status(if queue.state == State::Failed { EQ_WRITE_FAILURE } else { 0 })?;
+        context.set_status(if queue.state == EqState::Failed { EQ_WRITE_FAILURE } else { 0 })?;
         context.set_producer_counter(queue.produced);
         context.set_consumer_counter(queue.consumed);
         Ok(QueryEqOut::new().with_eqc(context).with_event_bitmask(queue.kinds))
@@ -167,7 +167,7 @@ impl Function {
         };
         let first = self.profile.first_eq;
         let end = (first + count).min(create_eq_out::EQ_NUMBER.max() + 1);
-        let state = State::Fresh;
+        let state = EqState::Fresh;
         let queue = EventQueue { context, buffer, entries, kinds, produced: 0, consumed: 0, state };
         let number = self.events.queues.insert(first..end, queue)?;
         self.events.listeners.extend((kinds != 0).then_some((number, kinds)));

@@ -8,12 +8,12 @@ use super::capabilities::Capabilities;
 use super::completions::CompletionQueue;
 use super::events::{EventQueues, Overrun};
 use super::health::Health;
-use super::key_table::KeyTable;
-use super::objects::{Domain, Uar};
+use super::key_table::MkeyTable;
+use super::objects::{Pd, Uar};
 use super::pages::Pages;
 use super::queue_pairs::QueuePair;
 use super::section::Profile;
-use super::table::Table;
+use super::table::ObjectTable;
 use crate::hardware::Hardware;
 
 /// How far a driver has brought the function.
@@ -37,12 +37,12 @@ pub(super) struct Function {
     pub capabilities: Capabilities,
     pub roce_is_on: bool,
     pub pages: Pages,
-    pub uars: Table<Uar>,
-    pub domains: Table<Domain>,
+    pub uars: ObjectTable<Uar>,
+    pub domains: ObjectTable<Pd>,
     pub events: EventQueues,
-    pub keys: KeyTable,
-    pub completion_queues: Table<CompletionQueue>,
-    pub queue_pairs: Table<QueuePair>,
+    pub keys: MkeyTable,
+    pub completion_queues: ObjectTable<CompletionQueue>,
+    pub queue_pairs: ObjectTable<QueuePair>,
     /// Queue pairs whose doorbell has been rung since they last ran.
     pub rung_queue_pairs: Vec<u32>,
     /// The first word of a CQ doorbell, kept until the second names the queue.
@@ -61,12 +61,12 @@ impl Function {
             issi: 0,
             roce_is_on: false,
             pages: Pages::new(&profile),
-            uars: Table::default(),
-            domains: Table::default(),
+            uars: ObjectTable::default(),
+            domains: ObjectTable::default(),
             events: EventQueues::default(),
-            keys: KeyTable::new(),
-            completion_queues: Table::default(),
-            queue_pairs: Table::default(),
+            keys: MkeyTable::new(),
+            completion_queues: ObjectTable::default(),
+            queue_pairs: ObjectTable::default(),
             rung_queue_pairs: Vec::new(),
             cq_arm_request: CqArmWord::default(),
             umr_count: 0,

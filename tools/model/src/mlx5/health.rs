@@ -58,9 +58,10 @@ impl Health {
         self.buffer.set_severity(SEVERITY_ERROR).expect("a severity has 3 bits");
     }
 
-    /// Fills the buffer as a failed assertion did on a real ConnectX-6 Dx; firmware goes on.
+    /// Fills the buffer as a failed assertion does; firmware goes on.
     pub fn fail_assertion(&mut self, profile: &Profile) {
         self.report(profile, HealthSyndrome::FW_INTERNAL_ERR);
+        // What a real ConnectX-6 Dx left in its buffer beside "firmware internal error".
         self.buffer.assert_var_mut()[..4].copy_from_slice(&0x0521_945b_u32.to_be_bytes());
         self.buffer.set_assert_exit_ptr(0x2149_2f38);
         self.buffer.set_assert_callra(0x2102_d5f0);

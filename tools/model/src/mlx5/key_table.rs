@@ -8,15 +8,15 @@ use zerocopy::IntoBytes;
 
 use super::pages::{PAGE, Pages};
 use super::refusal::{Outcome, Stop, refuse, violate};
-use super::slab::{SMALLEST_PIECE, Slab};
+use super::slab::{MIN_PIECE_BYTES, Slab};
 use crate::ViolationKind;
 use crate::hardware::Hardware;
 use crate::integer::saturating_usize;
 
 /// Indexes below this are firmware's own.
 pub(super) const RESERVED_KEYS: u64 = 64;
-/// Lists up to a page long come in sizes that double from [`SMALLEST_PIECE`].
-const LIST_SIZES: usize = (PAGE / SMALLEST_PIECE).ilog2() as usize + 1;
+/// Lists up to a page long come in sizes that double from [`MIN_PIECE_BYTES`].
+const LIST_SIZES: usize = (PAGE / MIN_PIECE_BYTES).ilog2() as usize + 1;
 /// Firmware's notes, in the words of a context that are reserved: the piece that holds the list,
 /// and a checksum that shows whether the host has written to the page.
 const LIST_PIECE: Field = mkc::BSF_OCTWORD_SIZE.nth(1);
@@ -27,13 +27,13 @@ const OVERWRITTEN: Stop =
     violate(ViolationKind::BadPage, Status::INT_ERR, "the host has written to a page that it gave");
 
 /// A copy of a key, as read from its page.
-pub(super) struct Key {
+pub(super) struct Mkey {
     pub index: u32,
     pub context: Mkc,
     address: u64,
 }
 
-impl Key {
+impl Mkey {
     /// The context without firmware's notes.
     pub fn public_context(&self) -> Mkc {
         let mut context = self.context;
@@ -56,7 +56,7 @@ impl Key {
 #[inline]
 pub(super) fn list_bytes(context: &Mkc) -> u64 {
     (u64::from(context.translations_octword_size()) * OCTWORD_BYTES as u64)
-        .next_multiple_of(SMALLEST_PIECE)
+        .next_multiple_of(MIN_PIECE_BYTES)
 }
 
 /// How a list is stored.
@@ -73,14 +73,14 @@ impl Storage {
         match list_bytes(context) {
             0 => Self::Nothing,
             bytes @ ..=PAGE => {
-                Self::Piece((bytes / SMALLEST_PIECE).next_power_of_two().ilog2() as usize)
+                Self::Piece((bytes / MIN_PIECE_BYTES).next_power_of_two().ilog2() as usize)
             }
             bytes => Self::WholePages(saturating_usize(bytes.div_ceil(PAGE))),
         }
     }
 }
 
-pub(super) struct KeyTable {
+pub(super) struct MkeyTable {
     contexts: Slab,
     short_lists: [Slab; LIST_SIZES],
     /// The pages of each longer list, by the index of its key.
@@ -90,11 +90,11 @@ pub(super) struct KeyTable {
     pub destroyed: u64,
 }
 
-impl KeyTable {
+impl MkeyTable {
     pub fn new() -> Self {
         Self {
             contexts: Slab::new(mkc::BYTES as u64),
-            short_lists: std::array::from_fn(|size| Slab::new(SMALLEST_PIECE << size)),
+            short_lists: std::array::from_fn(|size| Slab::new(MIN_PIECE_BYTES << size)),
             long_lists: HashMap::new(),
             taken: 0,
             destroyed: 0,
@@ -102,7 +102,7 @@ impl KeyTable {
     }
 
     /// Stores a new key. Its list is for the caller to fill.
-    pub fn create(&mut self, hw: &mut Hardware, pages: &mut Pages, context: Mkc) -> Outcome<Key> {
+    pub fn create(&mut self, hw: &mut Hardware, pages: &mut Pages, context: Mkc) -> Outcome<Mkey> {
         let storage = Storage::of(&context);
         let list_pages = match storage {
             Storage::Nothing => 0,
@@ -112,7 +112,7 @@ impl KeyTable {
         pages.reserve(self.contexts.pages_needed() + list_pages)?;
         let (number, address) = self.contexts.allocate(pages)?;
         let index = Overflow::fit("mkey_index", RESERVED_KEYS + number)?;
-        let mut key = Key { index, context, address };
+        let mut key = Mkey { index, context, address };
         self.taken += 1;
         match storage {
             Storage::Nothing => {}
@@ -129,10 +129,10 @@ impl KeyTable {
         Ok(key)
     }
 
-    pub fn load(&self, hw: &mut Hardware, pages: &Pages, index: u32) -> Outcome<Key> {
+    pub fn load(&self, hw: &mut Hardware, pages: &Pages, index: u32) -> Outcome<Mkey> {
         let number = u64::from(index).checked_sub(RESERVED_KEYS).ok_or(NO_KEY)?;
         let address = self.contexts.address(number).ok_or(NO_KEY)?;
-        let mut key = Key { index, context: Mkc::new(), address };
+        let mut key = Mkey { index, context: Mkc::new(), address };
         pages.read(hw, address, key.context.as_mut_bytes())?;
         if SEAL.get(key.context.as_bytes()) != key.checksum() {
             return Err(OVERWRITTEN);
@@ -140,13 +140,13 @@ impl KeyTable {
         Ok(key)
     }
 
-    pub fn store(&self, hw: &mut Hardware, pages: &mut Pages, key: &mut Key) -> Outcome {
+    pub fn store(&self, hw: &mut Hardware, pages: &mut Pages, key: &mut Mkey) -> Outcome {
         let checksum = key.checksum();
         SEAL.set(key.context.as_mut_bytes(), checksum);
         Ok(pages.write(hw, key.address, key.context.as_bytes())?)
     }
 
-    pub fn destroy(&mut self, pages: &mut Pages, key: &Key) {
+    pub fn destroy(&mut self, pages: &mut Pages, key: &Mkey) {
         match Storage::of(&key.context) {
             Storage::Nothing => {}
             Storage::Piece(size) => {
@@ -162,12 +162,12 @@ impl KeyTable {
     }
 
     /// Ends a key's life, but keeps its index and its memory.
-    pub fn leak(&mut self, key: &Key) {
+    pub fn leak(&mut self, key: &Mkey) {
         self.contexts.leak(u64::from(key.index) - RESERVED_KEYS);
     }
 
     /// The address of the byte at `offset` of a key's list.
-    fn list_address(&self, key: &Key, offset: u64) -> Outcome<u64> {
+    fn list_address(&self, key: &Mkey, offset: u64) -> Outcome<u64> {
         let page = match Storage::of(&key.context) {
             _ if offset >= list_bytes(&key.context) => None,
             Storage::Nothing => None,
@@ -187,7 +187,7 @@ impl KeyTable {
         &self,
         hw: &mut Hardware,
         pages: &mut Pages,
-        key: &Key,
+        key: &Mkey,
         mut offset: u64,
         mut bytes: &[u8],
     ) -> Outcome {
@@ -206,7 +206,7 @@ impl KeyTable {
         &self,
         hw: &mut Hardware,
         pages: &Pages,
-        key: &Key,
+        key: &Mkey,
         index: u64,
     ) -> Outcome<Mtt> {
         let mut entry = Mtt::new();

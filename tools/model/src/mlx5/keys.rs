@@ -9,7 +9,7 @@ use zerocopy::{IntoBytes, transmute};
 
 use super::copy_what_fits;
 use super::function::Function;
-use super::key_table::{Key, RESERVED_KEYS, list_bytes};
+use super::key_table::{Mkey, RESERVED_KEYS, list_bytes};
 use super::pages::addresses;
 use super::refusal::{Outcome, limit, parameter, refuse, trailing};
 use crate::hardware::Hardware;
@@ -22,7 +22,7 @@ const TABLE_FULL_SYNDROME: u32 = 0x1_8af6;
 /// What a real ConnectX-4 Lx answered when it would create no more keys.
 const FIELD_LIMIT_SYNDROME: u32 = 0x59_c8a4;
 /// The longest translation list: 128 GiB of small pages.
-const LONGEST_LIST: u64 = 256 << 20;
+const MAX_LIST_BYTES: u64 = 256 << 20;
 /// The low bits of a translation entry, which are no part of the address.
 const ENTRY_FLAGS: u64 = 0xff;
 
@@ -59,8 +59,8 @@ impl Function {
         parameter(u64::from(context.qpn()) == MKC_ANY_QP, "only a memory window has a queue pair")?;
         parameter(!input.mkey_umem_valid(), "there is no such user memory")?;
         let (start, length) = (context.start_addr(), context.len());
-        let log_longest = self.capabilities.get(cmd_hca_cap::LOG_MAX_MRW_SZ);
-        let fits = log_longest >= u64::BITS.into() || length <= 1 << log_longest;
+        let log_max = self.capabilities.get(cmd_hca_cap::LOG_MAX_MRW_SZ);
+        let fits = log_max >= u64::BITS.into() || length <= 1 << log_max;
         parameter(fits && start.checked_add(length).is_some(), "the region is too long")?;
 
         let room = u64::from(context.translations_octword_size()) * OCTWORD_BYTES as u64;
@@ -74,7 +74,7 @@ impl Function {
             (0, AccessMode::MTT) => {}
             _ => parameter(false, "the model has no indirect keys")?,
         }
-        if room > LONGEST_LIST {
+        if room > MAX_LIST_BYTES {
             return Err(refuse(Status::LIM_ERR, "the list is too long"));
         }
         let list = trailing(tail, given)?;
@@ -89,7 +89,7 @@ impl Function {
 
     /// Stores the entries given and clears the others. Unless the driver has asked to set access
     /// page by page, each entry given allows all that the key does.
-    fn fill_list(&mut self, hw: &mut Hardware, key: &Key, list: &[u8], by_page: bool) -> Outcome {
+    fn fill_list(&mut self, hw: &mut Hardware, key: &Mkey, list: &[u8], by_page: bool) -> Outcome {
         let room = saturating_usize(list_bytes(&key.context));
         let mut page = [0; PAGE_BYTES];
         for offset in (0..room).step_by(PAGE_BYTES) {

@@ -12,10 +12,10 @@ use hw_defs::mlx5::{
 use super::copy_what_fits;
 use super::events::EventQueues;
 use super::function::{Function, Phase};
-use super::key_table::KeyTable;
+use super::key_table::MkeyTable;
 use super::pages::Pages;
 use super::refusal::{Outcome, order, parameter, refuse};
-use super::table::Table;
+use super::table::ObjectTable;
 use crate::hardware::Hardware;
 
 /// Mellanox's IEEE company id.
@@ -115,10 +115,10 @@ impl Function {
         order(self.phase == Phase::Enabled, "the function is running already")?;
         order(self.missing_init_pages() == 0, "it came before the init pages")?;
         self.pages.start(self.profile.boot_pages, self.profile.init_pages);
-        self.pages.borrow_for_a_while(hw.faults.page_release);
+        self.pages.request_extra(hw.faults.page_release);
         self.phase = Phase::Running;
         if hw.faults.dma_stray
-            && let Some(end) = self.pages.end_of_first_gift
+            && let Some(end) = self.pages.end_of_boot_pages
         {
             hw.write_astray(end);
         }
@@ -138,12 +138,12 @@ impl Function {
             }
             _ => return parameter(false, "the card does not offer that kind of teardown"),
         }
-        self.queue_pairs = Table::default();
-        self.completion_queues = Table::default();
-        self.keys = KeyTable::new();
+        self.queue_pairs = ObjectTable::default();
+        self.completion_queues = ObjectTable::default();
+        self.keys = MkeyTable::new();
         self.events = EventQueues::default();
-        self.domains = Table::default();
-        self.uars = Table::default();
+        self.domains = ObjectTable::default();
+        self.uars = ObjectTable::default();
         self.roce_is_on = false;
         self.phase = Phase::Enabled;
         Ok(())

@@ -8,11 +8,11 @@ use super::function::Function;
 use super::refusal::{Outcome, limit, unused};
 
 /// Firmware keeps the first numbers, so a driver that assumes zero is found out.
-const FIRST_DOMAIN: u64 = 17;
+const FIRST_PD: u64 = 17;
 /// What a real card answered when it had no UAR left.
 const NO_UAR_SYNDROME: u32 = 0x5a_7939;
 
-pub(super) struct Domain {
+pub(super) struct Pd {
     pub keys: u64,
 }
 
@@ -22,8 +22,7 @@ pub(super) struct Uar;
 impl Function {
     pub fn alloc_pd(&mut self) -> Outcome<AllocPdOut> {
         let end = self.capabilities.power(cmd_hca_cap::LOG_MAX_PD).min(alloc_pd_out::PD.max() + 1);
-        Ok(AllocPdOut::new()
-            .with_pd(self.domains.insert(FIRST_DOMAIN..end, Domain { keys: 0 })?)?)
+        Ok(AllocPdOut::new().with_pd(self.domains.insert(FIRST_PD..end, Pd { keys: 0 })?)?)
     }
 
     pub fn dealloc_pd(&mut self, input: &DeallocPdIn) -> Outcome {

@@ -45,7 +45,7 @@ enum Offer {
 pub(super) struct Pages {
     /// Pages asked for at a time.
     batch: usize,
-    lent: BTreeSet<u64>,
+    given: BTreeSet<u64>,
     /// Pages that hold no object.
     idle: Vec<u64>,
     /// Pages that firmware needs for itself while it runs.
@@ -62,12 +62,12 @@ pub(super) struct Pages {
     has_asked: bool,
     offer: Offer,
     /// For `page-release`: pages to ask for with no use for them, and then those to offer back.
-    to_borrow: usize,
+    to_request: usize,
     to_release: usize,
     /// Set by the host's answer, for the commands that wait on it.
     pub answer: Option<Answer>,
     /// Where the boot pages end, for `dma-stray`.
-    pub end_of_first_gift: Option<u64>,
+    pub end_of_boot_pages: Option<u64>,
 }
 
 impl Pages {
@@ -78,18 +78,18 @@ impl Pages {
 
     /// How many pages the driver has given.
     pub fn count(&self) -> usize {
-        self.lent.len()
+        self.given.len()
     }
 
     pub fn owns(&self, iovas: &Range<u64>) -> bool {
         let first = iovas.start - iovas.start % PAGE;
-        !self.is_dormant && self.lent.range(first..).next().is_some_and(|&page| page < iovas.end)
+        !self.is_dormant && self.given.range(first..).next().is_some_and(|&page| page < iovas.end)
     }
 
     /// Takes up the pages again, and objects to any that went while firmware left them alone.
     pub fn wake(&mut self, hw: &mut Hardware) {
         if mem::take(&mut self.is_dormant)
-            && let Some(page) = self.lent.iter().find(|&&page| !hw.is_mapped(page, PAGE))
+            && let Some(page) = self.given.iter().find(|&&page| !hw.is_mapped(page, PAGE))
         {
             hw.violation(
                 ViolationKind::UnmappedWhileOwned,
@@ -101,14 +101,14 @@ impl Pages {
     /// Takes all the pages of a MANAGE_PAGES, or none. Linux avoids address zero, but rdma-core
     /// gives it first.
     pub fn receive(&mut self, hw: &mut Hardware, count: u32, pas: &[u8]) -> Outcome {
-        let given = addresses(trailing(pas, u64::from(count) * ADDRESS_BYTES)?);
+        let pages = addresses(trailing(pas, u64::from(count) * ADDRESS_BYTES)?);
         let mut fresh = BTreeSet::new();
-        for (index, page) in given.enumerate() {
+        for (index, page) in pages.enumerate() {
             let fault = if !page.is_multiple_of(PAGE) {
                 "is not aligned"
             } else if !hw.is_mapped(page, PAGE) {
                 "is not mapped"
-            } else if self.lent.contains(&page) || !fresh.insert(page) {
+            } else if self.given.contains(&page) || !fresh.insert(page) {
                 "is given twice"
             } else {
                 continue;
@@ -119,16 +119,16 @@ impl Pages {
             );
             return Err(refuse(Status::BAD_PARAM_ERR, "a page is bad"));
         }
-        if self.lent.is_empty() {
-            self.end_of_first_gift = fresh.last().and_then(|page| page.checked_add(PAGE));
+        if self.given.is_empty() {
+            self.end_of_boot_pages = fresh.last().and_then(|page| page.checked_add(PAGE));
         }
         if self.has_asked {
-            self.to_release += self.to_borrow.min(fresh.len());
+            self.to_release += self.to_request.min(fresh.len());
         }
         self.settle(if fresh.is_empty() { Answer::Denied } else { Answer::Given });
         let pool = if self.parent.is_some() { &mut self.fixed } else { &mut self.idle };
         pool.extend(fresh.iter().rev());
-        self.lent.extend(fresh);
+        self.given.extend(fresh);
         Ok(())
     }
 
@@ -140,7 +140,7 @@ impl Pages {
         self.answer = Some(answer);
         self.lacking = 0;
         if mem::take(&mut self.has_asked) {
-            self.to_borrow = 0;
+            self.to_request = 0;
         }
     }
 
@@ -166,12 +166,12 @@ impl Pages {
             Some(_) => &mut self.fixed,
             None => &mut self.idle,
         };
-        let most = if self.is_running { MAX_RETURN } else { MAX_RETURN_AT_TEARDOWN };
-        let count = pool.len().min(asked as usize).min(most);
+        let max = if self.is_running { MAX_RETURN } else { MAX_RETURN_AT_TEARDOWN };
+        let count = pool.len().min(asked as usize).min(max);
         self.to_release = self.to_release.saturating_sub(count);
         for (page, slot) in pool.drain(pool.len() - count..).zip(pas.as_chunks_mut().0) {
             *slot = page.to_be_bytes();
-            self.lent.remove(&page);
+            self.given.remove(&page);
         }
         let count = Overflow::fit("output_num_entries", count)?;
         copy_what_fits(header, ManagePagesOut::new().with_output_num_entries(count).as_bytes());
@@ -188,13 +188,13 @@ impl Pages {
     }
 
     /// Asks for `count` pages as soon as someone listens, and then offers them back.
-    pub fn borrow_for_a_while(&mut self, count: usize) {
-        self.to_borrow = count;
+    pub fn request_extra(&mut self, count: usize) {
+        self.to_request = count;
     }
 
     /// Frees every page, now that no object is left.
     pub fn stop(&mut self) {
-        let all = self.lent.iter().copied().collect();
+        let all = self.given.iter().copied().collect();
         (self.idle, self.fixed) = match &mut self.parent {
             Some(memory) => {
                 *memory = Vec::new();
@@ -203,7 +203,7 @@ impl Pages {
             None => (all, Vec::new()),
         };
         (self.is_running, self.is_dormant) = (false, true);
-        (self.offer, self.to_borrow, self.to_release) = (Offer::None, 0, 0);
+        (self.offer, self.to_request, self.to_release) = (Offer::None, 0, 0);
         self.deny();
     }
 
@@ -245,7 +245,7 @@ impl Pages {
     /// How many pages firmware asks for now.
     pub fn wanted(&self) -> usize {
         let needed = if self.lacking == 0 { 0 } else { self.lacking.max(self.batch) };
-        needed + self.to_borrow
+        needed + self.to_request
     }
 
     /// The count for the next page event, if one is due: negative for an offer. An offer names all

@@ -19,7 +19,7 @@ const FIRST_NUMBER: u64 = 0x48;
 const MTUS: RangeInclusive<u8> = 1..=5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum QpState {
     Reset,
     Init,
     ReadyToReceive,
@@ -33,13 +33,13 @@ pub(super) struct Connection {
     pub accepts_writes: bool,
     /// The queue pair on this card that it sends to. The port has no link, so no other is reached.
     pub peer: Option<u32>,
-    pub longest_message: u64,
+    pub max_message_bytes: u64,
     pub send_sequence: u32,
     pub receive_sequence: u32,
 }
 
 pub(super) struct QueuePair {
-    pub state: State,
+    pub state: QpState,
     pub is_reliable: bool,
     pub domain: u32,
     pub uar: u32,
@@ -103,7 +103,7 @@ impl Function {
             pas,
         };
         let pair = QueuePair {
-            state: State::Reset,
+            state: QpState::Reset,
             is_reliable,
             domain,
             uar: self.existing_uar(context.uar_page())?,
@@ -123,7 +123,7 @@ impl Function {
     }
 
     /// The queue pair that a command names, if it is in the state that the command leaves.
-    fn pair_in(&mut self, state: State, number: u32) -> Outcome<&mut QueuePair> {
+    fn pair_in(&mut self, state: QpState, number: u32) -> Outcome<&mut QueuePair> {
         let pair = self.queue_pairs.get_mut(number)?;
         if pair.state != state {
             let reason = "the queue pair is in another state";
@@ -139,33 +139,33 @@ impl Function {
         parameter(ports.contains(&port), "the card has no such port")?;
         let domain = context.pd();
         let is_domain = self.domains.get(domain).is_ok();
-        let pair = self.pair_in(State::Reset, input.qpn())?;
+        let pair = self.pair_in(QpState::Reset, input.qpn())?;
         if !pair.is_reliable && is_domain {
             pair.domain = domain;
         }
         pair.connection.accepts_writes = context.rwe();
-        pair.state = State::Init;
+        pair.state = QpState::Init;
         Ok(())
     }
 
     pub fn init_to_ready_to_receive(&mut self, input: &Init2RtrQpIn) -> Outcome {
         let context = input.qpc();
-        let log_longest = context.log_msg_max();
-        let fits = u64::from(log_longest) <= self.capabilities.get(cmd_hca_cap::LOG_MAX_MSG);
+        let log_max = context.log_msg_max();
+        let fits = u64::from(log_max) <= self.capabilities.get(cmd_hca_cap::LOG_MAX_MSG);
         let loops_back = context.primary_address_path().fl();
         let has_path = self.has_path(loops_back);
         let has_peer = loops_back && !self.profile.loopback_needs_link;
-        let pair = self.pair_in(State::Init, input.qpn())?;
+        let pair = self.pair_in(QpState::Init, input.qpn())?;
         if pair.is_reliable {
             parameter(MTUS.contains(&context.mtu()), "there is no such MTU")?;
             parameter(fits, "the longest message is too long")?;
             parameter(has_path, "the port has no address, and allows no forced loopback")?;
             pair.connection.accepts_writes |= context.rwe();
             pair.connection.peer = has_peer.then(|| context.remote_qpn());
-            pair.connection.longest_message = 1 << log_longest;
+            pair.connection.max_message_bytes = 1 << log_max;
             pair.connection.receive_sequence = context.next_rcv_psn();
         }
-        pair.state = State::ReadyToReceive;
+        pair.state = QpState::ReadyToReceive;
         Ok(())
     }
 
@@ -182,17 +182,17 @@ impl Function {
     }
 
     pub fn ready_to_send(&mut self, input: &Rtr2RtsQpIn) -> Outcome {
-        let pair = self.pair_in(State::ReadyToReceive, input.qpn())?;
+        let pair = self.pair_in(QpState::ReadyToReceive, input.qpn())?;
         pair.connection.send_sequence = input.qpc().next_send_psn();
-        pair.state = State::ReadyToSend;
+        pair.state = QpState::ReadyToSend;
         Ok(())
     }
 
     /// Moves a queue pair, from any state, to reset or to error.
-    pub fn stop_qp(&mut self, number: u32, state: State) -> Outcome {
+    pub fn stop_qp(&mut self, number: u32, state: QpState) -> Outcome {
         let pair = self.queue_pairs.get_mut(number)?;
         pair.state = state;
-        if state == State::Reset {
+        if state == QpState::Reset {
             pair.next_block = 0;
             pair.connection = Connection::default();
         }
@@ -208,7 +208,7 @@ impl Function {
         if pair.uar != uar {
             return Err("names a queue pair of another UAR");
         }
-        if !matches!(pair.state, State::ReadyToSend | State::Error) {
+        if !matches!(pair.state, QpState::ReadyToSend | QpState::Error) {
             return Err("names a queue pair that is not ready to send");
         }
         if !self.rung_queue_pairs.contains(&number) {

@@ -7,10 +7,10 @@ use hw_defs::mlx5::{
 use zerocopy::FromBytes;
 
 use super::function::Function;
-use super::key_table::Key;
+use super::key_table::Mkey;
 use super::keys::{RESERVED_LKEY, list_covers_region};
 use super::pages::PAGE;
-use super::queue_pairs::{QueuePair, State};
+use super::queue_pairs::{QpState, QueuePair};
 use super::work::{Requester, WorkError};
 use crate::hardware::Hardware;
 
@@ -56,7 +56,7 @@ impl Function {
             address: wqe.raddr.raddr(),
             bytes: sources.iter().map(|(segment, _)| u64::from(segment.data_bytes())).sum(),
         };
-        if region.bytes > pair.connection.longest_message {
+        if region.bytes > pair.connection.max_message_bytes {
             return Err(WorkError::plain(CqeSyndrome::LOCAL_LENGTH_ERR));
         }
         if region.bytes == 0 {
@@ -93,7 +93,7 @@ impl Function {
             return Err(WorkError::MALFORMED);
         }
         let peer = (pair.connection.peer.and_then(|peer| self.queue_pairs.get(peer).ok()))
-            .filter(|peer| matches!(peer.state, State::ReadyToReceive | State::ReadyToSend))
+            .filter(|peer| matches!(peer.state, QpState::ReadyToReceive | QpState::ReadyToSend))
             .filter(|peer| peer.connection.peer == Some(number))
             .filter(|peer| peer.connection.receive_sequence == pair.connection.send_sequence)
             .ok_or(WorkError::plain(CqeSyndrome::TRANSPORT_RETRY_EXC_ERR))?;
@@ -142,7 +142,7 @@ impl Function {
         domain: u32,
         region: &Region,
         rights: Rights,
-    ) -> Result<Key, WorkError> {
+    ) -> Result<Mkey, WorkError> {
         let key = self.keys.load(hw, &self.pages, region.key >> KEY_VARIANT_BITS)?;
         let context = &key.context;
         if context.free() {
@@ -163,7 +163,7 @@ impl Function {
     fn translate(
         &self,
         hw: &mut Hardware,
-        key: &Key,
+        key: &Mkey,
         address: u64,
         rights: Rights,
     ) -> Result<u64, WorkError> {

@@ -6,7 +6,7 @@ use super::pages::{PAGE, Pages};
 use super::refusal::Outcome;
 
 /// The smallest piece, of which a page has one for each bit of a word.
-pub(super) const SMALLEST_PIECE: u64 = PAGE / u64::BITS as u64;
+pub(super) const MIN_PIECE_BYTES: u64 = PAGE / u64::BITS as u64;
 
 #[derive(Clone, Copy, Default)]
 struct Sheet {
@@ -28,7 +28,7 @@ pub(super) struct Slab {
 }
 
 impl Slab {
-    /// `piece_bytes` is a power of two from [`SMALLEST_PIECE`] to a page.
+    /// `piece_bytes` is a power of two from [`MIN_PIECE_BYTES`] to a page.
     pub fn new(piece_bytes: u64) -> Self {
         Self { piece_bytes, sheets: Vec::new(), open: BTreeSet::new(), vacant: Vec::new() }
     }

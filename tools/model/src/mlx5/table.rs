@@ -10,19 +10,19 @@ use super::refusal::{Outcome, Stop, refuse};
 const ABSENT: Stop = refuse(Status::BAD_RES_ERR, "it names an object that does not exist");
 const FULL: Stop = refuse(Status::LIM_ERR, "the card holds no more of these objects");
 
-pub(super) struct Table<T> {
+pub(super) struct ObjectTable<T> {
     objects: BTreeMap<u32, T>,
     /// Numbers that have been used and are free again.
     recycled: Vec<u32>,
 }
 
-impl<T> Default for Table<T> {
+impl<T> Default for ObjectTable<T> {
     fn default() -> Self {
         Self { objects: BTreeMap::new(), recycled: Vec::new() }
     }
 }
 
-impl<T> Table<T> {
+impl<T> ObjectTable<T> {
     /// Gives `object` one of `numbers`, which must be the same range each time.
     pub fn insert(&mut self, numbers: Range<u64>, object: T) -> Outcome<u32> {
         let fresh = u32::try_from(numbers.start + self.objects.len() as u64).ok();

@@ -10,7 +10,7 @@ use super::copy_what_fits;
 use crate::hardware::Hardware;
 
 /// The longest input or output: enough to list 32 GiB of pages.
-const LONGEST_MESSAGE: usize = 64 << 20;
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// The command that firmware is working on. Its buffers are kept from one command to the next.
 #[derive(Default)]
@@ -69,7 +69,7 @@ impl Message {
 }
 
 /// Gives the slot at `address` back to the driver.
-pub(super) fn hand_back(
+pub(super) fn release_slot(
     hw: &mut Hardware,
     address: u64,
     entry: &mut CmdLayout,
@@ -99,7 +99,7 @@ impl Chain {
         list: &mut Vec<u64>,
     ) -> Result<(), DeliveryStatus> {
         list.clear();
-        if !(cmd_in::BYTES..=LONGEST_MESSAGE).contains(&self.bytes) {
+        if !(cmd_in::BYTES..=MAX_MESSAGE_BYTES).contains(&self.bytes) {
             return Err(self.wrong_length);
         }
         let mut address = self.first;

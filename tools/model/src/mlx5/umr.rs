@@ -8,7 +8,7 @@ use hw_defs::mlx5::{
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::function::Function;
-use super::key_table::{Key, list_bytes};
+use super::key_table::{Mkey, list_bytes};
 use super::work::{Requester, WorkError};
 use crate::hardware::Hardware;
 
@@ -71,7 +71,7 @@ impl Function {
     fn check_umr(
         &self,
         requester: &Requester,
-        key: &Key,
+        key: &Mkey,
         control: &WqeUmrCtrlSeg,
         wanted: &Mkc,
     ) -> Result<(), WorkError> {
@@ -99,7 +99,7 @@ impl Function {
         &mut self,
         hw: &mut Hardware,
         requester: &Requester,
-        key: &Key,
+        key: &Mkey,
         control: &WqeUmrCtrlSeg,
         source: &[u8],
     ) -> Result<(), WorkError> {

@@ -11,11 +11,11 @@ use hw_defs::{Overflow, Structure};
 
 use super::completions::read_record;
 use super::function::Function;
-use super::queue_pairs::{QueuePair, State};
+use super::queue_pairs::{QpState, QueuePair};
 use super::refusal::Stop;
 use crate::hardware::Hardware;
 
-const LONGEST_REQUEST: usize = WQE_SEGMENT_BYTES << WQE_SEGMENTS.width;
+const MAX_WQE_BYTES: usize = WQE_SEGMENT_BYTES << WQE_SEGMENTS.width;
 
 /// The syndromes of an error completion. The vendor's and the hardware's are zero unless a real
 /// card is known to give them.
@@ -70,7 +70,7 @@ impl Function {
         let mut just_registered = None;
         while posted > 0 {
             let pair = self.queue_pairs.get_mut(number).ok()?;
-            let mut buffer = [0; LONGEST_REQUEST];
+            let mut buffer = [0; MAX_WQE_BYTES];
             let request = fetch(hw, pair, &mut buffer)?;
             let ctrl = WqeCtrlSeg::copied_from(request);
             let blocks = u16::try_from(request.len().div_ceil(WQE_BLOCK_BYTES)).ok()?;
@@ -80,7 +80,7 @@ impl Function {
             let is_addressed = ctrl.qpn() == number && ctrl.wqe_index() == block && ctrl.ds() != 0;
             let fence = ctrl.fence();
             let unfenced_key = just_registered.filter(|_| needs_fence && fence == FenceMode::NONE);
-            let result = if state != State::ReadyToSend {
+            let result = if state != QpState::ReadyToSend {
                 Err(WorkError::FLUSHED)
             } else if is_overfull || blocks > posted || !is_addressed || fence.name().is_none() {
                 Err(WorkError::MALFORMED)
@@ -91,7 +91,7 @@ impl Function {
             just_registered = result.ok().flatten();
 
             if result.is_err() {
-                self.queue_pairs.get_mut(number).ok()?.state = State::Error;
+                self.queue_pairs.get_mut(number).ok()?.state = QpState::Error;
             }
             if result.is_err() || ctrl.signaled() {
                 self.complete(
@@ -130,7 +130,7 @@ impl Function {
 fn fetch<'a>(
     hw: &mut Hardware,
     pair: &QueuePair,
-    buffer: &'a mut [u8; LONGEST_REQUEST],
+    buffer: &'a mut [u8; MAX_WQE_BYTES],
 ) -> Option<&'a [u8]> {
     let (first, others) = buffer.split_at_mut(WQE_BLOCK_BYTES);
     hw.dma_read(pair.block_address(pair.next_block), first).ok()?;

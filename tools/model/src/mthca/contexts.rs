@@ -10,13 +10,13 @@ use zerocopy::IntoBytes;
 use crate::hardware::Hardware;
 use crate::hcr::tables::{CommonTables, MPT, MTT, Table};
 use crate::hcr::{
-    Buffer, Command, DONE, Hca, Identity, Outcome, Refusal, overlay, power_of_two, require,
+    Buffer, CmdError, CmdResult, Command, DONE, Hca, Identity, overlay, power_of_two, require,
     wrong_owner,
 };
 use crate::integer::saturating_usize;
 use crate::ranges::span;
 
-pub(super) fn tables(chip: Chip, limits: &Limits, setup: &InitHca) -> Result<Vec<Table>, Refusal> {
+pub(super) fn tables(chip: Chip, limits: &Limits, setup: &InitHca) -> Result<Vec<Table>, CmdError> {
     let mut common = CommonTables::parse(limits, setup, limits.log_max_eqs());
     if setup.sinai_keys() {
         require!(chip == Chip::Sinai, "only Sinai has a key rule to turn on");
@@ -46,7 +46,7 @@ pub(super) fn tables(chip: Chip, limits: &Limits, setup: &InitHca) -> Result<Vec
     Ok(own)
 }
 
-pub(super) fn write_translations(hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+pub(super) fn write_translations(hca: &mut Hca, hw: &mut Hardware, command: &Command) -> CmdResult {
     let mailbox: [u8; MAILBOX_BYTES] = command.input(hw)?;
     let room = &mailbox[size_of::<WriteMtt>()..];
     let bytes = u64::from(command.in_modifier) * MTT_ENTRY_BYTES;
@@ -63,7 +63,7 @@ pub(super) fn check_key(
     hw: &mut Hardware,
     index: u32,
     entry: &Mpt,
-) -> Result<Range<u64>, Refusal> {
+) -> Result<Range<u64>, CmdError> {
     let key = entry.key();
     if overlay::<InitHca>(&hca.setup).sinai_keys() {
         require!(key == mthca::sinai_key(key), "key {key:#x} breaks Sinai's rule");
@@ -110,7 +110,7 @@ pub(super) fn check_queue(
     chip: Chip,
     identity: &Identity,
     context: &EqContext,
-) -> Result<(), Refusal> {
+) -> Result<(), CmdError> {
     let owner = u64::from(context.owner());
     require!(owner == mthca::EQ_OWNER_HARDWARE, "the context does not name the card as its owner");
     let (target, pin) = (context.interrupt(), identity.query_adapter.inta_pin());
@@ -132,7 +132,7 @@ pub(super) fn queue_buffer(
     hca: &Hca,
     hw: &mut Hardware,
     context: &EqContext,
-) -> Result<(Buffer, Option<u32>), Refusal> {
+) -> Result<(Buffer, Option<u32>), CmdError> {
     let start = context.start();
     if !context.translate() {
         return Ok((Buffer::Physical { start }, None));

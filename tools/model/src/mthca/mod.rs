@@ -18,8 +18,8 @@ use crate::firmware::Firmware;
 use crate::hardware::Hardware;
 use crate::hcr::tables::Table;
 use crate::hcr::{
-    Adapter, Buffer, CardMemory, Command, DONE, Family, Hca, Identity, Interrupt, Manner, Outcome,
-    Ownership, Phase, QueueStyle, Refusal, Section, Write, encode, overlay,
+    Adapter, Buffer, CardMemory, CmdError, CmdResult, Command, DONE, Hca, HcaPhase, HcrFamily,
+    Identity, Interrupt, Manner, Ownership, QueueStyle, Section, Write, encode, overlay,
 };
 use crate::ranges::span;
 
@@ -53,21 +53,21 @@ impl Mthca {
         self.ddr.map_or(0, |reply| reply.start())
     }
 
-    fn describe_ddr(&self, hw: &mut Hardware, command: &Command) -> Outcome {
+    fn describe_ddr(&self, hw: &mut Hardware, command: &Command) -> CmdResult {
         command.reply(hw, self.ddr.as_ref().ok_or(Status::LAM_NOT_PRE)?)
     }
 
-    fn dispatch(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+    fn dispatch(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> CmdResult {
         let memfree = self.chip.is_memfree();
         match Opcode(command.opcode) {
             Opcode::SYS_EN if !memfree => {
-                hca.expect(Phase::Stopped)?;
-                hca.phase = Phase::Running;
+                hca.expect(HcaPhase::Stopped)?;
+                hca.phase = HcaPhase::Running;
                 DONE
             }
             Opcode::SYS_DIS if !memfree => {
-                hca.expect(Phase::Running)?;
-                hca.phase = Phase::Stopped;
+                hca.expect(HcaPhase::Running)?;
+                hca.phase = HcaPhase::Stopped;
                 DONE
             }
             Opcode::QUERY_FW if !memfree => {
@@ -79,12 +79,12 @@ impl Mthca {
                 self.describe_ddr(hw, command)
             }
             Opcode::ENABLE_LAM if memfree => {
-                hca.expect(Phase::Stopped)?;
+                hca.expect(HcaPhase::Stopped)?;
                 self.describe_ddr(hw, command)
             }
             // Linux sends SYS_DIS where it means DISABLE_LAM.
             Opcode::DISABLE_LAM | Opcode::SYS_DIS if memfree => {
-                hca.expect(Phase::Stopped)?;
+                hca.expect(HcaPhase::Stopped)?;
                 self.ddr.and(Some(0)).ok_or(Status::LAM_NOT_PRE.into())
             }
             Opcode::CLOSE_HCA => {
@@ -106,7 +106,7 @@ fn register_offset(address: u64) -> u64 {
     address % hcr::REGISTER_BAR_BYTES
 }
 
-impl Family for Mthca {
+impl HcrFamily for Mthca {
     const HAS_TOGGLE: bool = false;
 
     fn opcode_name(opcode: u16) -> impl Display + use<> {
@@ -180,15 +180,15 @@ impl Family for Mthca {
         self.write_register(hca, hw, bar, offset, value)
     }
 
-    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> Outcome {
+    fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> CmdResult {
         // The status for missing ICM came with mlx4.
-        self.dispatch(hca, hw, command).map_err(|refusal| match refusal.status {
-            Status::ICM_ERROR => refusal.with_status(Status::INTERNAL_ERR),
-            _ => refusal,
+        self.dispatch(hca, hw, command).map_err(|error| match error.status {
+            Status::ICM_ERROR => error.with_status(Status::INTERNAL_ERR),
+            _ => error,
         })
     }
 
-    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, Refusal> {
+    fn tables(&self, identity: &Identity, setup: &InitHca) -> Result<Vec<Table>, CmdError> {
         contexts::tables(self.chip, overlay(&identity.limits), overlay(setup))
     }
 
@@ -198,7 +198,7 @@ impl Family for Mthca {
         hw: &mut Hardware,
         index: u32,
         entry: &Mpt,
-    ) -> Result<Range<u64>, Refusal> {
+    ) -> Result<Range<u64>, CmdError> {
         contexts::check_key(hca, hw, index, overlay(entry))
     }
 
@@ -219,7 +219,7 @@ impl Family for Mthca {
         }
     }
 
-    fn check_queue(&self, hca: &Hca, _: u32, context: &EqContext) -> Result<(), Refusal> {
+    fn check_queue(&self, hca: &Hca, _: u32, context: &EqContext) -> Result<(), CmdError> {
         contexts::check_queue(self.chip, &hca.identity, overlay(context))
     }
 
@@ -228,7 +228,7 @@ impl Family for Mthca {
         hca: &Hca,
         hw: &mut Hardware,
         context: &EqContext,
-    ) -> Result<(Buffer, Option<u32>), Refusal> {
+    ) -> Result<(Buffer, Option<u32>), CmdError> {
         contexts::queue_buffer(self.chip, hca, hw, overlay(context))
     }
 

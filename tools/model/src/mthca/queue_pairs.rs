@@ -11,10 +11,10 @@ use hw_defs::mthca::Opcode;
 
 use crate::hardware::Hardware;
 use crate::hcr::tables::{CQ, QP};
-use crate::hcr::{Command, DONE, Hca, Outcome, Refusal};
+use crate::hcr::{CmdError, CmdResult, Command, DONE, Hca};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+enum QpeeState {
     Reset,
     Init,
     ReadyToReceive,
@@ -23,22 +23,22 @@ enum State {
 }
 
 /// The state that a command needs, if any, and the one that it leaves.
-fn transition(opcode: Opcode) -> Option<(Option<State>, State)> {
+fn transition(opcode: Opcode) -> Option<(Option<QpeeState>, QpeeState)> {
     Some(match opcode {
-        Opcode::RST2INIT_QPEE => (Some(State::Reset), State::Init),
-        Opcode::INIT2INIT_QPEE => (Some(State::Init), State::Init),
-        Opcode::INIT2RTR_QPEE => (Some(State::Init), State::ReadyToReceive),
-        Opcode::RTR2RTS_QPEE => (Some(State::ReadyToReceive), State::ReadyToSend),
-        Opcode::RTS2RTS_QPEE => (Some(State::ReadyToSend), State::ReadyToSend),
-        Opcode::ANY2ERR_QPEE => (None, State::Error),
-        Opcode::ERR2RST_QPEE => (Some(State::Error), State::Reset),
+        Opcode::RST2INIT_QPEE => (Some(QpeeState::Reset), QpeeState::Init),
+        Opcode::INIT2INIT_QPEE => (Some(QpeeState::Init), QpeeState::Init),
+        Opcode::INIT2RTR_QPEE => (Some(QpeeState::Init), QpeeState::ReadyToReceive),
+        Opcode::RTR2RTS_QPEE => (Some(QpeeState::ReadyToReceive), QpeeState::ReadyToSend),
+        Opcode::RTS2RTS_QPEE => (Some(QpeeState::ReadyToSend), QpeeState::ReadyToSend),
+        Opcode::ANY2ERR_QPEE => (None, QpeeState::Error),
+        Opcode::ERR2RST_QPEE => (Some(QpeeState::Error), QpeeState::Reset),
         _ => return None,
     })
 }
 
 /// The state of each queue pair that has left reset.
 #[derive(Debug, Default)]
-pub(super) struct QueuePairs(BTreeMap<u32, State>);
+pub(super) struct QueuePairs(BTreeMap<u32, QpeeState>);
 
 impl QueuePairs {
     pub(super) fn answers(opcode: Opcode) -> bool {
@@ -50,7 +50,7 @@ impl QueuePairs {
         hca: &mut Hca,
         hw: &mut Hardware,
         command: &Command,
-    ) -> Outcome {
+    ) -> CmdResult {
         let opcode = Opcode(command.opcode);
         if let Some((from, to)) = transition(opcode) {
             return self.modify(hca, hw, command, from, to);
@@ -72,22 +72,22 @@ impl QueuePairs {
         hca: &mut Hca,
         hw: &mut Hardware,
         command: &Command,
-        from: Option<State>,
-        to: State,
-    ) -> Outcome {
+        from: Option<QpeeState>,
+        to: QpeeState,
+    ) -> CmdResult {
         let modifier = QpModifier::copied_from(&command.in_modifier.to_be_bytes());
         let pair = slot(hca, QP, modifier.number())?;
-        let state = self.0.get(&pair.1).copied().unwrap_or(State::Reset);
-        let forced = to == State::Reset && command.op_modifier & RESET_FROM_ANY_STATE != 0;
+        let state = self.0.get(&pair.1).copied().unwrap_or(QpeeState::Reset);
+        let forced = to == QpeeState::Reset && command.op_modifier & RESET_FROM_ANY_STATE != 0;
         if !forced && from.is_some_and(|from| from != state) {
             let why = format!("queue pair {:#x} is in state {state:?}", pair.1);
-            return Err(Refusal::out_of_order(why).with_status(Status::BAD_QP_STATE));
+            return Err(CmdError::out_of_order(why).with_status(Status::BAD_QP_STATE));
         }
-        if to == State::Reset {
+        if to == QpeeState::Reset {
             self.0.remove(&pair.1);
             return hca.release_context(pair);
         }
-        if to == State::Init && state == State::Reset {
+        if to == QpeeState::Init && state == QpeeState::Reset {
             let parameters: QpParameters = command.input(hw)?;
             hca.take_context(hw, pair, parameters.context(), 0..0)?;
         }
@@ -97,6 +97,6 @@ impl QueuePairs {
 }
 
 /// Linux varies the upper bits of these numbers; the lower ones are the index.
-fn slot(hca: &Hca, table: &'static str, number: u32) -> Result<(&'static str, u32), Refusal> {
+fn slot(hca: &Hca, table: &'static str, number: u32) -> Result<(&'static str, u32), CmdError> {
     Ok((table, hca.tables.get(table)?.index_of(number)))
 }

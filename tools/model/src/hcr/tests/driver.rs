@@ -163,8 +163,8 @@ impl Driver {
         self.send(opcode, 1, &entry)
     }
 
-    /// Lends fresh memory, and gives its address.
-    pub(super) fn lend(&mut self, opcode: Opcode, icm: u64, bytes: u64) -> u64 {
+    /// Maps fresh memory, and gives its address.
+    pub(super) fn map_fresh(&mut self, opcode: Opcode, icm: u64, bytes: u64) -> u64 {
         let iova = self.host.allocate(bytes.next_power_of_two());
         assert_eq!(self.map(opcode, icm, iova, bytes.next_power_of_two()), Status::OK, "{opcode}");
         iova
@@ -178,7 +178,7 @@ impl Driver {
         if self.kind != Kind::Tavor {
             let bytes =
                 (hcr::query_fw::PAGES.get(&self.firmware) * PAGE).max(PAGE).next_power_of_two();
-            self.last_firmware_page = self.lend(Opcode::MAP_FA, 0, bytes) + bytes - PAGE;
+            self.last_firmware_page = self.map_fresh(Opcode::MAP_FA, 0, bytes) + bytes - PAGE;
             self.host.allocate(PAGE);
             assert_eq!(self.run(Opcode::RUN_FW, 0, 0), Status::OK);
         }
@@ -196,7 +196,7 @@ impl Driver {
     pub(super) fn map_aux(&mut self) {
         assert_eq!(self.run(Opcode::SET_ICM_SIZE, self.slot(SLOTS), 0), Status::OK);
         let pages = self.result().unwrap().1;
-        self.lend(Opcode::MAP_ICM_AUX, 0, pages * PAGE);
+        self.map_fresh(Opcode::MAP_ICM_AUX, 0, pages * PAGE);
     }
 
     pub(super) fn map_tables(&mut self) {
@@ -204,11 +204,12 @@ impl Driver {
             return;
         }
         self.map_aux();
-        self.chunks =
-            (0..SLOTS).map(|slot| self.lend(Opcode::MAP_ICM, self.slot(slot), CHUNK)).collect();
+        self.chunks = (0..SLOTS)
+            .map(|slot| self.map_fresh(Opcode::MAP_ICM, self.slot(slot), CHUNK))
+            .collect();
         if self.kind == Kind::Mlx4 {
             for range in 0..4 {
-                self.lend(Opcode::MAP_ICM, range * CMPT_BYTES / 4, CHUNK);
+                self.map_fresh(Opcode::MAP_ICM, range * CMPT_BYTES / 4, CHUNK);
             }
         }
     }

@@ -116,7 +116,7 @@ fn commands_out_of_order_are_refused() {
 }
 
 #[test]
-fn a_chunk_must_be_aligned_mapped_and_lent_once() {
+fn a_chunk_must_be_aligned_mapped_and_given_once() {
     for card in WITH_ICM {
         let mut driver = Driver::opened(card, &[]);
         let (fresh, free) = (driver.host.allocate(CHUNK), driver.slot(MPT_SLOT) + CHUNK);
@@ -181,7 +181,7 @@ fn contexts_need_their_icm() {
         let mut driver = Driver::opened(card, &[]);
         let (index, second_chunk) = (CHUNK as u32 / 64, driver.slot(MPT_SLOT) + CHUNK);
         assert_eq!(driver.create_key(index), status);
-        driver.lend(Opcode::MAP_ICM, second_chunk, CHUNK);
+        driver.map_fresh(Opcode::MAP_ICM, second_chunk, CHUNK);
         assert_eq!(driver.create_key(index), Status::OK);
         driver.expect(&[IcmUnmapped]);
         driver.run(Opcode::UNMAP_ICM, second_chunk, 64);
@@ -215,7 +215,7 @@ fn mthca_takes_unzeroed_icm_for_live_contexts_and_mlx4_does_not() {
 }
 
 #[test]
-fn of_all_that_mthca_is_lent_early_only_the_eq_page_may_be_unzeroed() {
+fn of_all_that_mthca_is_given_early_only_the_eq_page_may_be_unzeroed() {
     let dirty_page = |driver: &mut Driver| {
         let page = driver.host.allocate(PAGE);
         driver.host.store(page + PAGE - 1, &[1]);

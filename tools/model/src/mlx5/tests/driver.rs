@@ -13,10 +13,10 @@ pub(super) const PAGE: u64 = PAGE_BYTES as u64;
 const PAGES_SLOT: usize = MAX_COMMANDS - 1;
 const TOKEN: u64 = 0x5a;
 
-pub(super) type Fields<'a> = &'a [(Field, u64)];
+pub(super) type FieldValues<'a> = &'a [(Field, u64)];
 
 /// A structure of `bytes` bytes, or more if `fields` reach further.
-pub(super) fn build(bytes: usize, fields: Fields) -> Vec<u8> {
+pub(super) fn build(bytes: usize, fields: FieldValues) -> Vec<u8> {
     let end = fields.iter().map(|(field, _)| field.range().end).fold(bytes, usize::max);
     let mut buffer = vec![0; end];
     fields.iter().for_each(|(field, value)| field.set(&mut buffer, *value));
@@ -24,11 +24,11 @@ pub(super) fn build(bytes: usize, fields: Fields) -> Vec<u8> {
 }
 
 /// `fields` of a structure that lies in `block`.
-pub(super) fn within(block: Field, fields: Fields) -> Vec<(Field, u64)> {
+pub(super) fn within(block: Field, fields: FieldValues) -> Vec<(Field, u64)> {
     fields.iter().map(|&(field, value)| (block.at(field), value)).collect()
 }
 
-pub(super) fn input(opcode: Opcode, fields: Fields) -> Vec<u8> {
+pub(super) fn input(opcode: Opcode, fields: FieldValues) -> Vec<u8> {
     let bytes = opcode.layouts().map_or(CMD_INLINE_BYTES, |(input, _)| input.bytes);
     build(bytes, &[fields, &[(cmd_in::OPCODE, opcode.0.into())]].concat())
 }
@@ -43,17 +43,17 @@ pub(super) struct Driver {
     pub uar: u64,
     pub domain: u64,
     /// The pages that the card has.
-    pub lent: Vec<u64>,
+    pub given: Vec<u64>,
 }
 
 /// An event queue of one page.
-pub(super) struct Events {
+pub(super) struct TestEq {
     pub number: u64,
     pub address: u64,
     pub consumed: u64,
 }
 
-impl Events {
+impl TestEq {
     pub const ENTRIES: u64 = PAGE / eqe::BYTES as u64;
 }
 
@@ -66,7 +66,7 @@ impl Driver {
     pub fn with_card(card: Card, faults: &[&str]) -> Self {
         let mut host = Host::with_card(card, faults);
         let queue = host.allocate(PAGE);
-        let mut driver = Self { host, queue, uar: 0, domain: 0, lent: Vec::new() };
+        let mut driver = Self { host, queue, uar: 0, domain: 0, given: Vec::new() };
         driver.set_queue();
         driver.host.advance(Duration::from_millis(1));
         driver
@@ -78,7 +78,7 @@ impl Driver {
     }
 
     /// Brings the card up, with these general capabilities changed.
-    pub fn started(mut self, capabilities: Fields) -> Self {
+    pub fn started(mut self, capabilities: FieldValues) -> Self {
         self.ok(Opcode::ENABLE_HCA, &[]);
         self.satisfy(QUERY_PAGES_BOOT);
         assert_eq!(self.set_capabilities(capabilities), Status::OK);
@@ -151,7 +151,7 @@ impl Driver {
         self.write(init_seg::CMD_DBELL, slots);
     }
 
-    pub fn post(&mut self, slot: usize, opcode: Opcode, fields: Fields) {
+    pub fn post(&mut self, slot: usize, opcode: Opcode, fields: FieldValues) {
         let bytes = opcode.layouts().map_or(CMD_INLINE_BYTES, |(_, output)| output.bytes);
         self.prepare(slot, &input(opcode, fields), bytes);
         self.ring(1 << slot);
@@ -179,17 +179,17 @@ impl Driver {
         self.output(slot).expect("the command should complete")
     }
 
-    pub fn command(&mut self, opcode: Opcode, fields: Fields) -> Vec<u8> {
+    pub fn command(&mut self, opcode: Opcode, fields: FieldValues) -> Vec<u8> {
         self.post(0, opcode, fields);
         self.output(0).expect("the command should complete")
     }
 
-    pub fn status(&mut self, opcode: Opcode, fields: Fields) -> Status {
+    pub fn status(&mut self, opcode: Opcode, fields: FieldValues) -> Status {
         status(&self.command(opcode, fields))
     }
 
     #[track_caller]
-    pub fn ok(&mut self, opcode: Opcode, fields: Fields) -> Vec<u8> {
+    pub fn ok(&mut self, opcode: Opcode, fields: FieldValues) -> Vec<u8> {
         let output = self.command(opcode, fields);
         assert_eq!(status(&output), Status::OK, "{opcode}");
         output
@@ -200,7 +200,7 @@ impl Driver {
         query_hca_cap_out::CAPABILITY.bytes(&output).to_vec()
     }
 
-    pub fn set_capabilities(&mut self, changes: Fields) -> Status {
+    pub fn set_capabilities(&mut self, changes: FieldValues) -> Status {
         let mut block = self.capabilities(true);
         changes.iter().for_each(|(field, value)| field.set(&mut block, *value));
         let mut input = input(Opcode::SET_HCA_CAP, &[]);
@@ -210,13 +210,13 @@ impl Driver {
 
     pub fn satisfy(&mut self, kind: u64) {
         let output = self.ok(Opcode::QUERY_PAGES, &[(cmd_in::OP_MOD, kind)]);
-        self.lend(query_pages_out::NUM_PAGES.get(&output));
+        self.give_pages(query_pages_out::NUM_PAGES.get(&output));
     }
 
-    pub fn lend(&mut self, count: u64) {
+    pub fn give_pages(&mut self, count: u64) {
         let pages: Vec<_> = (0..count).map(|_| self.host.allocate(PAGE)).collect();
         assert_eq!(self.manage_pages(MANAGE_PAGES_GIVE, &pages), Status::OK);
-        self.lent.extend(pages);
+        self.given.extend(pages);
     }
 
     pub fn manage_pages(&mut self, how: u64, pages: &[u64]) -> Status {
@@ -235,15 +235,15 @@ impl Driver {
         assert_eq!(status(&output), Status::OK);
         let returned = manage_pages_out::OUTPUT_NUM_ENTRIES.get(&output) as usize;
         for page in (0..returned).map(|index| manage_pages_out::PAS.nth(index).get(&output)) {
-            let place = self.lent.iter().position(|&lent| lent == page);
-            self.lent.swap_remove(place.expect("the card should return only pages that it has"));
+            let place = self.given.iter().position(|&given| given == page);
+            self.given.swap_remove(place.expect("the card should return only pages that it has"));
         }
         returned
     }
 
     pub fn eq_fields(&self, address: u64, kinds: &[EventType], vector: u64) -> Vec<(Field, u64)> {
         let context = [
-            (eqc::LOG_EQ_SIZE, Events::ENTRIES.ilog2().into()),
+            (eqc::LOG_EQ_SIZE, TestEq::ENTRIES.ilog2().into()),
             (eqc::UAR_PAGE, self.uar),
             (eqc::INTR, vector),
         ];
@@ -256,40 +256,40 @@ impl Driver {
     pub fn preset_page(&mut self, field: Field, value: u64) -> u64 {
         let address = self.host.allocate(PAGE);
         let entry = build(eqe::BYTES, &[(field, value)]);
-        self.host.store(address, &entry.repeat(Events::ENTRIES as usize));
+        self.host.store(address, &entry.repeat(TestEq::ENTRIES as usize));
         address
     }
 
     /// Creates an event queue, which is not yet armed.
-    pub fn create_eq(&mut self, kinds: &[EventType], vector: u64) -> Events {
+    pub fn create_eq(&mut self, kinds: &[EventType], vector: u64) -> TestEq {
         let address = self.preset_page(eqe::OWNER, 1);
         let output = self.ok(Opcode::CREATE_EQ, &self.eq_fields(address, kinds, vector));
-        Events { number: create_eq_out::EQ_NUMBER.get(&output), address, consumed: 0 }
+        TestEq { number: create_eq_out::EQ_NUMBER.get(&output), address, consumed: 0 }
     }
 
-    pub fn ring_eq(&mut self, events: &Events, doorbell: usize) {
+    pub fn ring_eq(&mut self, events: &TestEq, doorbell: usize) {
         let value = EQ_DOORBELL_NUMBER.to_dword(events.number as u32)
             | EQ_DOORBELL_INDEX.to_dword(events.consumed as u32);
         self.host.write(0, self.uar * PAGE + doorbell as u64, value);
     }
 
     /// The data of the next event.
-    pub fn next_event(&self, events: &mut Events) -> Option<Vec<u8>> {
-        let offset = events.consumed % Events::ENTRIES * eqe::BYTES as u64;
+    pub fn next_event(&self, events: &mut TestEq) -> Option<Vec<u8>> {
+        let offset = events.consumed % TestEq::ENTRIES * eqe::BYTES as u64;
         let event = self.host.load(events.address + offset, eqe::BYTES);
-        let is_new = eqe::OWNER.get(&event) == events.consumed / Events::ENTRIES % 2;
+        let is_new = eqe::OWNER.get(&event) == events.consumed / TestEq::ENTRIES % 2;
         events.consumed += u64::from(is_new);
         is_new.then(|| eqe::EVENT_DATA.bytes(&event).to_vec())
     }
 
     /// The input of CREATE_MKEY for a key of the driver's domain.
-    pub fn key_fields(&self, context: Fields) -> Vec<(Field, u64)> {
+    pub fn key_fields(&self, context: FieldValues) -> Vec<(Field, u64)> {
         let common = [(mkc::QPN, MKC_ANY_QP), (mkc::PD, self.domain), (mkc::LR, 1)];
         within(create_mkey_in::MEMORY_KEY_MKEY_ENTRY, &[&common, context].concat())
     }
 
     /// Creates a key, and returns its index.
-    pub fn create_key(&mut self, context: Fields) -> u64 {
+    pub fn create_key(&mut self, context: FieldValues) -> u64 {
         create_mkey_out::MKEY_INDEX.get(&self.ok(Opcode::CREATE_MKEY, &self.key_fields(context)))
     }
 

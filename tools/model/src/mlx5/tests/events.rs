@@ -2,14 +2,14 @@
 
 use hw_defs::mlx5::*;
 
-use super::driver::{Driver, Events, PAGE, input, status};
+use super::driver::{Driver, PAGE, TestEq, input, status};
 use crate::IrqMode;
 use crate::ViolationKind::*;
 
 const VECTOR: usize = 5;
 
 /// A running card with an armed queue for command events.
-pub(super) fn listening(faults: &[&str]) -> (Driver, Events) {
+pub(super) fn listening(faults: &[&str]) -> (Driver, TestEq) {
     let mut driver = Driver::running("cx6dx-vf", faults);
     driver.host.enable_irqs(IrqMode::Msix, 8);
     let events = driver.create_eq(&[EventType::CMD], VECTOR as u64);
@@ -37,13 +37,13 @@ fn an_armed_queue_interrupts_once_with_the_slots_that_completed() {
 #[test]
 fn ownership_alternates_with_each_pass() {
     let (mut driver, mut events) = listening(&[]);
-    for _ in 0..3 * Events::ENTRIES {
+    for _ in 0..3 * TestEq::ENTRIES {
         driver.ok(Opcode::NOP, &[]);
         assert!(driver.next_event(&mut events).is_some());
         assert_eq!(driver.next_event(&mut events), None);
         driver.ring_eq(&events, UAR_EQ_ARM);
     }
-    assert_eq!(driver.host.take_irqs(VECTOR), 3 * Events::ENTRIES);
+    assert_eq!(driver.host.take_irqs(VECTOR), 3 * TestEq::ENTRIES);
     assert_eq!(driver.host.violations(), []);
 }
 
@@ -60,13 +60,13 @@ fn a_queue_that_was_never_armed_raises_nothing() {
 #[test]
 fn an_overrun_ends_the_queue_and_shows_in_the_health_buffer() {
     let (mut driver, mut events) = listening(&[]);
-    (0..Events::ENTRIES).for_each(|_| drop(driver.ok(Opcode::NOP, &[])));
+    (0..TestEq::ENTRIES).for_each(|_| drop(driver.ok(Opcode::NOP, &[])));
     assert_eq!(driver.host.violations(), []);
     driver.ok(Opcode::NOP, &[]);
     assert_eq!(driver.host.violations(), [EqOverrun]);
     assert_eq!(driver.read(init_seg::HEALTH.at(health_buffer::SYND)), 0xc);
 
-    events.consumed = Events::ENTRIES;
+    events.consumed = TestEq::ENTRIES;
     driver.ring_eq(&events, UAR_EQ_ARM);
     let output = driver.ok(Opcode::QUERY_EQ, &[(query_eq_in::EQ_NUMBER, events.number)]);
     assert_eq!(query_eq_out::EQ_CONTEXT_ENTRY.at(eqc::STATUS).get(&output), EQ_WRITE_FAILURE);

@@ -94,7 +94,7 @@ fn dma_stray_writes_64_bytes_past_the_boot_pages() {
     let mut driver = Driver::new("cx4", &["dma-stray"]);
     driver.ok(Opcode::ENABLE_HCA, &[]);
     driver.satisfy(QUERY_PAGES_BOOT);
-    let past = driver.lent.iter().max().unwrap() + PAGE;
+    let past = driver.given.iter().max().unwrap() + PAGE;
     driver.satisfy(QUERY_PAGES_INIT);
     driver.host.store(past, &[0xee; 128]);
     driver.ok(Opcode::INIT_HCA, &[]);
@@ -143,5 +143,5 @@ fn a_limit_holds_and_a_leak_lowers_it() {
     driver.ok(Opcode::DEALLOC_PD, &[(dealloc_pd_in::PD, driver.domain)]);
     driver.ok(Opcode::TEARDOWN_HCA, &[]);
     while driver.reclaim(768) > 0 {}
-    assert_eq!(driver.lent, [0; 0]);
+    assert_eq!(driver.given, [0; 0]);
 }

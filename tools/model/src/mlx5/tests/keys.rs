@@ -2,18 +2,18 @@
 
 use hw_defs::mlx5::*;
 
-use super::driver::{Driver, Events, PAGE, card_with, free_key, status};
+use super::driver::{Driver, PAGE, TestEq, card_with, free_key, status};
 use crate::ViolationKind::{BadPage, CommandOrder};
 
 /// Keys that fit into what is left of the init pages.
 const FIRST_KEYS: usize = 16 * PAGE_BYTES / 64;
 
-fn page_request(driver: &Driver, events: &mut Events) -> Option<i32> {
+fn page_request(driver: &Driver, events: &mut TestEq) -> Option<i32> {
     driver.next_event(events).map(|data| eqe_page_req::NUM_PAGES.get(&data) as i32)
 }
 
 /// A card without room for another key, and two commands that wait for some.
-fn starved(faults: &[&str]) -> (Driver, Events, Vec<u64>) {
+fn starved(faults: &[&str]) -> (Driver, TestEq, Vec<u64>) {
     let mut driver = Driver::running("cx4lx", faults);
     let mut events = driver.create_eq(&[EventType::PAGE_REQUEST], 0);
     let keys = (0..FIRST_KEYS).map(|_| driver.create_key(&[])).collect();
@@ -35,7 +35,7 @@ fn statuses(driver: &Driver) -> [Option<Status>; 2] {
 #[test]
 fn commands_wait_for_their_pages() {
     let (mut driver, ..) = starved(&[]);
-    driver.lend(256);
+    driver.give_pages(256);
     assert_eq!(statuses(&driver), [Some(Status::OK); 2]);
     assert_eq!(driver.host.violations(), []);
 }
@@ -61,13 +61,13 @@ fn commands_are_refused_if_their_pages_are() {
 fn translation_space_is_asked_for_until_it_is_there_and_offered_back() {
     let mut driver = Driver::running("cx4lx", &[]);
     let mut events = driver.create_eq(&[EventType::PAGE_REQUEST], 0);
-    let before = driver.lent.len();
+    let before = driver.given.len();
     // 2 GiB of small pages need 1024 pages of list. The context needs one, and 16 are spare.
     driver.post(1, Opcode::CREATE_MKEY, &driver.key_fields(&free_key(1 << 18)));
     assert_eq!(page_request(&driver, &mut events), Some(1009));
-    driver.lend(9);
+    driver.give_pages(9);
     assert_eq!(page_request(&driver, &mut events), Some(1000));
-    driver.lend(1000);
+    driver.give_pages(1000);
     let key = create_mkey_out::MKEY_INDEX.get(&driver.output(1).unwrap());
     assert_eq!(driver.reclaim(100), 0);
 
@@ -75,7 +75,7 @@ fn translation_space_is_asked_for_until_it_is_there_and_offered_back() {
     while let Some(count) = page_request(&driver, &mut events) {
         assert_eq!(driver.reclaim(u64::try_from(-count).unwrap()) as i32, -count);
     }
-    assert!(driver.lent.len() <= before + 256, "{} pages are left", driver.lent.len());
+    assert!(driver.given.len() <= before + 256, "{} pages are left", driver.given.len());
     assert_eq!(driver.host.violations(), []);
 }
 
@@ -135,10 +135,10 @@ fn a_key_reads_back_as_it_was_created() {
 }
 
 #[test]
-fn a_key_lives_in_the_pages_lent_and_dies_if_the_host_writes_there() {
+fn a_key_lives_in_the_pages_given_and_dies_if_the_host_writes_there() {
     let mut driver = Driver::running("cx4lx", &[]);
     let key = driver.create_key(&[(mkc::LEN, 0x1234_5678)]);
-    let page = driver.lent.iter().find(|&&page| driver.peek(page, mkc::LEN) == 0x1234_5678);
+    let page = driver.given.iter().find(|&&page| driver.peek(page, mkc::LEN) == 0x1234_5678);
     driver.poke(*page.unwrap(), mkc::LEN, 0);
     assert_eq!(driver.destroy_key(key), Status::INT_ERR);
     assert_eq!(driver.host.violations(), [BadPage]);
@@ -153,7 +153,7 @@ fn a_virtual_function_asks_for_no_pages_however_many_its_keys_take() {
     assert_eq!(driver.reclaim(100), 0);
     keys.into_iter().for_each(|key| assert_eq!(driver.destroy_key(key), Status::OK));
     assert_eq!(page_request(&driver, &mut events), None);
-    assert_eq!((driver.lent.len(), driver.host.violations()), (0, vec![]));
+    assert_eq!((driver.given.len(), driver.host.violations()), (0, vec![]));
 }
 
 /// As in the netdev thread "Reclaim max 50K pages at once", of July 2024.
@@ -162,7 +162,7 @@ fn what_the_host_leaves_of_an_offer_is_offered_again_and_each_offer_has_one_answ
     let mut driver = Driver::running("cx4lx", &["page-release=2000"]);
     let mut events = driver.create_eq(&[EventType::PAGE_REQUEST], 0);
     assert_eq!(page_request(&driver, &mut events), Some(2000));
-    driver.lend(2000);
+    driver.give_pages(2000);
     for (offered, taken) in [(-2000, 768), (-1232, 768), (-464, 464)] {
         assert_eq!(page_request(&driver, &mut events), Some(offered));
         assert_eq!(driver.reclaim(taken), taken as usize);

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use hw_defs::mlx5::*;
 
-use super::driver::{Driver, Fields, PAGE, build, card_with, input, status};
+use super::driver::{Driver, FieldValues, PAGE, build, card_with, input, status};
 use crate::ViolationKind::*;
 
 #[test]
 fn every_card_comes_up_and_returns_every_page() {
     for card in ["cx4lx", "cx4", "cx6dx", "cx6dx-vf"] {
         let mut driver = Driver::running(card, &[]);
-        let pages = driver.lent.clone();
+        let pages = driver.given.clone();
         driver.create_key(&[]);
         driver.ok(Opcode::TEARDOWN_HCA, &[]);
         while driver.reclaim(768) > 0 {}
-        assert_eq!(driver.lent, [0; 0], "{card}");
+        assert_eq!(driver.given, [0; 0], "{card}");
         driver.ok(Opcode::DISABLE_HCA, &[]);
         pages.into_iter().for_each(|page| driver.unmap(page));
         assert_eq!(driver.started(&[]).host.violations(), [], "{card}");
@@ -38,7 +38,7 @@ fn the_init_segment_is_what_linux_expects() {
 
 #[test]
 fn a_command_out_of_order_is_refused() {
-    let init_pages: Fields = &[(cmd_in::OP_MOD, QUERY_PAGES_INIT)];
+    let init_pages: FieldValues = &[(cmd_in::OP_MOD, QUERY_PAGES_INIT)];
     for (steps, opcode, fields) in [
         (0, Opcode::QUERY_ISSI, &[][..]),
         (0, Opcode::DISABLE_HCA, &[]),
@@ -87,7 +87,7 @@ fn an_object_that_others_rest_on_stays() {
 fn a_gift_with_a_bad_page_is_refused_whole() {
     let mut driver = Driver::running("cx4lx", &[]);
     let fresh = driver.host.allocate(PAGE);
-    for bad in [fresh + 8, PAGE, fresh, driver.lent[0]] {
+    for bad in [fresh + 8, PAGE, fresh, driver.given[0]] {
         assert_eq!(driver.manage_pages(MANAGE_PAGES_GIVE, &[fresh, bad]), Status::BAD_PARAM_ERR);
     }
     driver.unmap(fresh);
@@ -98,8 +98,8 @@ fn a_gift_with_a_bad_page_is_refused_whole() {
 fn a_page_is_the_cards_until_it_is_returned() {
     let mut driver = Driver::running("cx4lx", &[]);
     driver.reclaim(768);
-    assert!(driver.lent.len() > 200, "a running card keeps its own pages");
-    driver.unmap(driver.lent[0]);
+    assert!(driver.given.len() > 200, "a running card keeps its own pages");
+    driver.unmap(driver.given[0]);
     assert_eq!(driver.host.violations(), [UnmappedWhileOwned]);
 }
 
@@ -108,11 +108,11 @@ fn a_page_is_the_cards_until_it_is_returned() {
 fn pages_may_go_after_teardown_only_if_no_command_follows() {
     let mut driver = Driver::running("cx4lx", &[]);
     driver.ok(Opcode::TEARDOWN_HCA, &[]);
-    driver.unmap(driver.lent[0]);
+    driver.unmap(driver.given[0]);
     assert_eq!(driver.host.violations(), []);
     driver.reclaim(1);
     assert_eq!(driver.host.violations(), [UnmappedWhileOwned]);
-    driver.unmap(driver.lent[1]);
+    driver.unmap(driver.given[1]);
     assert_eq!(driver.host.violations(), [UnmappedWhileOwned; 2]);
 }
 
@@ -122,7 +122,7 @@ fn a_fast_teardown_gives_up_the_pages_once_the_function_is_disabled() {
     driver.ok(Opcode::TEARDOWN_HCA, &[(teardown_hca_in::PROFILE, TEARDOWN_PREPARE_FAST)]);
     driver.write(init_seg::CMDQ_ADDR_L_SZ, NIC_STATE.to_dword(NIC_INTERFACE_DISABLED));
     assert_eq!(driver.read(NIC_STATE), NIC_INTERFACE_DISABLED);
-    driver.unmap(driver.lent[0]);
+    driver.unmap(driver.given[0]);
     assert_eq!(driver.host.violations(), []);
 }
 
@@ -134,7 +134,7 @@ fn a_function_level_reset_gives_a_fresh_card() {
     let control = driver.host.card.pci.capabilities.express.unwrap() + express::DEVICE_CONTROL;
     driver.host.set_config(control, express::DEVICE_CONTROL_FLR as u16);
     driver.host.restore_config();
-    driver.unmap(driver.lent[0]);
+    driver.unmap(driver.given[0]);
     driver.set_queue();
     driver.host.advance(Duration::from_millis(1));
     let mut driver = driver.started(&[]);

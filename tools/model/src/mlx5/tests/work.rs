@@ -4,7 +4,7 @@ use hw_defs::Field;
 use hw_defs::mlx5::*;
 use proptest::prelude::*;
 
-use super::driver::{Driver, Events, Fields, PAGE, build, free_key, within};
+use super::driver::{Driver, FieldValues, PAGE, TestEq, build, free_key, within};
 use super::transport::mutations;
 use crate::IrqMode;
 use crate::ViolationKind::*;
@@ -29,7 +29,7 @@ const SUCCESS: Syndromes = [0; 3];
 /// A queue pair that is connected to itself, and a key to register.
 struct Loopback {
     driver: Driver,
-    events: Events,
+    events: TestEq,
     queue: u64,
     completions: u64,
     number: u64,
@@ -116,7 +116,7 @@ impl Loopback {
         Self::created("cx4", faults, QP_SERVICE_RC).connected()
     }
 
-    fn post(&mut self, opcode: WqeOpcode, segments: u64, body: Fields, changes: Fields) {
+    fn post(&mut self, opcode: WqeOpcode, segments: u64, body: FieldValues, changes: FieldValues) {
         let control = [
             (WQE_OPCODE, opcode.0.into()),
             (WQE_INDEX, self.posted),
@@ -132,7 +132,7 @@ impl Loopback {
         }
     }
 
-    fn register(&mut self, changes: Fields) {
+    fn register(&mut self, changes: FieldValues) {
         use mkey_mask::{FREE, KEY, LEN, LR, LW, PAGE_SIZE, RW, START_ADDR};
         let mask = FREE | KEY | LEN | LR | LW | PAGE_SIZE | RW | START_ADDR;
         let mut body = vec![
@@ -163,7 +163,7 @@ impl Loopback {
     }
 
     /// Writes eight bytes across the border of the key's first two pages.
-    fn write(&mut self, changes: Fields) {
+    fn write(&mut self, changes: FieldValues) {
         let body = [
             (TARGET.at(wqe_raddr_seg::RADDR), START.next_multiple_of(PAGE) - 4),
             (TARGET.at(wqe_raddr_seg::RKEY), self.key),
@@ -243,7 +243,7 @@ fn a_write_needs_keys_that_allow_it() {
     let mut probe = Loopback::new(&[]);
     let other_domain = alloc_pd_out::PD.get(&probe.driver.ok(Opcode::ALLOC_PD, &[]));
     let (free, foreign) = (probe.source_key + 0x100, probe.source_key + 0x200);
-    let cases: [(Fields, Fields, Syndromes); 10] = [
+    let cases: [(FieldValues, FieldValues, Syndromes); 10] = [
         (&[], &[(TARGET.at(wqe_raddr_seg::RKEY), probe.key + 1)], REMOTE),
         (&[], &[(TARGET.at(wqe_raddr_seg::RADDR), START - 1)], REMOTE),
         (&[], &[(TARGET.at(wqe_raddr_seg::RADDR), START + LENGTH - 7)], REMOTE),
