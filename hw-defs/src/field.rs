@@ -17,6 +17,7 @@ pub struct Field {
 
 impl Field {
     /// The field of `width` bits that starts at bit `offset`.
+    #[inline(always)]
     pub const fn new(offset: usize, width: usize) -> Self {
         Self { offset, width }
     }
