@@ -135,6 +135,18 @@ pub(crate) fn printable(text: &str) -> String {
     safe
 }
 
+/// A size or count for indexing. One that the host cannot address becomes one that nothing holds.
+#[inline]
+pub(crate) fn to_usize(value: u64) -> usize {
+    usize::try_from(value).unwrap_or(usize::MAX)
+}
+
+/// The count whose log a card gives, or the largest that there is.
+#[inline]
+pub(crate) fn from_log(log: impl Into<u32>) -> u64 {
+    1u64.checked_shl(log.into()).unwrap_or(u64::MAX)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,9 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use hw_defs::Word;
 use vm_memory::{Bytes, VolatileMemory, VolatileSlice};
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::backing::{Backing, HUGE_PAGE_BYTES, Pages};
 use super::iova::IovaSpace;
@@ -91,6 +93,25 @@ impl DmaBuffer {
     pub(crate) fn write(&self, offset: usize, from: &[u8]) -> Result<(), BusError> {
         self.slice(offset, from.len())?.copy_from(from);
         Ok(())
+    }
+
+    /// Copies a structure out.
+    #[inline]
+    pub(crate) fn get<T: FromBytes + IntoBytes>(&self, offset: usize) -> Result<T, BusError> {
+        let mut copy = T::new_zeroed();
+        self.read(offset, copy.as_mut_bytes()).map(|()| copy)
+    }
+
+    /// Reads its word of the entry at `entry`, in one access, as for an ownership bit.
+    #[inline]
+    pub(crate) fn load<W: Word<Raw = u32>>(&self, entry: usize) -> Result<W, BusError> {
+        self.load32(entry + usize::from(W::OFFSET)).map(W::from)
+    }
+
+    /// Writes its word of the entry at `entry`, in one access.
+    #[inline]
+    pub(crate) fn store<W: Word<Raw = u32>>(&self, entry: usize, word: W) -> Result<(), BusError> {
+        self.store32(entry + usize::from(W::OFFSET), word.into())
     }
 
     pub(crate) fn fill(&self, offset: usize, bytes: usize, value: u8) -> Result<(), BusError> {

@@ -4,8 +4,7 @@ use hw_defs::Overflow;
 
 use crate::bus::BusError;
 use crate::bus::vfio::PastMemlockLimit;
-use crate::observation::{Absurdity, Limitation};
-use crate::observation::{Command, CommandFailure, Health, Limit, Observation, Stall};
+use crate::observation::{Absurdity, HcrLimitation, Limitation, Misfit, Mlx5Limitation, Command, CommandFailure, Health, Limit, Observation, Stall};
 
 /// A driver reports what it saw; the words are the diagnosis's business.
 #[derive(Debug)]
@@ -28,10 +27,10 @@ pub(crate) enum DriverError {
         command: Option<Command>,
         what: Absurdity,
     },
-    /// The profile does not fit; `reason` names the limit.
+    /// The profile does not fit.
     Profile {
-        table: String,
-        reason: String,
+        table: &'static str,
+        reason: Misfit,
     },
     PagesNotReturned {
         given: u64,
@@ -51,6 +50,18 @@ impl From<BusError> for DriverError {
 impl From<Overflow> for DriverError {
     fn from(overflow: Overflow) -> Self {
         Self::Unsupported(Limitation::Overflow(overflow))
+    }
+}
+
+impl From<Mlx5Limitation> for DriverError {
+    fn from(limitation: Mlx5Limitation) -> Self {
+        Self::Unsupported(Limitation::Mlx5(limitation))
+    }
+}
+
+impl From<HcrLimitation> for DriverError {
+    fn from(limitation: HcrLimitation) -> Self {
+        Self::Unsupported(Limitation::Hcr(limitation))
     }
 }
 

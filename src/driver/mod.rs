@@ -1,5 +1,7 @@
 //! The drivers, behind the traits that experiments are written against.
 
+#![warn(clippy::cast_possible_truncation)]
+
 mod adapter;
 mod error;
 mod facts;
@@ -31,7 +33,7 @@ pub use keys::KeyKind;
 pub(crate) use keys::{KeyDone, KeyOutcome, KeyPlan, KeyShape, KeyWork};
 
 use crate::bus::Device;
-use crate::observation::Limit;
+use crate::observation::{HcrLimitation, Limit};
 
 pub(crate) type Result<T> = std::result::Result<T, DriverError>;
 
@@ -53,10 +55,7 @@ impl Settings {
 /// Refuses a function that no driver here can take, before it is opened.
 pub(crate) fn admit(product: &Product) -> Result<()> {
     if product.family == Family::Mlx4 && product.is_virtual {
-        return Err(DriverError::Unsupported(format!(
-            "{} is an mlx4 virtual function, which takes commands through its physical function's kernel driver and not from firmware; test the physical function",
-            product.name
-        ).into()));
+        return Err(HcrLimitation::VirtualFunction(product.name).into());
     }
     Ok(())
 }

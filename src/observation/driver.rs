@@ -9,7 +9,6 @@ use super::{HcrAbsurdity, HcrLimitation, HcrOutcome, Mlx5Absurdity, Mlx5Limitati
 pub(crate) enum Outcome {
     Mlx5(Mlx5Outcome),
     Hcr(HcrOutcome),
-    Text(String),
 }
 
 /// Something that the card said, and that cannot be right.
@@ -21,7 +20,6 @@ pub(crate) enum Absurdity {
     OutOfBounds(String),
     Mlx5(Mlx5Absurdity),
     Hcr(HcrAbsurdity),
-    Text(String),
 }
 
 /// Why the driver will not do something on this function.
@@ -37,21 +35,16 @@ pub(crate) enum Limitation {
     Overflow(Overflow),
     Mlx5(Mlx5Limitation),
     Hcr(HcrLimitation),
-    Text(String),
 }
 
-impl From<String> for Absurdity {
-    fn from(text: String) -> Self {
-        Self::Text(text)
+impl From<Mlx5Outcome> for Outcome {
+    fn from(told: Mlx5Outcome) -> Self {
+        Self::Mlx5(told)
     }
 }
-impl From<String> for Limitation {
-    fn from(text: String) -> Self {
-        Self::Text(text)
-    }
-}
-impl From<&str> for Limitation {
-    fn from(text: &str) -> Self {
-        Self::Text(text.into())
+
+impl From<HcrOutcome> for Outcome {
+    fn from(told: HcrOutcome) -> Self {
+        Self::Hcr(told)
     }
 }

@@ -51,8 +51,8 @@ pub(crate) enum Observation {
         refusal: Box<Observation>,
     },
     ProfileRefused {
-        table: String,
-        reason: String,
+        table: &'static str,
+        reason: Misfit,
     },
     PagesNotReturned {
         given: u64,

@@ -334,6 +334,25 @@ structures! {
     }
 }
 
+field_types!(Status(u8));
+
+words! {
+    /// The last dword of the command [`register`], which starts a command and shows its end.
+    pub struct GoWord(u32) at register::GO.dword_offset() => {
+        status: register::STATUS.dword_mask(), 8 [as Status];
+        go: register::GO.dword_mask(), 1;
+        event: register::EVENT.dword_mask(), 1;
+        toggle: register::TOGGLE.dword_mask(), 1;
+        op_modifier: register::OP_MODIFIER.dword_mask(), 4;
+        opcode: register::OPCODE.dword_mask(), 12;
+    }
+
+    /// The word of an [`Eqe`] that changes hands last.
+    pub struct EqeOwnerWord(u32) at eqe::OWNER.dword_offset() => {
+        owner: eqe::OWNER.dword_mask(), 1;
+    }
+}
+
 /// [`mpt::STATUS`] of an entry that software hands over.
 pub const MPT_SOFTWARE_OWNS: u64 = 0xf;
 /// [`eq_context::STATE`]: the next event raises an interrupt. Tavor mode has its own value.

@@ -156,6 +156,6 @@ structures! {
     /// The doorbell of an event queue.
     pub mod eq_doorbell as EqDoorbell("mlx4/eq.c:eq_set_ci", 4) {
         ARM: 0, 1;
-        CONSUMER_INDEX: 8, 24;
+        CONSUMER_INDEX: 8, 24 [counter];
     }
 }

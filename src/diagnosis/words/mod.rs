@@ -12,7 +12,6 @@ impl fmt::Display for Outcome {
         match self {
             Self::Mlx5(told) => told.fmt(f),
             Self::Hcr(told) => told.fmt(f),
-            Self::Text(text) => f.write_str(text),
         }
     }
 }
@@ -26,7 +25,6 @@ impl fmt::Display for Absurdity {
             Self::OutOfBounds(access) => f.write_str(access),
             Self::Mlx5(told) => told.fmt(f),
             Self::Hcr(told) => told.fmt(f),
-            Self::Text(text) => f.write_str(text),
         }
     }
 }
@@ -44,7 +42,6 @@ impl fmt::Display for Limitation {
             Self::Overflow(overflow) => overflow.fmt(f),
             Self::Mlx5(told) => told.fmt(f),
             Self::Hcr(told) => told.fmt(f),
-            Self::Text(text) => f.write_str(text),
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::base::units::to_usize;
+
 const WORD_BITS: u64 = u64::BITS as u64;
 
 /// Hands out the lowest free index, so that the chunks in use stay few.
@@ -27,16 +29,15 @@ impl Indexes {
         }
         let bit = self.used[self.first_open].trailing_ones();
         let index = self.first + self.first_open as u64 * WORD_BITS + u64::from(bit);
-        (index < self.end).then(|| {
-            self.used[self.first_open] |= 1 << bit;
-            index as u32
-        })
+        let index = u32::try_from(index).ok().filter(|_| index < self.end)?;
+        self.used[self.first_open] |= 1 << bit;
+        Some(index)
     }
 
     /// Whether it had been taken.
-    pub(super) fn give_back(&mut self, index: u32) -> bool {
+    pub(super) fn free(&mut self, index: u32) -> bool {
         let Some(nth) = u64::from(index).checked_sub(self.first) else { return false };
-        let (position, bit) = ((nth / WORD_BITS) as usize, 1 << (nth % WORD_BITS));
+        let (position, bit) = (to_usize(nth / WORD_BITS), 1 << (nth % WORD_BITS));
         let Some(word) = self.used.get_mut(position).filter(|word| **word & bit != 0) else {
             return false;
         };
@@ -70,7 +71,7 @@ impl Buddy {
         Some(start)
     }
 
-    pub(super) fn give_back(&mut self, mut start: u32, order: u32) {
+    pub(super) fn free(&mut self, mut start: u32, order: u32) {
         for (order, free) in self.free.iter_mut().enumerate().skip(order as usize) {
             if !free.remove(&(start ^ 1 << order)) {
                 free.insert(start);
@@ -93,7 +94,7 @@ mod tests {
         let mut indexes = Indexes::new(16, 256);
         assert!(std::iter::from_fn(|| indexes.take()).eq(16..256));
         assert_eq!(
-            [200, 17, 17, 3, 999].map(|index| indexes.give_back(index)),
+            [200, 17, 17, 3, 999].map(|index| indexes.free(index)),
             [true, true, false, false, false]
         );
         assert_eq!([(); 3].map(|()| indexes.take()), [Some(17), Some(200), None]);
@@ -108,7 +109,7 @@ mod tests {
             for (order, free_one) in work {
                 if free_one && !held.is_empty() {
                     let (start, order) = held.swap_remove(order as usize % held.len());
-                    buddy.give_back(start, order);
+                    buddy.free(start, order);
                 } else if let Some(start) = buddy.take(order) {
                     let end = start + (1 << order);
                     prop_assert!(start.is_multiple_of(1 << order) && end <= 256);
@@ -116,7 +117,7 @@ mod tests {
                     held.push((start, order));
                 }
             }
-            held.into_iter().for_each(|(start, order)| buddy.give_back(start, order));
+            held.into_iter().for_each(|(start, order)| buddy.free(start, order));
             prop_assert_eq!([buddy.take(8), buddy.take(0)], [Some(0), None]);
         }
     }

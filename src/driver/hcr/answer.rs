@@ -1,123 +1,104 @@
 //! Firmware's answers, with each figure checked before anything is sized or addressed by it.
 
-use std::ops::RangeInclusive;
+use std::ops::{Deref, RangeInclusive};
 
-use hw_defs::Field;
-use hw_defs::hcr::{self, PAGE_SHIFT, limits};
+use hw_defs::Structure;
+use hw_defs::hcr::{self, Limits, PAGE_SHIFT};
 
-use super::{Commands, Place, Request};
+use super::{BarOffset, Hcr, Request};
+use crate::base::units::from_log;
 use crate::bus::Bar;
 use crate::driver::{DriverError, Result};
-use crate::observation::Command;
+use crate::observation::{Absurdity, Command, HcrAbsurdity};
 
-/// The size of every reply that bring-up reads.
-const BYTES: usize = limits::BYTES;
-/// No context is larger than a page.
-const ENTRY_BYTES: RangeInclusive<u64> = 1..=hcr::PAGE_BYTES;
+/// The room for every reply that bring-up reads, so that a trace has its unnamed words too.
+pub(super) const BYTES: usize = size_of::<Limits>();
 
-#[derive(Clone, Debug)]
-pub(crate) struct Answer {
-    pub(crate) command: Option<Command>,
-    pub(crate) bytes: [u8; BYTES],
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Answer<S> {
+    command: Option<Command>,
+    reply: S,
 }
 
-impl Default for Answer {
-    fn default() -> Self {
-        Self { command: None, bytes: [0; BYTES] }
+impl<S> Deref for Answer<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.reply
     }
 }
 
-impl Answer {
-    pub(crate) fn to<'a>(commands: &mut Commands, request: impl Into<Request<'a>>) -> Result<Self> {
-        let request = request.into();
-        Ok(Self {
-            command: Some(commands.command(request.opcode)),
-            bytes: commands.query(request)?,
-        })
+impl<S: Structure> Answer<S> {
+    pub(crate) fn to(commands: &mut Hcr, call: &impl hw_defs::Command<Output = S>) -> Result<Self> {
+        let request = Request::of(call);
+        let reply = S::copied_from(&commands.query::<[u8; BYTES]>(request)?);
+        Ok(Self { command: Some(commands.command(request.opcode)), reply })
     }
 
-    pub(crate) fn get(&self, field: Field) -> u64 {
-        field.get(&self.bytes)
+    /// The same reply, with the fields that one family adds.
+    pub(crate) fn of_family<F: Structure + Deref<Target = S>>(&self) -> Answer<F> {
+        Answer { command: self.command, reply: F::copied_from(self.reply.as_bytes()) }
     }
 
-    pub(crate) fn has(&self, field: Field) -> bool {
-        field.is_set(&self.bytes)
-    }
-
-    /// The count whose log the field holds, or `most` if that is less.
-    pub(crate) fn count(&self, field: Field, most: u64) -> u64 {
-        1u64.checked_shl(self.get(field) as u32).map_or(most, |count| count.min(most))
-    }
-
-    /// The count whose log a field of four bits holds.
-    pub(crate) fn reserved(&self, field: Field) -> u64 {
-        self.count(field, u64::MAX)
-    }
-
-    pub(crate) fn within(
+    pub(crate) fn within<T: Copy + Into<u64>>(
         &self,
-        field: Field,
-        name: &str,
+        field: &'static str,
+        value: T,
         sane: RangeInclusive<u64>,
-    ) -> Result<u64> {
-        match self.get(field) {
-            value if sane.contains(&value) => Ok(value),
-            value if sane.start() == sane.end() => {
-                Err(self.absurd(format!("{name} is {value}, but must be {}", sane.start())))
-            }
-            value => Err(self.absurd(format!(
-                "{name} is {value}, but must be from {} to {}",
-                sane.start(),
-                sane.end()
-            ))),
+    ) -> Result<T> {
+        match sane.contains(&value.into()) {
+            true => Ok(value),
+            false => Err(self.absurd(HcrAbsurdity::OutOfRange { field, value: value.into(), sane })),
         }
     }
 
-    pub(crate) fn entry_bytes(&self, field: Field, table: &str) -> Result<u64> {
-        self.within(field, &format!("the size of a {table} entry"), ENTRY_BYTES)
-    }
-
-    /// The size of a key's entry, which must hold what SW2HW_MPT takes.
-    pub(crate) fn key_entry_bytes(&self) -> Result<u64> {
-        self.within(
-            limits::MPT_ENTRY_BYTES,
-            "the size of a key's entry",
-            hcr::mpt::BYTES as u64..=hcr::PAGE_BYTES,
-        )
-    }
-
-    pub(crate) fn icm_bytes(&self) -> Result<u64> {
-        self.within(limits::MAX_ICM_BYTES, "the largest ICM size", hcr::PAGE_BYTES..=u64::MAX)
-    }
-
-    /// How many 4 KiB doorbell pages the limits promise, in a BAR of this size.
-    pub(crate) fn uar_pages(&self, bar_bytes: u64) -> Result<u64> {
-        self.within(
-            limits::LOG_MIN_PAGE_BYTES,
-            "log2 of the smallest page size",
-            0..=PAGE_SHIFT.into(),
-        )?;
-        let megabytes = self.count(limits::LOG_UAR_MEGABYTES, u64::MAX);
-        if megabytes > bar_bytes / hcr::UAR_MEGABYTE {
-            return Err(self.absurd(format!("the doorbell pages take {megabytes} MiB, more than the {bar_bytes} bytes of their BAR")));
+    /// No context is larger than a page.
+    pub(crate) fn entry_bytes(&self, table: &'static str, bytes: u16) -> Result<u64> {
+        match bytes.into() {
+            bytes @ 1..=hcr::PAGE_BYTES => Ok(bytes),
+            bytes => Err(self.absurd(HcrAbsurdity::EntryBytes { table, bytes })),
         }
-        Ok(megabytes * hcr::UAR_MEGABYTE / hcr::PAGE_BYTES)
     }
 
     /// A register of so many bytes, at an offset that this answer gave.
-    pub(crate) fn place(&self, name: &str, bar: Bar, offset: u64, bytes: u64) -> Result<Place> {
-        if offset.is_multiple_of(size_of::<u32>() as u64)
-            && offset.saturating_add(bytes) <= bar.bytes()
+    pub(crate) fn register(
+        &self,
+        field: &'static str,
+        bar: Bar,
+        offset: u64,
+        bytes: u64,
+    ) -> Result<BarOffset> {
+        let bar_bytes = bar.bytes();
+        if offset.is_multiple_of(size_of::<u32>() as u64) && offset.saturating_add(bytes) <= bar_bytes
         {
-            return Ok(Place { bar, offset });
+            return Ok(BarOffset { bar, offset });
         }
-        Err(self.absurd(format!(
-            "the {name} at {offset:#x} is no aligned {bytes} bytes within a BAR of {:#x}",
-            bar.bytes()
-        )))
+        Err(self.absurd(HcrAbsurdity::RegisterOutsideBar { field, offset, bytes, bar_bytes }))
     }
 
-    pub(crate) fn absurd(&self, what: String) -> DriverError {
-        DriverError::BadReply { command: self.command, what: what.into() }
+    pub(crate) fn absurd(&self, what: HcrAbsurdity) -> DriverError {
+        DriverError::BadReply { command: self.command, what: Absurdity::Hcr(what) }
+    }
+}
+
+impl Answer<Limits> {
+    /// The size of an MPT entry, which must hold what SW2HW_MPT takes.
+    pub(crate) fn checked_mpt_entry_bytes(&self) -> Result<u64> {
+        let sane = size_of::<hcr::Mpt>() as u64..=hcr::PAGE_BYTES;
+        self.within("mpt_entry_bytes", self.mpt_entry_bytes().into(), sane)
+    }
+
+    pub(crate) fn icm_bytes(&self) -> Result<u64> {
+        self.within("max_icm_bytes", self.max_icm_bytes(), hcr::PAGE_BYTES..=u64::MAX)
+    }
+
+    /// How many 4 KiB UARs the limits promise, in a BAR of this size.
+    pub(crate) fn uar_pages(&self, bar_bytes: u64) -> Result<u64> {
+        self.within("log_min_page_bytes", self.log_min_page_bytes(), 0..=PAGE_SHIFT.into())?;
+        let megabytes = from_log(self.log_uar_megabytes());
+        if megabytes > bar_bytes / hcr::UAR_MEGABYTE {
+            return Err(self.absurd(HcrAbsurdity::UarsOutsideBar { megabytes, bar_bytes }));
+        }
+        Ok(megabytes * hcr::UAR_MEGABYTE / hcr::PAGE_BYTES)
     }
 }

@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hw_defs::adapters::Family;
-use hw_defs::hcr::query_fw;
-use hw_defs::mthca::Opcode;
+use hw_defs::hcr::cmd;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::register::Register;
 use super::ring::Ring;
 use super::slots::{MAX_RUNNING, Output, Reply, Request, Slots, Ticket};
 use crate::base::time::AFTER_TIMEOUT;
+use crate::base::units::to_usize;
 use crate::bus::{Device, Waited};
 use crate::driver::{Completion, DriverError, Result, Settings};
-use crate::observation::{Command, Health, Limit, Progress, Stall};
+use crate::observation::{Command, HcrLimitation, Health, Limit, Progress, Stall};
 
 /// What Linux gives every command of both families.
 const LINUX_TIMEOUT: Duration = Duration::from_secs(60);
@@ -28,7 +29,7 @@ enum Standing {
     GivenUp,
 }
 
-pub(crate) struct Commands {
+pub(crate) struct Hcr {
     device: Arc<Device>,
     pub(super) register: Register,
     slots: Slots,
@@ -42,7 +43,7 @@ pub(crate) struct Commands {
     has_written: bool,
 }
 
-impl Commands {
+impl Hcr {
     pub(super) fn new(device: Arc<Device>, family: Family, settings: &Settings) -> Result<Self> {
         Ok(Self {
             register: Register::new(Arc::clone(&device), family)?,
@@ -67,7 +68,7 @@ impl Commands {
 
     /// Firmware takes so many commands at once.
     pub(super) fn allow(&mut self, commands: u64) {
-        self.max_running = commands.clamp(1, MAX_RUNNING as u64) as usize;
+        self.max_running = to_usize(commands).clamp(1, MAX_RUNNING);
     }
 
     /// How many commands can run at once now. A polled one holds the register until it ends.
@@ -83,16 +84,22 @@ impl Commands {
         self.standing = Standing::GivenUp;
     }
 
-    /// Runs a command that must succeed, and gives its immediate output.
-    pub(crate) fn run(&mut self, request: &Request<'_>) -> Result<u64> {
-        let reply = self.exchange(request, &mut [])?;
+    /// Runs a command that must succeed, and gives its output parameter. It reads no mailbox.
+    pub(crate) fn run(&mut self, call: &impl hw_defs::Command) -> Result<u64> {
+        let reply = self.exchange(&Request::of(call), &mut [])?;
         reply.failure.map_or(Ok(reply.immediate), |failure| Err(DriverError::Failed(failure)))
     }
 
-    /// Runs a command that must succeed and fill a mailbox of `N` bytes.
-    pub(crate) fn query<const N: usize>(&mut self, request: Request<'_>) -> Result<[u8; N]> {
-        let mut output = [0; N];
-        match self.exchange(&Request { output: Output::Mailbox(N), ..request }, &mut output)? {
+    /// Runs a command that must succeed and fill its mailbox.
+    pub(crate) fn exec<C: hw_defs::Command>(&mut self, call: &C) -> Result<C::Output> {
+        self.query(Request::of(call))
+    }
+
+    /// The same, with a mailbox of the size of `T`.
+    pub(super) fn query<T: FromBytes + IntoBytes>(&mut self, request: Request<'_>) -> Result<T> {
+        let request = Request { output: Output::Mailbox(size_of::<T>()), ..request };
+        let mut output = T::new_zeroed();
+        match self.exchange(&request, output.as_mut_bytes())? {
             Reply { failure: Some(failure), .. } => Err(DriverError::Failed(failure)),
             Reply { written: true, .. } => {
                 self.has_written = true;
@@ -155,10 +162,8 @@ impl Commands {
     /// Sleeps until an interrupt has ended one of the running commands.
     pub(super) fn await_any(&mut self) -> Result<()> {
         let running = self.slots.running();
-        let (_, oldest) = self
-            .slots
-            .oldest()
-            .ok_or_else(|| DriverError::Unsupported("no command is running".to_owned().into()))?;
+        // One that was abandoned never ends, and its mailboxes stay the card's.
+        let (_, oldest) = self.slots.oldest().ok_or(HcrLimitation::NoMailboxLeft)?;
         self.wait(oldest, true, |this| Ok((this.slots.running() < running).then_some(())))
     }
 
@@ -217,11 +222,9 @@ impl Commands {
 
     /// Whether the card answers QUERY_FW, the one command that it knows in every state.
     pub(super) fn polled_retry(&mut self) -> Result<bool> {
-        let request =
-            Request { output: Output::Mailbox(query_fw::BYTES), ..Opcode::QUERY_FW.into() };
         let completion = std::mem::replace(&mut self.completion, Completion::Poll);
         let standing = std::mem::replace(&mut self.standing, Standing::Late);
-        match self.exchange(&request, &mut []) {
+        match self.exchange(&Request::of(&cmd::QUERY_FW.call()), &mut []) {
             Ok(_) => {
                 (self.completion, self.standing) = (completion, standing);
                 Ok(true)

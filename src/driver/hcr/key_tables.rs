@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
-use hw_defs::Field;
-use hw_defs::hcr::{self, MAILBOX_BYTES, MTT_ENTRY_BYTES, PAGE_BYTES, mpt, write_mtt};
-use hw_defs::mthca::{self, Opcode};
+use hw_defs::Overflow;
+use hw_defs::hcr::{self, Call, MAILBOX_BYTES, MTT_ENTRY_BYTES, Mpt, PAGE_BYTES, WriteMtt, cmd};
+use hw_defs::mthca;
+use zerocopy::IntoBytes;
 
 use super::allocators::{Buddy, Indexes};
-use super::{Commands, Request};
+use super::{Hcr, Request};
+use crate::base::units::to_usize;
 use crate::bus::BusError;
 use crate::driver::icm::{Icm, Table};
 use crate::driver::{DriverError, Result};
-use crate::observation::{FullTable, KeyRefusal};
+use crate::observation::{FullTable, KeyRefusal, Misfit};
 
 /// A key's index has this many bits, and the byte above them tells its uses apart.
 const INDEX_BITS: u32 = 24;
@@ -20,9 +22,9 @@ pub(crate) const MAX_KEYS: u64 = 1 << INDEX_BITS;
 /// The most translations that Linux asks for.
 pub(crate) const MAX_TRANSLATIONS: u64 = 1 << 31;
 /// Firmware writes its own translations, so the driver's begin on another cache line.
-const LONGEST_CACHE_LINE: u64 = 128;
+const MAX_CACHE_LINE: u64 = 128;
 /// How many entries WRITE_MTT takes. It is even, as firmware likes.
-const ENTRIES_PER_COMMAND: u64 = (MAILBOX_BYTES - write_mtt::BYTES) as u64 / MTT_ENTRY_BYTES;
+const ENTRIES_PER_COMMAND: u64 = (MAILBOX_BYTES - size_of::<WriteMtt>()) as u64 / MTT_ENTRY_BYTES;
 
 /// How a key follows from its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,9 +44,9 @@ impl KeyRule {
 
     pub(super) fn index_of(self) -> fn(u32) -> u32 {
         match self {
-            Self::Tavor => |key| key % MAX_KEYS as u32,
+            Self::Tavor => |key| key % (1 << INDEX_BITS),
             Self::Rotated => |key| key >> u8::BITS,
-            Self::Sinai => |key| (key >> u8::BITS) % mthca::SINAI_MAX_MPTS as u32,
+            Self::Sinai => |key| (key >> u8::BITS) % (1 << mthca::SINAI_MAX_MPTS.ilog2()),
         }
     }
 }
@@ -58,9 +60,9 @@ pub(crate) struct KeyFormat {
     pub(crate) reserved_mtt_bytes: u64,
     /// What a key calls the first byte of the translation table.
     pub(crate) mtt_origin: u64,
-    pub(crate) protection_domain: u32,
+    pub(crate) pd: u32,
     /// The family's own fields of every key.
-    pub(crate) fields: &'static [(Field, u64)],
+    pub(crate) own_fields: Mpt,
 }
 
 /// Why a key or a translation list could not be had.
@@ -100,11 +102,8 @@ impl Shortage {
     pub(super) fn into_error(self) -> DriverError {
         match self {
             Self::Full(table) => DriverError::Profile {
-                table: table.name.to_owned(),
-                reason: format!(
-                    "its {} entries leave no room for the event queue's",
-                    table.entries
-                ),
+                table: table.name,
+                reason: Misfit::NoEntryForEq { entries: table.entries },
             },
             Self::Other(error) => error,
         }
@@ -115,41 +114,46 @@ impl Shortage {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct List {
     first: u32,
-    order: u8,
+    order: u32,
 }
 
 /// A key whose entry is reserved, and what SW2HW_MPT needs to make it.
 pub(super) struct Draft {
     pub(super) key: u32,
     index: u32,
-    pub(super) entry: [u8; mpt::BYTES],
+    entry: Mpt,
 }
 
 impl Draft {
-    pub(super) fn request(&self) -> Request<'_> {
-        Request { input: &self.entry, input_modifier: self.index, ..Opcode::SW2HW_MPT.into() }
+    pub(super) fn sw2hw_mpt(&self) -> Call<'_, ()> {
+        cmd::SW2HW_MPT.with(&self.entry).in_modifier(self.index)
     }
 }
 
 pub(super) struct KeyTables {
     pub(super) format: KeyFormat,
+    /// What all of its entries have in common.
+    template: Mpt,
     indexes: Indexes,
     lists: Buddy,
     variant: u8,
 }
 
 impl KeyTables {
-    pub(super) fn new(format: KeyFormat) -> Self {
-        let indexes = Indexes::new(format.reserved_keys, format.mpt.entries);
-        let mut tables = Self {
-            indexes,
-            lists: Buddy::new(format.mtt.log_entries() as u32),
-            variant: 0,
-            format,
-        };
+    pub(super) fn new(format: KeyFormat) -> Result<Self> {
+        let template = format
+            .own_fields
+            .with_status(hcr::MPT_SOFTWARE_OWNS)?
+            .with_memory_io(true)
+            .with_region(true)
+            .with_local_read(true)
+            .with_local_write(true)
+            .with_pd(format.pd)?;
+        let (indexes, order) = (Indexes::new(format.reserved_keys, format.mpt.entries), format.mtt.log_entries());
+        let mut tables = Self { template, indexes, lists: Buddy::new(order.into()), variant: 0, format };
         // The first run to be taken starts at zero, where firmware's own entries are.
-        tables.lists.take(tables.reserved_order().min(tables.format.mtt.log_entries() as u32));
-        tables
+        tables.lists.take(tables.reserved_order().min(order.into()));
+        Ok(tables)
     }
 
     pub(super) fn index_of(&self, key: u32) -> u32 {
@@ -159,7 +163,7 @@ impl KeyTables {
     /// Makes a translation list of `pages` pages, whose I/O addresses `page` gives.
     pub(super) fn make_list(
         &mut self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         icm: &mut Icm,
         pages: u64,
         page: impl Fn(u64) -> u64,
@@ -169,9 +173,9 @@ impl KeyTables {
             .lists
             .take(order)
             .ok_or_else(|| Shortage::full(&self.format.mtt, self.entries_for_all_lists(order)))?;
-        let list = List { first, order: order as u8 };
+        let list = List { first, order };
         self.hold(commands, icm, &self.format.mtt, self.list_bytes(list))
-            .inspect_err(|_| self.lists.give_back(first, order))?;
+            .inspect_err(|_| self.lists.free(first, order))?;
         self.write_list(commands, icm, list, pages, page)
             .inspect_err(|_| self.free_list(icm, list))?;
         Ok(list)
@@ -179,7 +183,7 @@ impl KeyTables {
 
     pub(super) fn free_list(&mut self, icm: &mut Icm, list: List) {
         icm.release(&self.format.mtt, self.list_bytes(list));
-        self.lists.give_back(list.first, list.order.into());
+        self.lists.free(list.first, list.order);
     }
 
     /// Where a key or a queue finds this list.
@@ -190,44 +194,32 @@ impl KeyTables {
     /// Reserves a key for so many bytes of a list, or else for all addresses, untranslated.
     pub(super) fn draft(
         &mut self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         icm: &mut Icm,
         covers: Option<(List, u64)>,
     ) -> std::result::Result<Draft, Shortage> {
         let index = self.indexes.take().ok_or_else(|| Shortage::full(&self.format.mpt, None))?;
         self.hold(commands, icm, &self.format.mpt, self.entry_bytes(index)).inspect_err(|_| {
-            self.indexes.give_back(index);
+            self.indexes.free(index);
         })?;
         self.variant = self.variant.wrapping_add(1);
         let (stored, key) = self.format.rule.key(index, self.variant);
-        let mut entry = [0; mpt::BYTES];
-        for flag in [mpt::MEMORY_IO, mpt::REGION, mpt::LOCAL_READ, mpt::LOCAL_WRITE] {
-            flag.set(&mut entry, 1);
-        }
-        mpt::STATUS.set(&mut entry, hcr::MPT_SOFTWARE_OWNS);
-        mpt::KEY.set(&mut entry, stored.into());
-        mpt::PD.set(&mut entry, self.format.protection_domain.into());
-        mpt::LENGTH.set(&mut entry, covers.map_or(u64::MAX, |(_, bytes)| bytes));
+        let mut entry = self.template.with_key(stored);
         match covers {
-            Some((list, _)) => mpt::MTT_ADDRESS.set(&mut entry, self.address_of(list)),
-            None => mpt::PHYSICAL.set(&mut entry, 1),
+            Some((list, bytes)) => entry = entry.with_length(bytes).with_mtt_address(self.address_of(list)),
+            None => entry = entry.with_length(u64::MAX).with_physical(true),
         }
-        self.format.fields.iter().for_each(|&(field, value)| field.set(&mut entry, value));
         Ok(Draft { key, index, entry })
     }
 
-    pub(super) fn destruction(&self, key: u32) -> Request<'static> {
-        Request {
-            modifier: hcr::NO_OUTPUT,
-            input_modifier: self.index_of(key),
-            ..Opcode::HW2SW_MPT.into()
-        }
+    pub(super) fn hw2sw_mpt(&self, key: u32) -> Call<'static, ()> {
+        cmd::HW2SW_MPT.call().in_modifier(self.index_of(key)).without_output()
     }
 
     /// Frees the entry of a key that the card does not have, and says whether it was reserved.
     pub(super) fn free_key(&mut self, icm: &mut Icm, key: u32) -> bool {
         let index = self.index_of(key);
-        let reserved = self.indexes.give_back(index);
+        let reserved = self.indexes.free(index);
         if reserved {
             icm.release(&self.format.mpt, self.entry_bytes(index));
         }
@@ -241,7 +233,7 @@ impl KeyTables {
 
     fn hold(
         &self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         icm: &mut Icm,
         table: &Table,
         bytes: Range<u64>,
@@ -250,7 +242,7 @@ impl KeyTables {
     }
 
     fn reserved_order(&self) -> u32 {
-        self.order_for(self.format.reserved_mtt_bytes.max(LONGEST_CACHE_LINE))
+        self.order_for(self.format.reserved_mtt_bytes.max(MAX_CACHE_LINE))
     }
 
     /// The size of a table in which every key has a list of this order. Firmware's entries and the
@@ -279,41 +271,37 @@ impl KeyTables {
     /// A list is aligned to its size, so a page of its entries never straddles two chunks.
     fn write_list(
         &self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         icm: &Icm,
         list: List,
         pages: u64,
         page: impl Fn(u64) -> u64,
     ) -> Result<()> {
-        let (batch, header) = if self.on_card() {
-            (ENTRIES_PER_COMMAND, write_mtt::BYTES)
-        } else {
-            (PAGE_BYTES / MTT_ENTRY_BYTES, 0)
-        };
-        for first in (0..pages).step_by(batch as usize) {
-            let (count, mut block) = (batch.min(pages - first), [0; MAILBOX_BYTES]);
-            for (entry, nth) in
-                block[header..].as_chunks_mut().0.iter_mut().zip(first..first + count)
-            {
+        let batch = if self.on_card() { ENTRIES_PER_COMMAND } else { PAGE_BYTES / MTT_ENTRY_BYTES };
+        for first in (0..pages).step_by(to_usize(batch)) {
+            let count = batch.min(pages - first);
+            let mut entries = [[0; size_of::<u64>()]; MAILBOX_BYTES / size_of::<u64>()];
+            for (entry, nth) in entries.iter_mut().zip(first..first + count) {
                 *entry = (page(nth) | hcr::MTT_PRESENT).to_be_bytes();
             }
             let address =
                 self.format.mtt.offset + self.list_bytes(list).start + first * MTT_ENTRY_BYTES;
             if self.on_card() {
-                let count = count.next_multiple_of(2);
-                write_mtt::ADDRESS.set(&mut block, address);
-                let input = &block[..header + (count * MTT_ENTRY_BYTES) as usize];
-                commands.run(&Request {
-                    input,
-                    input_modifier: count as u32,
-                    ..Opcode::WRITE_MTT.into()
-                })?;
+                write_mtt(commands, address, &entries[..to_usize(count.next_multiple_of(2))])?;
             } else {
-                icm.write(address, &block[..(count * MTT_ENTRY_BYTES) as usize])?;
+                icm.write(address, entries[..to_usize(count)].as_flattened())?;
             }
         }
         Ok(())
     }
+}
+
+fn write_mtt(commands: &mut Hcr, address: u64, entries: &[[u8; size_of::<u64>()]]) -> Result<()> {
+    let header = WriteMtt::new().with_address(address);
+    let call = cmd::WRITE_MTT.with(&header).in_modifier(Overflow::fit("entries", entries.len())?);
+    let input = [header.as_bytes(), entries.as_flattened()].concat();
+    let reply = commands.exchange(&Request { input: &input, ..Request::of(&call) }, &mut [])?;
+    reply.failure.map_or(Ok(()), |failure| Err(DriverError::Failed(failure)))
 }
 
 #[cfg(test)]

@@ -2,22 +2,21 @@
 
 use std::collections::VecDeque;
 
-use hw_defs::hcr::{PAGE_BYTES, mpt};
-use hw_defs::mthca::Opcode;
+use hw_defs::hcr::{PAGE_BYTES, cmd};
 
 use super::key_tables::{Draft, KeyFormat, KeyTables, List, Shortage};
 use super::slots::Ticket;
-use super::{Commands, Request};
-use crate::base::units;
+use super::{Hcr, Request};
+use crate::base::units::to_usize;
 use crate::bus::DmaBuffer;
 use crate::driver::icm::Icm;
 use crate::driver::{
     DriverError, KeyDone, KeyKind, KeyOutcome, KeyPlan, KeyShape, KeyWork, Result,
 };
-use crate::observation::KeyRefusal;
+use crate::observation::{Absurdity, HcrAbsurdity, HcrLimitation, HcrOutcome, KeyRefusal};
 
 /// The protection domains that Linux uses. On mlx4 the bits above them name a function.
-const PROTECTION_DOMAINS: u64 = 1 << 15;
+const PDS: u64 = 1 << 15;
 
 #[derive(Clone, Copy)]
 enum Started {
@@ -25,7 +24,7 @@ enum Started {
     Destruction(u32),
 }
 
-pub(super) struct Keys {
+pub(super) struct MptKeys {
     pub(super) tables: KeyTables,
     /// The bytes that each key translates, if it has a list.
     covers: Option<u64>,
@@ -37,29 +36,27 @@ pub(super) struct Keys {
     started: Vec<(Ticket, Started)>,
 }
 
-impl Keys {
-    pub(super) fn new(format: KeyFormat) -> Self {
-        Self {
-            tables: KeyTables::new(format),
+impl MptKeys {
+    pub(super) fn new(format: KeyFormat) -> Result<Self> {
+        Ok(Self {
+            tables: KeyTables::new(format)?,
             covers: None,
             page: None,
             lists: Vec::new(),
             queued: VecDeque::new(),
             started: Vec::new(),
-        }
+        })
     }
 
-    pub(super) fn prepare(&mut self, commands: &Commands, shape: KeyShape) -> Result<KeyPlan> {
+    pub(super) fn prepare(&mut self, commands: &Hcr, shape: KeyShape) -> Result<KeyPlan> {
         if shape.kind == KeyKind::Cache {
-            return Err(DriverError::Unsupported(
-                "only mlx5 has the kind of key that the kernel's key cache makes".to_owned().into(),
-            ));
+            return Err(HcrLimitation::NoCacheKeys.into());
         }
         self.covers = shape.bytes.filter(|&bytes| bytes != 0);
         if self.covers.is_some() && self.page.is_none() {
             self.page = Some(commands.device().dma_alloc(
                 "page behind the keys",
-                PAGE_BYTES as usize,
+                to_usize(PAGE_BYTES),
                 PAGE_BYTES,
             )?);
         }
@@ -78,7 +75,7 @@ impl Keys {
 
     pub(super) fn reap(
         &mut self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         icm: &mut Icm,
         done: &mut Vec<KeyDone>,
     ) -> Result<()> {
@@ -92,41 +89,31 @@ impl Keys {
         outcome.and_then(|()| icm.return_idle(commands))
     }
 
-    pub(super) fn verify(&self, commands: &mut Commands, key: u32) -> Result<String> {
+    pub(super) fn verify(&self, commands: &mut Hcr, key: u32) -> Result<HcrOutcome> {
         let (index, format) = (self.tables.index_of(key), &self.tables.format);
-        let entry: [u8; mpt::BYTES] =
-            commands.query(Request { input_modifier: index, ..Opcode::QUERY_MPT.into() })?;
+        let entry = commands.exec(&cmd::QUERY_MPT.call().in_modifier(index))?;
         let compared = [
-            ("index", mpt::KEY.get(&entry) % format.mpt.entries, index.into()),
-            (
-                "protection domain",
-                mpt::PD.get(&entry) % PROTECTION_DOMAINS,
-                format.protection_domain.into(),
-            ),
-            ("length", mpt::LENGTH.get(&entry), self.covers.unwrap_or(u64::MAX)),
-            ("physical flag", mpt::PHYSICAL.get(&entry), self.covers.is_none().into()),
+            ("index", u64::from(entry.key()) % format.mpt.entries, index.into()),
+            ("pd", u64::from(entry.pd()) % PDS, format.pd.into()),
+            ("length", entry.length(), self.covers.unwrap_or(u64::MAX)),
+            ("physical", entry.physical().into(), self.covers.is_none().into()),
         ];
-        if let Some((name, read, written)) =
-            compared.into_iter().find(|(_, read, written)| read != written)
-        {
-            let what = format!(
-                "key {key:#x} reads back with {name} {read:#x}, but was made with {written:#x}"
-            );
-            return Err(DriverError::BadReply {
-                command: Some(commands.command(Opcode::QUERY_MPT.0)),
-                what: what.into(),
-            });
+        match compared.into_iter().find(|(_, found, asked)| found != asked) {
+            Some((field, found, asked)) => Err(DriverError::BadReply {
+                command: Some(commands.command(cmd::QUERY_MPT.opcode())),
+                what: Absurdity::Hcr(HcrAbsurdity::MptDiffers { key, field, found, asked }),
+            }),
+            None => {
+                let (table, translated_bytes) = (format.mpt.name, self.covers);
+                Ok(HcrOutcome::MptVerified { key, index, table, translated_bytes })
+            }
         }
-        let reach = self.covers.map_or("untranslated".to_owned(), |bytes| {
-            format!("translating {}", units::size(bytes))
-        });
-        Ok(format!("key {key:#x}, entry {index} of {}, {reach}", format.mpt.name))
     }
 
     /// Starts all queued work, and waits until some work has ended.
     fn advance(
         &mut self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         icm: &mut Icm,
         done: &mut Vec<KeyDone>,
     ) -> Result<()> {
@@ -134,10 +121,11 @@ impl Keys {
         while let Some(work) = self.queued.pop_front() {
             let started = match work {
                 KeyWork::Destroy(key) => {
-                    (commands.start(&self.tables.destruction(key))?, Started::Destruction(key))
+                    let hw2sw = self.tables.hw2sw_mpt(key);
+(commands.start(&Request::of(&hw2sw))?, Started::Destruction(key))
                 }
                 KeyWork::Create => match self.draft(commands, icm) {
-                    Ok(draft) => (commands.start(&draft.request())?, Started::Creation(draft.key)),
+                    Ok(draft) => (commands.start(&Request::of(&draft.sw2hw_mpt()))?, Started::Creation(draft.key)),
                     Err(shortage) => {
                         done.push(KeyDone {
                             outcome: KeyOutcome::NotCreated(shortage.into_refusal()?),
@@ -158,7 +146,7 @@ impl Keys {
 
     fn draft(
         &mut self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         icm: &mut Icm,
     ) -> std::result::Result<Draft, Shortage> {
         let (Some(bytes), Some(page)) = (self.covers, &self.page) else {
@@ -180,7 +168,7 @@ impl Keys {
 
     fn collect(
         &mut self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         icm: &mut Icm,
         done: &mut Vec<KeyDone>,
     ) -> Result<()> {

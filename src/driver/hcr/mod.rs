@@ -3,8 +3,8 @@
 
 mod allocators;
 mod answer;
-mod card;
 mod commands;
+mod hca;
 mod key_tables;
 mod keys;
 mod queue;
@@ -19,15 +19,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hw_defs::adapters::Family;
-use hw_defs::hcr::{self, MAILBOX_BYTES, query_fw};
-use hw_defs::mthca::Opcode;
+use hw_defs::hcr::{self, EqContext, GoWord, MAILBOX_BYTES, cmd};
 
 pub(super) use answer::Answer;
-pub(super) use card::{Card, Undo};
-pub(super) use commands::Commands;
+pub(super) use hca::{Hca, Undo};
+pub(super) use commands::Hcr;
 pub(super) use key_tables::{KeyFormat, KeyRule, MAX_KEYS, MAX_TRANSLATIONS};
-pub(super) use queue::NewQueue;
-pub(super) use register::Place;
+pub(super) use queue::{DescribedEq, NewEq};
+pub(super) use register::BarOffset;
 pub(super) use reset::Reset;
 pub(super) use ring::{Doorbell, InterruptLine};
 pub(super) use slots::{Output, Request};
@@ -39,21 +38,16 @@ use super::{
 };
 use super::{CommandInterface, Events, FirmwarePages, HealthCheck, Lifecycle, MemoryKeys};
 use crate::bus::Device;
-use crate::observation::{Command, Health, Limit, Limitation, Outcome, Progress, Route};
+use crate::observation::{Command, HcrLimitation, HcrOutcome, Health, Limit, Limitation, Outcome, Progress, Route};
 
 /// What one family does in its own way.
 pub(super) trait Generation: Send {
     /// Runs one of the family's steps.
-    fn bring_up(&mut self, card: &mut Card, step: &'static str) -> Result<String>;
+    fn bring_up(&mut self, hca: &mut Hca, step: &'static str) -> Result<HcrOutcome>;
     /// The event queues that the driver may use.
-    fn queue_numbers(&self) -> Range<u32>;
+    fn eq_numbers(&self) -> Range<u32>;
     /// Fills in the family's part of an event queue's context.
-    fn describe_queue(
-        &self,
-        card: &Card,
-        queue: &NewQueue,
-        context: &mut [u8],
-    ) -> Result<Box<dyn Doorbell>>;
+    fn describe_eq(&self, hca: &Hca, eq: &NewEq, common: EqContext) -> Result<DescribedEq>;
 }
 
 pub(super) fn attach(
@@ -62,32 +56,29 @@ pub(super) fn attach(
     device: Arc<Device>,
     settings: Settings,
 ) -> Result<Box<dyn Adapter>> {
-    Ok(Box::new(Driver { card: Card::new(device, family, settings)?, generation, probe: None }))
+    Ok(Box::new(Driver { hca: Hca::new(device, family, settings)?, generation, probe: None }))
 }
 
 pub(super) fn unknown_step(step: &'static str) -> DriverError {
     DriverError::Unsupported(Limitation::UnknownStep(step))
 }
 
+/// Keys and EQs need an open HCA.
 fn not_open() -> DriverError {
-    DriverError::Unsupported(
-        "keys and event queues need a card that is brought up".to_owned().into(),
-    )
+    DriverError::Unsupported(Limitation::NeedsStep("init-hca"))
 }
 
 struct Driver {
-    card: Card,
+    hca: Hca,
     generation: Box<dyn Generation>,
     probe: Option<(Ticket, Command)>,
 }
 
 impl Driver {
-    fn demand_queue(&self) -> Result<()> {
-        match self.card.commands.ring {
+    fn demand_eq(&self) -> Result<()> {
+        match self.hca.commands.ring {
             Some(_) => Ok(()),
-            None => Err(DriverError::Unsupported(
-                "a command can end by an event only once there is a queue".to_owned().into(),
-            )),
+            None => Err(DriverError::Unsupported(Limitation::NoCommandEq)),
         }
     }
 
@@ -101,12 +92,12 @@ impl Adapter for Driver {}
 
 impl Lifecycle for Driver {
     fn bring_up(&mut self, step: &'static str) -> Result<Outcome> {
-        self.generation.bring_up(&mut self.card, step).map(Outcome::Text)
+        self.generation.bring_up(&mut self.hca, step).map(Outcome::Hcr)
     }
 
     fn tear_down(&mut self) -> Option<(&'static str, Result<Outcome>)> {
         self.abandon_probe();
-        self.card.tear_down().map(|(name, done)| (name, done.map(Outcome::Text)))
+        self.hca.tear_down().map(|(name, done)| (name, done.map(Outcome::Hcr)))
     }
 
     /// Bring-up has asked for all that there is to show.
@@ -115,84 +106,83 @@ impl Lifecycle for Driver {
     }
 
     fn replies(&mut self) -> Result<Replies> {
-        self.card.replies().map(Replies::Hcr)
+        self.hca.replies().map(Replies::Hcr)
     }
 
     fn facts(&self) -> Facts {
-        self.card.facts()
+        self.hca.facts()
     }
 }
 
 impl CommandInterface for Driver {
     fn raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply> {
-        let request = raw_request(self.card.family, command, output.len())?;
-        let reply = self.card.commands.exchange(&request, output)?;
+        let request = raw_request(self.hca.family, command, output.len())?;
+        let reply = self.hca.commands.exchange(&request, output)?;
         Ok(RawReply {
-            is_followed: reply.failure.is_none() && self.card.follow(command.opcode),
+            is_followed: reply.failure.is_none() && self.hca.follow(command.opcode),
             failure: reply.failure,
             immediate: (request.output == Output::Immediate).then_some(reply.immediate),
         })
     }
 
     fn command_limit(&self) -> Limit {
-        self.card.commands.limit
+        self.hca.commands.limit
     }
 
     fn set_completion(&mut self, completion: Completion) -> Result<()> {
         if completion == Completion::Poll {
-            return self.card.commands.settle();
+            return self.hca.commands.settle();
         }
-        self.demand_queue()?;
-        self.card.commands.completion = completion;
+        self.demand_eq()?;
+        self.hca.commands.completion = completion;
         Ok(())
     }
 
     fn polled_retry(&mut self) -> Result<bool> {
-        self.card.commands.polled_retry()
+        self.hca.commands.polled_retry()
     }
 }
 
 impl HealthCheck for Driver {
     /// These cards have no counter to watch.
     fn health(&mut self, _watch: bool) -> Result<Health> {
-        self.card.commands.health()
+        self.hca.commands.health()
     }
 }
 
 impl Events for Driver {
     fn route_events(&mut self, route: Route) -> Result<u32> {
         self.unroute_events()?;
-        self.card.create_queue(&*self.generation, route)
+        self.hca.create_eq(&*self.generation, route)
     }
 
     fn unroute_events(&mut self) -> Result<()> {
         self.abandon_probe();
-        self.card.remove_queue()
+        self.hca.remove_eq()
     }
 
     fn post_probe(&mut self, probe: Probe) -> Result<Command> {
-        self.demand_queue()?;
+        self.demand_eq()?;
+        let (nop, query) = (cmd::NOP.call().in_modifier(hcr::NOP_AT_ONCE), cmd::QUERY_FW.call());
         let request = match probe {
-            Probe::Nop => Request { input_modifier: hcr::NOP_AT_ONCE, ..Opcode::NOP.into() },
-            Probe::Query => {
-                Request { output: Output::Mailbox(query_fw::BYTES), ..Opcode::QUERY_FW.into() }
-            }
+            Probe::Nop => Request::of(&nop),
+            Probe::Query => Request::of(&query),
         };
-        let command = self.card.commands.command(request.opcode);
-        self.probe = Some((self.card.commands.post(&request, true)?, command));
+        let command = self.hca.commands.command(request.opcode);
+        self.probe = Some((self.hca.commands.post(&request, true)?, command));
         Ok(command)
     }
 
     fn probe_progress(&mut self) -> Result<Progress> {
         let Some((ticket, _)) = self.probe else { return Ok(Progress::default()) };
-        self.card.commands.progress(ticket).map_err(|error| self.during_probe(error))
+        self.hca.commands.progress(ticket).map_err(|error| self.during_probe(error))
     }
 
     fn acknowledge(&mut self) -> Result<Acknowledged> {
-        let events = self.card.commands.service()?;
-        self.card.commands.flush().map_err(|error| self.during_probe(error))?;
+        let events = self.hca.commands.service()?;
+        self.hca.commands.flush().map_err(|error| self.during_probe(error))?;
         let reply =
-            self.probe.map_or(Ok(None), |(ticket, _)| self.card.commands.take(ticket, &mut []))?;
+            self.probe.map_or(Ok(None), |(ticket, _)| self.hca.commands.take(ticket, &mut []))?;
         let Some(reply) = reply else {
             return Ok(Acknowledged { probe_done: false, other_events: events });
         };
@@ -205,7 +195,7 @@ impl Events for Driver {
 
     fn abandon_probe(&mut self) {
         let Some((ticket, command)) = self.probe.take() else { return };
-        let commands = &mut self.card.commands;
+        let commands = &mut self.hca.commands;
         if let Err(error) = commands.abandon().and_then(|()| commands.take(ticket, &mut [])) {
             log::debug!("while giving up on {command}: {error:?}");
         }
@@ -214,53 +204,49 @@ impl Events for Driver {
 
 impl MemoryKeys for Driver {
     fn prepare_keys(&mut self, shape: KeyShape) -> Result<KeyPlan> {
-        self.card.keys.as_mut().ok_or_else(not_open)?.prepare(&self.card.commands, shape)
+        self.hca.keys.as_mut().ok_or_else(not_open)?.prepare(&self.hca.commands, shape)
     }
 
     fn submit_key(&mut self, work: KeyWork) -> Result<()> {
-        self.card.keys.as_mut().ok_or_else(not_open)?.submit(work);
+        self.hca.keys.as_mut().ok_or_else(not_open)?.submit(work);
         Ok(())
     }
 
     fn reap_keys(&mut self, done: &mut Vec<KeyDone>) -> Result<()> {
-        self.card.keys.as_mut().ok_or_else(not_open)?.reap(
-            &mut self.card.commands,
-            &mut self.card.icm,
+        self.hca.keys.as_mut().ok_or_else(not_open)?.reap(
+            &mut self.hca.commands,
+            &mut self.hca.icm,
             done,
         )
     }
 
     fn verify_key(&mut self, key: u32) -> Result<Outcome> {
-        self.card
+        self.hca
             .keys
             .as_ref()
             .ok_or_else(not_open)?
-            .verify(&mut self.card.commands, key)
-            .map(Outcome::Text)
+            .verify(&mut self.hca.commands, key)
+            .map(Outcome::Hcr)
     }
 }
 
 impl FirmwarePages for Driver {}
 
 impl RawCommand {
-    /// Says why, if the command register or a mailbox cannot hold it.
-    pub(crate) fn fits_register(&self, output_bytes: usize) -> std::result::Result<(), String> {
-        for (what, value, most) in [
-            ("the opcode", self.opcode.into(), hcr::register::OPCODE.max()),
-            ("the modifier", self.modifier.into(), hcr::register::OP_MODIFIER.max()),
-            ("a mailbox's size", self.input.len().max(output_bytes) as u64, MAILBOX_BYTES as u64),
-        ] {
-            if value > most {
-                return Err(format!("{what} is at most {most} on this card, not {value}"));
-            }
+    /// Refuses what the command register or a mailbox cannot hold.
+    pub(crate) fn fits_register(&self, output_bytes: usize) -> std::result::Result<(), Limitation> {
+        let word = GoWord::default().with_opcode(self.opcode);
+        word.and_then(|word| word.with_op_modifier(self.modifier)).map_err(Limitation::Overflow)?;
+        match self.input.len().max(output_bytes) {
+            0..=MAILBOX_BYTES => Ok(()),
+            bytes => Err(Limitation::Hcr(HcrLimitation::MailboxTooLarge(bytes))),
         }
-        Ok(())
     }
 }
 
 /// A command that is known to take a mailbox always gets one, or the card would use address zero.
 fn raw_request(family: Family, command: &RawCommand, output_bytes: usize) -> Result<Request<'_>> {
-    command.fits_register(output_bytes).map_err(|why| DriverError::Unsupported(why.into()))?;
+    command.fits_register(output_bytes).map_err(DriverError::Unsupported)?;
     let &RawCommand { opcode, modifier, input_modifier, immediate, ref input } = command;
     let known = hcr::Mailboxes::of(family, opcode);
     let wants_zeros = known.input.is_some() && input.is_empty() && immediate == 0;
@@ -270,5 +256,5 @@ fn raw_request(family: Family, command: &RawCommand, output_bytes: usize) -> Res
     } else {
         Output::Immediate
     };
-    Ok(Request { opcode, modifier: modifier as u8, input_modifier, immediate, input, output })
+    Ok(Request { opcode, modifier, input_modifier, immediate, input, output })
 }

@@ -1,24 +1,30 @@
 //! The one event queue: making it for an interrupt, and removing it again.
 
 use hw_defs::adapters::Family;
-use hw_defs::hcr::{self, Event, PAGE_BYTES, eq_context};
-use hw_defs::mthca::Opcode;
+use hw_defs::hcr::{self, Call, EqContext, Event, Immediate, PAGE_BYTES, cmd};
+use hw_defs::Overflow;
 
 use super::key_tables::{List, Shortage};
 use super::ring::{self, Ring};
-use super::{Card, Generation, Output, Request, not_open};
+use super::{Hca, Doorbell, Generation, not_open};
 use crate::driver::{Completion, DriverError, Result};
-use crate::observation::Route;
+use crate::observation::{HcrLimitation, Route};
 
 /// A queue that is about to be handed to the card.
-pub(crate) struct NewQueue {
+pub(crate) struct NewEq {
     pub(crate) number: u32,
     pub(crate) route: Route,
     /// How mlx4 reaches its entries.
     pub(crate) list_address: u64,
     /// How mthca does.
     pub(crate) key: u32,
-    pub(crate) protection_domain: u32,
+    pub(crate) pd: u32,
+}
+
+/// An EQ as its family makes it.
+pub(crate) struct DescribedEq {
+    pub(crate) context: EqContext,
+    pub(crate) doorbell: Box<dyn Doorbell>,
 }
 
 /// The parts of the queue that the card has, or may have.
@@ -30,21 +36,17 @@ pub(super) struct Queue {
     routed: bool,
 }
 
-impl Card {
-    pub(super) fn create_queue(
+impl Hca {
+    pub(super) fn create_eq(
         &mut self,
         generation: &dyn Generation,
         route: Route,
     ) -> Result<u32> {
         let keys = self.keys.as_mut().ok_or_else(not_open)?;
-        let numbers = generation.queue_numbers();
-        let number = numbers.clone().nth(self.lost_queues as usize).ok_or_else(|| {
-            DriverError::Unsupported(
-                format!("firmware leaves the driver no event queue among numbers {numbers:?}")
-                    .into(),
-            )
-        })?;
-        let memory = Ring::lend(self.commands.device())?;
+        let numbers = generation.eq_numbers();
+        let number = numbers.clone().nth(self.lost_queues as usize);
+        let number = number.ok_or(HcrLimitation::NoEqLeft(numbers))?;
+        let memory = Ring::alloc(self.commands.device())?;
         let queue = self.queue.insert(Queue {
             number,
             list: None,
@@ -63,33 +65,33 @@ impl Card {
             let draft = tables
                 .draft(commands, icm, Some((list, ring::BYTES as u64)))
                 .map_err(Shortage::into_error)?;
-            commands.run(&draft.request())?;
+            commands.run(&draft.sw2hw_mpt())?;
             queue.key = Some(draft.key);
         }
 
-        let new = NewQueue {
+        let new = NewEq {
             number,
             route,
             list_address: tables.address_of(list),
             key: queue.key.unwrap_or(0),
-            protection_domain: tables.format.protection_domain,
+            pd: tables.format.pd,
         };
-        let mut context = [0; eq_context::BYTES];
-        eq_context::LOG_ENTRIES.set(&mut context, ring::ENTRIES.ilog2().into());
-        let doorbell = generation.describe_queue(self, &new, &mut context)?;
+        let log_entries = Overflow::fit("log_entries", ring::ENTRIES.ilog2())?;
+        let common = EqContext::new().with_log_entries(log_entries);
+        let DescribedEq { context, doorbell } = generation.describe_eq(self, &new, common)?;
         self.commands.ring = Some(Ring::new(memory, self.family, doorbell));
-        self.hand_over_queue(&context)?;
+        self.sw2hw_eq(&context)?;
         self.commands.ring.as_ref().map_or(Ok(()), Ring::arm)?;
         Ok(number)
     }
 
-    /// Undoes whatever [`Card::create_queue`] did. What cannot be undone stays with the card.
-    pub(super) fn remove_queue(&mut self) -> Result<()> {
+    /// Undoes whatever [`Hca::create_eq`] did. What cannot be undone stays with the card.
+    pub(super) fn remove_eq(&mut self) -> Result<()> {
         let Some(queue) = self.queue.take() else { return Ok(()) };
         let reclaimed = if self.commands.is_given_up() {
             Ok(false)
         } else {
-            self.reclaim_queue(&queue).map(|()| true)
+            self.hw2sw_eq(&queue).map(|()| true)
         };
         self.commands.completion = Completion::Poll;
         match (self.commands.ring.take(), &reclaimed) {
@@ -100,41 +102,37 @@ impl Card {
         reclaimed.map(drop)
     }
 
-    fn hand_over_queue(&mut self, context: &[u8]) -> Result<()> {
+    fn sw2hw_eq(&mut self, context: &EqContext) -> Result<()> {
         let Some(queue) = &mut self.queue else { return Ok(()) };
         // Unless a command was refused it may take effect, however late.
         let may_have_worked =
             |outcome: &Result<u64>| !matches!(outcome, Err(DriverError::Failed(_)));
-        let created = self.commands.run(&Request {
-            input: context,
-            input_modifier: queue.number,
-            ..Opcode::SW2HW_EQ.into()
-        });
+        let created = self.commands.run(&cmd::SW2HW_EQ.with(context).in_modifier(queue.number));
         queue.exists = may_have_worked(&created);
         created?;
-        let routed = self.commands.run(&routing(queue.number));
+        let routed = self.commands.run(&map_eq(queue.number));
         queue.routed = may_have_worked(&routed);
         routed.map(drop)
     }
 
-    fn reclaim_queue(&mut self, queue: &Queue) -> Result<()> {
+    fn hw2sw_eq(&mut self, queue: &Queue) -> Result<()> {
         let (commands, tables) =
             (&mut self.commands, &mut self.keys.as_mut().ok_or_else(not_open)?.tables);
         commands.settle()?;
         if queue.routed {
-            commands.run(&routing(queue.number | hcr::MAP_EQ_UNMAP))?;
+            commands.run(&map_eq(queue.number | hcr::MAP_EQ_UNMAP))?;
             // An interrupt that nobody took must not stay raised.
             commands.service()?;
         }
         if queue.exists {
-            let request = Request { input_modifier: queue.number, ..Opcode::HW2SW_EQ.into() };
-            commands.run(&match self.family {
-                Family::Mthca => Request { output: Output::Mailbox(eq_context::BYTES), ..request },
-                _ => Request { modifier: hcr::NO_OUTPUT, ..request },
-            })?;
+            let hw2sw = cmd::HW2SW_EQ.call().in_modifier(queue.number);
+            match self.family {
+                Family::Mthca => commands.run(&hw2sw)?,
+                _ => commands.run(&hw2sw.without_output())?,
+            };
         }
         if let Some(key) = queue.key {
-            commands.run(&tables.destruction(key))?;
+            commands.run(&tables.hw2sw_mpt(key))?;
             tables.free_key(&mut self.icm, key);
         }
         if let Some(list) = queue.list {
@@ -144,6 +142,7 @@ impl Card {
     }
 }
 
-fn routing(input_modifier: u32) -> Request<'static> {
-    Request { immediate: Event::CMD.mask(), input_modifier, ..Opcode::MAP_EQ.into() }
+fn map_eq(input_modifier: u32) -> Call<'static, ()> {
+    const COMMAND_EVENTS: &Immediate = &Immediate::new(Event::CMD.mask());
+    cmd::MAP_EQ.with(COMMAND_EVENTS).in_modifier(input_modifier)
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use hw_defs::adapters::Family;
-use hw_defs::hcr::{self, register};
-use hw_defs::{Field, pci};
+use hw_defs::hcr::{self, GoWord, register};
+use hw_defs::{Field, Word, pci};
+use zerocopy::IntoBytes;
 
 use crate::bus::{Bar, Device, barrier};
 use crate::driver::{DriverError, Result};
@@ -12,7 +13,7 @@ use crate::observation::Health;
 
 /// A register that firmware names, known to lie within its BAR.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct BarOffset {
     pub(crate) bar: Bar,
     pub(crate) offset: u64,
 }
@@ -20,7 +21,7 @@ pub(crate) struct Place {
 /// What goes into the command register.
 pub(super) struct Posting {
     pub(super) opcode: u16,
-    pub(super) modifier: u8,
+    pub(super) modifier: u16,
     pub(super) input: u64,
     pub(super) input_modifier: u32,
     pub(super) output: u64,
@@ -29,8 +30,8 @@ pub(super) struct Posting {
 }
 
 struct ErrorBuffer {
-    place: Place,
-    dwords: u64,
+    start: BarOffset,
+    dwords: u32,
     /// What it held before firmware ran. Linux reads it only later, so that may mean nothing.
     stale: Vec<u32>,
 }
@@ -40,7 +41,7 @@ pub(super) struct Register {
     family: Family,
     bar: Bar,
     /// mlx4: the toggle bit that the card shows once it has taken the last command.
-    toggle: Option<u32>,
+    toggle: Option<bool>,
     error_buffer: Option<ErrorBuffer>,
 }
 
@@ -53,37 +54,37 @@ impl Register {
     /// The status of the last command, once the card has let go of the register.
     pub(super) fn released(&self) -> Result<Option<u8>> {
         let word = self.last_dword()?;
-        let echoed = self.toggle.is_none_or(|toggle| register::TOGGLE.of_dword(word) == toggle);
-        Ok((register::GO.of_dword(word) == 0 && echoed)
-            .then_some(register::STATUS.of_dword(word) as u8))
+        let echoed = self.toggle.is_none_or(|toggle| word.toggle() == toggle);
+        Ok((!word.go() && echoed).then_some(word.status().0))
     }
 
     /// Starts a command. The register has been [`Register::released`].
     pub(super) fn post(&mut self, posting: &Posting) -> Result<()> {
+        let go = GoWord::default()
+            .with_go(true)
+            .with_event(posting.event_token.is_some())
+            .with_op_modifier(posting.modifier)?
+            .with_opcode(posting.opcode)?;
         if self.family == Family::Mlx4 {
             // Linux counts on the zero that a chip reset leaves here.
             let shown = match self.toggle {
                 Some(toggle) => toggle,
-                None => register::TOGGLE.of_dword(self.last_dword()?),
+                None => self.last_dword()?.toggle(),
             };
-            self.toggle = Some(shown ^ 1);
+            self.toggle = Some(!shown);
         }
-        let mut image = [0; register::BYTES];
-        register::IN_PARAM.set(&mut image, posting.input);
-        register::IN_MODIFIER.set(&mut image, posting.input_modifier.into());
-        register::OUT_PARAM.set(&mut image, posting.output);
-        register::TOKEN.set(&mut image, posting.event_token.unwrap_or(hcr::POLL_TOKEN).into());
-        let parameters = image[..register::GO.dword_offset()].as_chunks().0;
+        let image = hcr::Register::new()
+            .with_in_param(posting.input)
+            .with_in_modifier(posting.input_modifier)
+            .with_out_param(posting.output)
+            .with_token(posting.event_token.unwrap_or(hcr::POLL_TOKEN));
+        let parameters = image.as_bytes()[..GoWord::OFFSET.into()].as_chunks().0;
         for (offset, dword) in (hcr::BASE..).step_by(size_of::<u32>()).zip(parameters) {
             self.bar.write32(offset, u32::from_be_bytes(*dword))?;
         }
         barrier::to_device();
-        let go = register::GO.to_dword(1)
-            | register::EVENT.to_dword(posting.event_token.is_some().into())
-            | register::TOGGLE.to_dword(self.toggle.unwrap_or(0))
-            | register::OP_MODIFIER.to_dword(posting.modifier.into())
-            | register::OPCODE.to_dword(posting.opcode.into());
-        Ok(self.bar.write32(address(register::GO), go)?)
+        let go = go.with_toggle(self.toggle.unwrap_or(false));
+        Ok(self.bar.write32(address(register::GO), go.into())?)
     }
 
     /// The output parameter of a polled command.
@@ -93,8 +94,8 @@ impl Register {
         Ok(u64::from(halves[0]) << u32::BITS | u64::from(halves[1]))
     }
 
-    pub(super) fn watch_errors(&mut self, place: Place, dwords: u64) -> Result<()> {
-        let mut buffer = ErrorBuffer { place, dwords, stale: Vec::new() };
+    pub(super) fn watch_errors(&mut self, start: BarOffset, dwords: u32) -> Result<()> {
+        let mut buffer = ErrorBuffer { start, dwords, stale: Vec::new() };
         buffer.stale = buffer.read()?;
         self.error_buffer = Some(buffer);
         Ok(())
@@ -126,18 +127,18 @@ impl Register {
         })
     }
 
-    fn last_dword(&self) -> Result<u32> {
+    fn last_dword(&self) -> Result<GoWord> {
         match self.bar.read32(address(register::GO))? {
             pci::ALL_ONES => Err(DriverError::GONE),
-            word => Ok(word),
+            word => Ok(word.into()),
         }
     }
 }
 
 impl ErrorBuffer {
     fn read(&self) -> Result<Vec<u32>> {
-        let offsets = (self.place.offset..).step_by(size_of::<u32>()).take(self.dwords as usize);
-        offsets.map(|offset| Ok(self.place.bar.read32(offset)?)).collect()
+        let offsets = (self.start.offset..).step_by(size_of::<u32>()).take(self.dwords as usize);
+        offsets.map(|offset| Ok(self.start.bar.read32(offset)?)).collect()
     }
 }
 

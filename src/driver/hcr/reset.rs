@@ -7,10 +7,11 @@
 use std::time::Duration;
 
 use hw_defs::hcr;
-use hw_defs::pci::{self, Capability, express};
+use hw_defs::pci::{self, DeviceControl, Capability, express};
 
 use crate::bus::Device;
 use crate::driver::{DriverError, Result};
+use crate::observation::{HcrLimitation, HcrOutcome};
 
 /// For this long after a reset the card must not be touched.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -27,24 +28,23 @@ pub(crate) struct Reset {
 }
 
 impl Reset {
-    pub(crate) fn run(&self, device: &Device) -> Result<String> {
+    pub(crate) fn run(&self, device: &Device) -> Result<HcrOutcome> {
         if device.is_gone()? {
             return Err(DriverError::GONE);
         }
         if self.has_bridge {
-            return leave_to_the_host(device);
+            return match device.can_reset() {
+true => Ok(HcrOutcome::ResetLeftToHost),
+false => Err(HcrLimitation::ResetWipesBridge.into()),
+};
         }
         let saved = SavedConfig::read(device)?;
         let registers = device.bar(hcr::REGISTER_BAR)?;
         if let Some((semaphore, timeout)) = self.semaphore
             && !poll(device, timeout, || Ok(registers.read32(semaphore)? == 0))?
         {
-            let held = "the flash semaphore stays taken, so a firmware update may be under way and a reset is unsafe; if none is, `flint -d DEVICE --clear_semaphore` frees it";
-            return Err(if device.is_gone()? {
-                DriverError::GONE
-            } else {
-                DriverError::Unsupported(held.to_owned().into())
-            });
+            let held = HcrLimitation::FlashSemaphoreTaken.into();
+            return Err(if device.is_gone()? { DriverError::GONE } else { held });
         }
         registers.write32(hcr::RESET, hcr::RESET_VALUE)?;
         device.pause(SILENCE);
@@ -55,25 +55,8 @@ impl Reset {
             return Err(DriverError::GONE);
         }
         restored?;
-        let summary = "the chip reset itself, and its config space is restored";
-        Ok(match saved.express.and_then(Express::lost_payload_bytes) {
-            None => summary.to_owned(),
-            Some(bytes) => format!(
-                "{summary}; payloads and read requests have {} bytes until the run ends, since VFIO cannot restore a payload size of {bytes}",
-                express::size_in_bytes(0)
-            ),
-        })
-    }
-}
-
-fn leave_to_the_host(device: &Device) -> Result<String> {
-    let lost = "the config space of the card's PCI-X bridge";
-    if device.can_reset() {
-        Ok(format!("left to the host's reset, since the chip's own would wipe {lost}"))
-    } else {
-        Err(DriverError::Unsupported(format!(
-            "the host cannot reset this function, and the chip's own reset would wipe {lost}, which VFIO cannot restore"
-        ).into()))
+        let lost_payload_bytes = saved.express.and_then(Express::lost_payload_bytes);
+        Ok(HcrOutcome::ChipReset { lost_payload_bytes })
     }
 }
 
@@ -98,24 +81,24 @@ fn poll(
 #[derive(Clone, Copy)]
 struct Express {
     at: u16,
-    device_control: u16,
+    device_control: DeviceControl,
     link_control: u16,
 }
 
 impl Express {
     /// The payload size, unless it is the smallest, which a reset leaves.
     fn lost_payload_bytes(self) -> Option<u32> {
-        let code = pci::extract(self.device_control.into(), express::DEVICE_CONTROL_PAYLOAD);
-        (code != 0).then(|| express::size_in_bytes(code))
+        let code = self.device_control.payload();
+        (code != 0).then(|| express::size_in_bytes(code.into()))
     }
 
     /// The bridge keeps the larger payload size, and would answer a long read with more than the
     /// card now takes. Linux bounds reads in the same way under `pci=pcie_bus_perf`.
-    fn control_after_reset(self) -> u16 {
-        match self.lost_payload_bytes() {
-            Some(_) => self.device_control & !(express::DEVICE_CONTROL_READ_REQUEST as u16),
+    fn control_after_reset(self) -> Result<DeviceControl> {
+        Ok(match self.lost_payload_bytes() {
+            Some(_) => self.device_control.with_read_request(0)?,
             None => self.device_control,
-        }
+        })
     }
 }
 
@@ -137,7 +120,7 @@ impl SavedConfig {
         let express = match device.capability(Capability::EXPRESS)? {
             Some(at) => Some(Express {
                 at,
-                device_control: device.config16(at + express::DEVICE_CONTROL)?,
+                device_control: device.config16(at + express::DEVICE_CONTROL)?.into(),
                 link_control: device.config16(at + express::LINK_CONTROL)?,
             }),
             None => None,
@@ -147,12 +130,11 @@ impl SavedConfig {
 
     fn restore(&self, device: &Device) -> Result<()> {
         if let Some(saved @ Express { at, link_control, .. }) = self.express {
-            let device_control = saved.control_after_reset();
+            let device_control = saved.control_after_reset()?;
             // VFIO passes the read request size on only when it changes.
-            let other_size =
-                device_control ^ pci::deposit(1, express::DEVICE_CONTROL_READ_REQUEST) as u16;
-            device.set_config16(at + express::DEVICE_CONTROL, other_size)?;
-            device.set_config16(at + express::DEVICE_CONTROL, device_control)?;
+            let other_size = device_control.with_read_request(device_control.read_request() ^ 1)?;
+            device.set_config16(at + express::DEVICE_CONTROL, other_size.into())?;
+            device.set_config16(at + express::DEVICE_CONTROL, device_control.into())?;
             device.set_config16(at + express::LINK_CONTROL, link_control)?;
         }
         for &(offset, value) in &self.dwords {

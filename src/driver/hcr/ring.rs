@@ -1,16 +1,16 @@
 //! The entries of an event queue, and the registers that go with them.
 
 use hw_defs::adapters::Family;
-use hw_defs::hcr::{self, Event, eqe};
+use hw_defs::hcr::{self, Eqe, EqeOwnerWord, Event};
 
-use super::Place;
+use super::BarOffset;
 use super::slots::Ticket;
 use crate::bus::{Device, DmaBuffer, barrier};
 use crate::driver::Result;
 
 /// Linux's 128 for commands and 128 to spare.
 pub(super) const ENTRIES: u32 = 256;
-pub(super) const BYTES: usize = ENTRIES as usize * eqe::BYTES;
+pub(super) const BYTES: usize = ENTRIES as usize * size_of::<Eqe>();
 
 /// How one event queue is told of the driver's progress.
 pub(crate) trait Doorbell: Send {
@@ -23,7 +23,7 @@ pub(crate) trait Doorbell: Send {
 /// The clear-interrupt register, and the card's pin in it.
 #[derive(Clone)]
 pub(crate) struct InterruptLine {
-    pub(crate) register: Place,
+    pub(crate) register: BarOffset,
     pub(crate) pin: u8,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct Ring {
 
 impl Ring {
     /// Memory for a ring, with every entry in the card's hands.
-    pub(super) fn lend(device: &Device) -> Result<DmaBuffer> {
+    pub(super) fn alloc(device: &Device) -> Result<DmaBuffer> {
         let memory = device.dma_alloc("event queue", BYTES, hcr::PAGE_BYTES)?;
         (0..ENTRIES).try_for_each(|index| hand_over(&memory, index))?;
         Ok(memory)
@@ -85,7 +85,7 @@ impl Ring {
             match ending(&entry) {
                 Some(ending) => ended(ending)?,
                 None => {
-                    log::debug!("event {} was not asked for", Event(eqe::TYPE.get(&entry) as u8))
+                    log::debug!("event {} was not asked for", Event(entry.r#type()))
                 }
             }
             if self.family == Family::Mthca {
@@ -104,32 +104,28 @@ impl Ring {
     }
 
     /// The entry at this count, if the card has written it.
-    fn entry(&self, index: u32) -> Result<Option<[u8; eqe::BYTES]>> {
-        let owner =
-            eqe::OWNER.of_dword(self.memory.load32(offset(index) + eqe::OWNER.dword_offset())?);
-        let ours = if self.family == Family::Mthca { 0 } else { index / ENTRIES % 2 };
-        if owner != ours {
+    fn entry(&self, index: u32) -> Result<Option<Eqe>> {
+        let ours = self.family == Family::Mlx4 && index & ENTRIES != 0;
+        if self.memory.load::<EqeOwnerWord>(offset(index))?.owner() != ours {
             return Ok(None);
         }
         barrier::from_device();
-        let mut entry = [0; eqe::BYTES];
-        self.memory.read(offset(index), &mut entry)?;
-        Ok(Some(entry))
+        Ok(Some(self.memory.get(offset(index))?))
     }
 }
 
 fn offset(index: u32) -> usize {
-    (index % ENTRIES) as usize * eqe::BYTES
+    (index % ENTRIES) as usize * size_of::<Eqe>()
 }
 
 fn hand_over(memory: &DmaBuffer, index: u32) -> Result<()> {
-    Ok(memory.store32(offset(index) + eqe::OWNER.dword_offset(), eqe::OWNER.to_dword(1))?)
+    Ok(memory.store(offset(index), EqeOwnerWord::default().with_owner(true))?)
 }
 
-fn ending(entry: &[u8]) -> Option<Ending> {
-    (eqe::TYPE.get(entry) == u64::from(Event::CMD.0)).then(|| Ending {
-        ticket: Ticket(eqe::COMMAND_TOKEN.get(entry) as u16),
-        status: eqe::COMMAND_STATUS.get(entry) as u8,
-        immediate: eqe::COMMAND_OUT_PARAM.get(entry),
+fn ending(entry: &Eqe) -> Option<Ending> {
+    (Event(entry.r#type()) == Event::CMD).then(|| Ending {
+        ticket: Ticket(entry.command_token()),
+        status: entry.command_status(),
+        immediate: entry.command_out_param(),
     })
 }

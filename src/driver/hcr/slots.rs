@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use hw_defs::adapters::Family;
 use hw_defs::hcr::MAILBOX_BYTES;
-use hw_defs::{mlx4, mthca};
+use hw_defs::Encoded;
 
 use super::register::Posting;
 use crate::bus::{Device, DmaBuffer, barrier};
-use crate::driver::{DriverError, Result};
-use crate::observation::{Command, CommandFailure};
+use crate::driver::Result;
+use crate::observation::{Command, CommandFailure, HcrLimitation};
 use crate::trace::CommandRecord;
 
 /// The most commands that run at once, whatever firmware allows.
@@ -32,11 +32,11 @@ pub(crate) enum Output {
     Mailbox(usize),
 }
 
-/// A command to run. mlx4 kept mthca's opcodes, so code for both names them as mthca does.
+/// A command to run.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Request<'a> {
     pub(crate) opcode: u16,
-    pub(crate) modifier: u8,
+    pub(crate) modifier: u16,
     pub(crate) input_modifier: u32,
     /// The input parameter, where `input` is empty.
     pub(crate) immediate: u64,
@@ -45,15 +45,18 @@ pub(crate) struct Request<'a> {
     pub(crate) output: Output,
 }
 
-impl From<mthca::Opcode> for Request<'_> {
-    fn from(opcode: mthca::Opcode) -> Self {
-        Self { opcode: opcode.0, ..Self::default() }
-    }
-}
-
-impl From<mlx4::Opcode> for Request<'_> {
-    fn from(opcode: mlx4::Opcode) -> Self {
-        Self { opcode: opcode.0, ..Self::default() }
+impl<'a> Request<'a> {
+    #[inline]
+    pub(crate) fn of<C: hw_defs::Command>(call: &'a C) -> Self {
+        let Encoded {
+            opcode, modifier, input_modifier, immediate, input, has_immediate_output, ..
+        } = call.encode();
+        let output = match size_of::<C::Output>() {
+            _ if has_immediate_output => Output::Immediate,
+            0 => Output::Nothing,
+            bytes => Output::Mailbox(bytes),
+        };
+        Self { opcode, modifier, input_modifier, immediate, input, output }
     }
 }
 
@@ -126,7 +129,7 @@ impl Slots {
             SLOTS * 2 * MAILBOX_BYTES,
             MAILBOX_BYTES as u64,
         )?;
-        let slots = (0..SLOTS as u16)
+        let slots = (0..).take(SLOTS)
             .map(|slot| Slot { ticket: Ticket(slot), state: State::Free, input_bytes: 0 })
             .collect();
         Ok(Self { device, family, mailboxes, slots, running: 0, answered: false })
@@ -162,14 +165,8 @@ impl Slots {
         request: &Request<'_>,
         by_event: bool,
     ) -> Result<(Ticket, Posting)> {
-        let slot =
-            self.slots.iter_mut().find(|slot| matches!(slot.state, State::Free)).ok_or_else(
-                || {
-                    DriverError::Unsupported(
-                        "every mailbox belongs to a command that never ended".to_owned().into(),
-                    )
-                },
-            )?;
+        let free = self.slots.iter_mut().find(|slot| matches!(slot.state, State::Free));
+        let slot = free.ok_or(HcrLimitation::NoMailboxLeft)?;
         slot.ticket = Ticket(slot.ticket.0.wrapping_add(TOKEN_STEP));
         let (input_at, output_at) = slot.ticket.mailboxes();
         let &Request { opcode, modifier, input_modifier, immediate, input, output } = request;
@@ -225,7 +222,7 @@ impl Slots {
         let Some(running) = self.running_as(ticket) else { return Ok(()) };
         let failure = (status != 0).then(|| CommandFailure {
             command: self.command(running.request.opcode),
-            modifier: Some(running.request.modifier.into()),
+            modifier: Some(running.request.modifier),
             status,
             syndrome: None,
             delivery_status: 0,
@@ -299,7 +296,7 @@ impl Slots {
         self.device.trace().command(&CommandRecord {
             sequence: running.sequence,
             command: self.command(request.opcode),
-            modifier: request.modifier.into(),
+            modifier: request.modifier,
             input_modifier: Some(request.input_modifier),
             immediate_input: input.is_empty().then_some(request.immediate),
             immediate_output: ending

@@ -32,7 +32,7 @@ impl Recorder {
         Ok(())
     }
 
-    fn reset(self, has_bridge: bool) -> (Result<String>, Vec<String>) {
+    fn reset(self, has_bridge: bool) -> (Result<HcrOutcome>, Vec<String>) {
         let (log, timeout) = (Arc::clone(&self.log), Duration::from_millis(20));
         let device = Device::new(
             Box::new(self),
@@ -140,8 +140,8 @@ fn after_a_second_of_silence_the_read_request_size_goes_back_first_and_command_l
 fn a_payload_size_that_is_lost_bounds_the_read_requests() {
     for host_resets in [false, true] {
         let card = Recorder { device_control: 0x502f, host_resets, ..Recorder::default() };
-        let (outcome, log) = card.reset(false);
-        assert!(outcome.unwrap().contains("payload size of 256"));
+        let (outcome, log) = hca.reset(false);
+        assert!(outcome.unwrap().to_string().contains("payload size of 256"));
         assert_eq!(log[..4], ["register f0010=1", "pause 1s", "config 68=102f", "config 68=2f"]);
     }
 }
@@ -154,7 +154,7 @@ fn a_bridge_is_never_wiped() {
     );
     assert!(log.is_empty());
     let (left, log) = Recorder { host_resets: true, ..Recorder::default() }.reset(true);
-    assert!(left.unwrap().contains("bridge") && log.is_empty());
+    assert!(left.unwrap() == HcrOutcome::ResetLeftToHost && log.is_empty());
 }
 
 /// The writes are those of `mlx4_free_ownership`, and 0x80 is `PCI_HEADER_TYPE_MFD`.
@@ -162,8 +162,8 @@ fn a_bridge_is_never_wiped() {
 fn ownership_that_was_left_taken_is_taken_over_unless_another_function_may_have_it() {
     let own = |header_type| {
         let card = Recorder { semaphore: 1, header_type, ..Recorder::default() };
-        let (log, trace) = (Arc::clone(&card.log), crate::trace::Trace::new(Family::Mlx4));
-        let device = Device::new(Box::new(card), 1 << 20, Default::default(), Arc::new(trace));
+        let (log, trace) = (Arc::clone(&hca.log), crate::trace::Trace::new(Family::Mlx4));
+        let device = Device::new(Box::new(hca), 1 << 20, Default::default(), Arc::new(trace));
         let mut driver =
             crate::driver::mlx4::attach(Arc::new(device.unwrap()), Settings::default()).unwrap();
         let outcome = driver.bring_up("ownership");
@@ -208,7 +208,7 @@ fn slots() -> Slots {
 #[test]
 fn the_mailboxes_of_a_command_that_timed_out_are_never_used_again() {
     let (mut slots, mut used) = (slots(), std::collections::HashSet::new());
-    let request = Request { input: &[1], output: Output::Mailbox(4), ..Opcode::MAD_IFC.into() };
+    let request = Request { input: &[1], output: Output::Mailbox(4), ..Request::default() };
     while let Ok((_, posting)) = slots.begin(&request, true) {
         assert!(
             [posting.input, posting.output]
@@ -224,9 +224,9 @@ fn the_mailboxes_of_a_command_that_timed_out_are_never_used_again() {
 fn a_late_event_does_not_end_the_next_command_and_no_token_is_that_of_polling() {
     let mut slots = slots();
     for _ in 0..3000 {
-        let (late, _) = slots.begin(&Opcode::NOP.into(), true).unwrap();
+        let (late, _) = slots.begin(&Request::of(&cmd::NOP.call()), true).unwrap();
         slots.abandon().unwrap();
-        let (next, posting) = slots.begin(&Opcode::NOP.into(), true).unwrap();
+        let (next, posting) = slots.begin(&Request::of(&cmd::NOP.call()), true).unwrap();
         assert_ne!(posting.event_token, Some(0xffff));
         slots.end(late, 0, 0).unwrap();
         assert!(slots.take(next, &mut []).unwrap().is_none());

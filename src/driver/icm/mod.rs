@@ -9,15 +9,17 @@ mod profile;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 
-use hw_defs::hcr::{MAILBOX_BYTES, PAGE_BYTES, PAGE_SHIFT, map_entry};
-use hw_defs::mthca::Opcode;
+use hw_defs::hcr::{Immediate, MAILBOX_BYTES, MapEntry, Op, PAGE_BYTES, PAGE_SHIFT, cmd};
+use hw_defs::Overflow;
 
 pub(crate) use plan::{MAX_QUEUES, Plan, Space, Table, Wanted};
 pub use profile::Profile;
 
-use super::hcr::{Commands, Request};
+use super::hcr::Hcr;
 use super::{DriverError, Result};
+use crate::base::units::to_usize;
 use crate::bus::DmaBuffer;
+use crate::observation::{Absurdity, HcrAbsurdity};
 use crate::results::IcmChunk;
 
 /// The unit in which Linux backs tables, and the largest piece that it offers firmware.
@@ -32,16 +34,16 @@ pub(crate) enum Area {
 }
 
 impl Area {
-    /// Its name in the map, what it is lent for, and the commands that map and unmap it.
-    const fn terms(self) -> (&'static str, &'static str, Opcode, Opcode) {
+    /// Its name in the map, what its memory is for, and the commands that map and unmap it.
+    const fn terms(self) -> (&'static str, &'static str, MapCommand, Op<(), ()>) {
         match self {
-            Self::Firmware => ("firmware", "firmware area", Opcode::MAP_FA, Opcode::UNMAP_FA),
-            Self::Auxiliary => {
-                ("aux", "auxiliary ICM area", Opcode::MAP_ICM_AUX, Opcode::UNMAP_ICM_AUX)
-            }
+            Self::Firmware => ("firmware", "firmware area", cmd::MAP_FA, cmd::UNMAP_FA),
+            Self::Auxiliary => ("aux", "auxiliary ICM area", cmd::MAP_ICM_AUX, cmd::UNMAP_ICM_AUX),
         }
     }
 }
+
+type MapCommand = Op<[MapEntry], ()>;
 
 struct Chunk {
     table: &'static str,
@@ -62,7 +64,7 @@ pub(crate) struct Icm {
 impl Icm {
     pub(crate) fn map_area(
         &mut self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         area: Area,
         bytes: u64,
     ) -> Result<()> {
@@ -77,17 +79,17 @@ impl Icm {
     }
 
     /// Gives the bytes that came back.
-    pub(crate) fn unmap_area(&mut self, commands: &mut Commands, area: Area) -> Result<u64> {
+    pub(crate) fn unmap_area(&mut self, commands: &mut Hcr, area: Area) -> Result<u64> {
         let Some(memory) = self.areas.remove(&area) else { return Ok(0) };
         let (.., unmap) = area.terms();
-        commands.run(&unmap.into())?;
+        commands.run(&unmap.call())?;
         dma_free(commands, memory)
     }
 
     /// Backs these bytes of a table until [`Icm::release`]. If it fails, nothing is held.
     pub(crate) fn hold(
         &mut self,
-        commands: &mut Commands,
+        commands: &mut Hcr,
         table: &Table,
         bytes: Range<u64>,
     ) -> Result<()> {
@@ -96,7 +98,7 @@ impl Icm {
             if let Entry::Vacant(unbacked) = self.chunks.entry(address) {
                 let size = CHUNK_BYTES.min(table.bytes - start);
                 let offered =
-                    offer(commands, Opcode::MAP_ICM, "ICM chunk", size, Some(address), |memory| {
+                    offer(commands, cmd::MAP_ICM, "ICM chunk", size, Some(address), |memory| {
                         unbacked.insert(Chunk { table: table.name, memory, users: 0 });
                     });
                 offered.inspect_err(|_| self.release(table, bytes.start..start))?;
@@ -118,7 +120,7 @@ impl Icm {
         }
     }
 
-    pub(crate) fn return_idle(&mut self, commands: &mut Commands) -> Result<()> {
+    pub(crate) fn return_idle(&mut self, commands: &mut Hcr) -> Result<()> {
         while let Some(address) = self.idle.pop() {
             if self.chunks.get(&address).is_some_and(|chunk| chunk.users == 0) {
                 self.unmap_chunk(commands, address)?;
@@ -132,7 +134,7 @@ impl Icm {
     }
 
     /// Takes back all chunks of a closed adapter, and gives their bytes.
-    pub(crate) fn unmap_chunks(&mut self, commands: &mut Commands) -> Result<u64> {
+    pub(crate) fn unmap_chunks(&mut self, commands: &mut Hcr) -> Result<u64> {
         let mut bytes = 0;
         while let Some(&address) = self.chunks.keys().next_back() {
             bytes += self.unmap_chunk(commands, address)?;
@@ -145,9 +147,9 @@ impl Icm {
         let (start, chunk) =
             self.chunks.range(..=address).next_back().ok_or_else(|| DriverError::BadReply {
                 command: None,
-                what: format!("ICM address {address:#x} is in no table").into(),
+                what: Absurdity::Hcr(HcrAbsurdity::OutsideTables(address)),
             })?;
-        Ok(chunk.memory.write((address - start) as usize, bytes)?)
+        Ok(chunk.memory.write(to_usize(address - start), bytes)?)
     }
 
     /// All memory that is mapped now.
@@ -164,14 +166,10 @@ impl Icm {
         areas.chain(chunks).map(describe).collect()
     }
 
-    fn unmap_chunk(&mut self, commands: &mut Commands, address: u64) -> Result<u64> {
+    fn unmap_chunk(&mut self, commands: &mut Hcr, address: u64) -> Result<u64> {
         let Some(chunk) = self.chunks.remove(&address) else { return Ok(0) };
-        let pages = (chunk.memory.bytes() as u64 / PAGE_BYTES) as u32;
-        match commands.run(&Request {
-            immediate: address,
-            input_modifier: pages,
-            ..Opcode::UNMAP_ICM.into()
-        }) {
+        let pages = Overflow::fit("pages", chunk.memory.bytes() as u64 / PAGE_BYTES)?;
+        match commands.run(&cmd::UNMAP_ICM.with(&Immediate::new(address)).in_modifier(pages)) {
             Ok(_) => dma_free(commands, chunk.memory),
             Err(refusal @ DriverError::Failed(_)) => {
                 self.chunks.insert(address, chunk);
@@ -185,13 +183,13 @@ impl Icm {
 /// The offsets of the chunks that these bytes of a table touch.
 fn chunk_starts(table: &Table, bytes: &Range<u64>) -> impl Iterator<Item = u64> + use<> {
     let end = if bytes.is_empty() { 0 } else { bytes.end.min(table.bytes) };
-    (bytes.start / CHUNK_BYTES * CHUNK_BYTES..end).step_by(CHUNK_BYTES as usize)
+    (bytes.start / CHUNK_BYTES * CHUNK_BYTES..end).step_by(to_usize(CHUNK_BYTES))
 }
 
 /// Offers firmware fresh memory, which goes to `keep` unless firmware is known to have none of it.
 fn offer(
-    commands: &mut Commands,
-    opcode: Opcode,
+    commands: &mut Hcr,
+    map: MapCommand,
     purpose: &'static str,
     bytes: u64,
     icm_address: Option<u64>,
@@ -199,14 +197,13 @@ fn offer(
 ) -> Result<()> {
     let memory = commands.device().dma_alloc(
         purpose,
-        bytes as usize,
+        to_usize(bytes),
         bytes.next_power_of_two().min(CHUNK_BYTES),
     )?;
-    let entries = map_entries(memory.iova(), bytes, icm_address);
+    let entries = map_entries(memory.iova(), bytes, icm_address)?;
     let mut accepted_some = false;
-    let outcome = entries.chunks(MAILBOX_BYTES).try_for_each(|input| {
-        let input_modifier = (input.len() / map_entry::BYTES) as u32;
-        commands.run(&Request { input, input_modifier, ..opcode.into() })?;
+    let outcome = entries.chunks(MAILBOX_BYTES / size_of::<MapEntry>()).try_for_each(|some| {
+        commands.run(&map.with(some).in_modifier(Overflow::fit("entries", some.len())?))?;
         accepted_some = true;
         Ok(())
     });
@@ -217,41 +214,40 @@ fn offer(
     outcome
 }
 
-fn dma_free(commands: &Commands, memory: DmaBuffer) -> Result<u64> {
+fn dma_free(commands: &Hcr, memory: DmaBuffer) -> Result<u64> {
     let bytes = memory.bytes() as u64;
     commands.device().dma_free(memory)?;
     Ok(bytes)
 }
 
 /// Lists whole pages as pieces whose sizes are powers of two, and whose addresses are aligned to them.
-fn map_entries(iova: u64, bytes: u64, icm_address: Option<u64>) -> Vec<u8> {
+fn map_entries(iova: u64, bytes: u64, icm_address: Option<u64>) -> Result<Vec<MapEntry>> {
     let (mut entries, mut done) = (Vec::new(), 0);
     while done < bytes {
         let address = icm_address.map_or(0, |start| start + done);
         let log_bytes =
             ((iova + done) | address | CHUNK_BYTES).trailing_zeros().min((bytes - done).ilog2());
-        let mut entry = [0; map_entry::BYTES];
-        map_entry::ICM_ADDRESS.set(&mut entry, address);
-        map_entry::PAGE.set(&mut entry, (iova + done) / PAGE_BYTES);
-        map_entry::LOG_PAGES.set(&mut entry, (log_bytes - PAGE_SHIFT).into());
-        entries.extend(entry);
+        let entry = MapEntry::new().with_icm_address(address).with_page((iova + done) / PAGE_BYTES)?;
+        entries.push(entry.with_log_pages(log_bytes - PAGE_SHIFT)?);
         done += 1 << log_bytes;
     }
-    entries
+    Ok(entries)
 }
 
 #[cfg(test)]
 mod tests {
+    use zerocopy::IntoBytes;
+
     use super::*;
 
-    fn words(entries: &[u8]) -> Vec<u64> {
-        entries.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect()
+    fn words(entries: Result<Vec<MapEntry>>) -> Vec<u64> {
+        entries.unwrap().as_bytes().as_chunks().0.iter().copied().map(u64::from_be_bytes).collect()
     }
 
     #[test]
     fn a_piece_carries_its_log_size_in_the_low_bits_of_its_address() {
         assert_eq!(
-            words(&map_entries(0x4_0000, 0x4_0000, Some(0x2580_0000))),
+            words(map_entries(0x4_0000, 0x4_0000, Some(0x2580_0000))),
             [0x2580_0000, 0x4_0006]
         );
     }
@@ -260,7 +256,7 @@ mod tests {
     fn pieces_are_aligned_to_their_size_and_cover_the_memory_exactly() {
         for (iova, pages) in [(0x4_0000, 1284), (0x1000, 311), (0x7000, 1), (0x3_f000, 66)] {
             let mut next = iova;
-            for entry in words(&map_entries(iova, pages * 4096, None)).chunks(2) {
+            for entry in words(map_entries(iova, pages * 4096, None)).chunks(2) {
                 let (address, bytes) = (entry[1] & !0xfff, 4096 << (entry[1] & 0xfff));
                 assert!(
                     entry[0] == 0

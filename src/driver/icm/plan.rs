@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 use hw_defs::hcr::PAGE_BYTES;
 
-use crate::base::units;
 use crate::driver::{DriverError, Result};
+use crate::observation::{Absurdity, HcrAbsurdity, Misfit};
 use crate::results::IcmTable;
 
 /// INIT_HCA has no room for the low byte of some tables' addresses.
@@ -31,7 +31,7 @@ pub(crate) enum Space {
     /// So many bytes of ICM, which host memory backs.
     Icm { bytes: u64 },
     /// The card's own memory, in Tavor mode.
-    Card { start: u64, bytes: u64 },
+    Ddr { start: u64, bytes: u64 },
 }
 
 /// A table in its place.
@@ -47,8 +47,13 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn log_entries(&self) -> u64 {
-        self.entries.checked_ilog2().unwrap_or(0).into()
+    pub(crate) fn log_entries(&self) -> u8 {
+        self.entries.checked_ilog2().and_then(|log| log.try_into().ok()).unwrap_or(0)
+    }
+
+    /// Its offset for a field of INIT_HCA whose low byte holds the log size.
+    pub(crate) fn short_base(&self) -> u64 {
+        self.offset >> u8::BITS
     }
 
     /// The table, with the bytes that its first so many entries take.
@@ -77,11 +82,9 @@ impl Plan {
     /// Packs as Linux does: largest first, with ties in the given order. Sizes are powers of two,
     /// so each table is aligned to its size and no gap is left.
     pub(crate) fn pack(wanted: &[Wanted], space: Space) -> Result<Self> {
-        let (start, room, place) = match space {
-            Space::Icm { bytes } => (0, bytes, "of ICM that firmware can address"),
-            Space::Card { start, bytes } => {
-                (start, bytes.min(u64::MAX - start), "of the card's memory below firmware")
-            }
+        let (start, room, is_in_ddr) = match space {
+            Space::Icm { bytes } => (0, bytes, false),
+            Space::Ddr { start, bytes } => (start, bytes.min(u64::MAX - start), true),
         };
         let mut tables =
             wanted.iter().map(|table| sized(table, space)).collect::<Result<Vec<_>>>()?;
@@ -90,11 +93,8 @@ impl Plan {
         let mut plan = Self { tables };
         let total = plan.total_bytes();
         if let Some(largest) = plan.tables.first().filter(|_| total > room) {
-            let [own, total, room] = [largest.bytes, total, room].map(units::size);
-            let reason = format!(
-                "it is the largest table, at {own}; together they need {total}, more than the {room} {place}"
-            );
-            return Err(refusal(largest.name, reason));
+            let reason = Misfit::NoRoom { bytes: largest.bytes, total, room, is_in_ddr };
+            return Err(DriverError::Profile { table: largest.name, reason });
         }
         let mut offset = start;
         for table in &mut plan.tables {
@@ -129,35 +129,25 @@ impl From<&Table> for IcmTable {
 
 fn sized(wanted: &Wanted, space: Space) -> Result<Table> {
     let &Wanted { name, entries, entry_bytes, ref allowed } = wanted;
-    let (fewest, most) = (allowed.start(), allowed.end());
-    if allowed.is_empty() {
-        let what = format!("table {name} needs {fewest} entries, but its limits allow only {most}");
-        return Err(DriverError::BadReply { command: None, what: what.into() });
+    let (needed, allowed) = allowed.clone().into_inner();
+    if needed > allowed {
+        let what = HcrAbsurdity::TableCannotFit { table: name, needed, allowed };
+        return Err(DriverError::BadReply { command: None, what: Absurdity::Hcr(what) });
     }
-    if entries > *most {
-        return Err(refusal(
-            name,
-            format!("{entries} entries are more than the {most} that the card allows"),
-        ));
+    if entries > allowed {
+        return Err(DriverError::Profile { table: name, reason: Misfit::TooMany { entries, allowed } });
     }
-    if entries < *fewest {
-        return Err(refusal(
-            name,
-            format!("{entries} entries are fewer than the {fewest} that the card needs"),
-        ));
+    if entries < needed {
+        return Err(DriverError::Profile { table: name, reason: Misfit::TooFew { entries, needed } });
     }
     // No count is above 2^32, and no entry above 2^18 bytes.
     let used = entries * entry_bytes;
     let bytes = match space {
         Space::Icm { .. } => used.next_power_of_two().max(PAGE_BYTES),
-        Space::Card { .. } if used == 0 => 0,
-        Space::Card { .. } => used.next_power_of_two().max(SMALLEST_ON_CARD),
+        Space::Ddr { .. } if used == 0 => 0,
+        Space::Ddr { .. } => used.next_power_of_two().max(SMALLEST_ON_CARD),
     };
-    Ok(Table { name, offset: 0, bytes, entries, entry_bytes, max_entries: *most })
-}
-
-fn refusal(table: &str, reason: String) -> DriverError {
-    DriverError::Profile { table: table.to_owned(), reason }
+    Ok(Table { name, offset: 0, bytes, entries, entry_bytes, max_entries: allowed })
 }
 
 #[cfg(test)]
@@ -203,7 +193,7 @@ mod tests {
         ) {
             let tables: Vec<_> = shapes.iter().map(|&(log, bytes)| wanted("qp", log.map_or(0, |log| 1 << log), bytes)).collect();
             let (start, bytes) = (if on_card { 0xfc_e000_0000 } else { 0 }, 1 << log_room);
-            let space = if on_card { Space::Card { start, bytes } } else { Space::Icm { bytes } };
+            let space = if on_card { Space::Ddr { start, bytes } } else { Space::Icm { bytes } };
             let needed: u64 = tables.iter().map(|table| table.entries * table.entry_bytes).sum();
             let Ok(plan) = Plan::pack(&tables, space) else {
                 prop_assert!(2 * needed + 14 * PAGE_BYTES > bytes);

@@ -8,18 +8,18 @@ use std::time::Duration;
 
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{self as common, PAGE_SHIFT, Status};
-use hw_defs::mlx4::{
-    self, Opcode, eq_context, eq_doorbell, init_hca, limits, mod_stat_cfg, mpt, query_func,
-    query_fw,
-};
-use hw_defs::{Field, pci};
+use hw_defs::mlx4::{self, EqContext, EqDoorbell, InitHca, Limits, ModStatCfg, Mpt, QueryFw, cmd, mpt};
+use hw_defs::{Overflow, Structure, pci};
+use zerocopy::IntoBytes;
 
 use super::hcr::{
-    self, Answer, Card, Doorbell, Generation, InterruptLine, KeyFormat, KeyRule, NewQueue, Place,
-    Request, Reset, Undo,
+    self, Answer, BarOffset, DescribedEq, Doorbell, Generation, Hca, InterruptLine, KeyFormat,
+    KeyRule, NewEq, Reset, Undo,
 };
 use super::{Adapter, DriverError, Result, Settings};
+use crate::base::units::from_log;
 use crate::bus::{Bar, Device};
+use crate::observation::{HcrAbsurdity, HcrLimitation, HcrOutcome};
 use crate::results::IrqMode;
 
 pub(super) const STEPS: &[&str] = &[
@@ -39,10 +39,6 @@ const RESET: Reset = Reset {
     timeout: Duration::from_secs(2),
     has_bridge: false,
 };
-const KEY_FIELDS: &[(Field, u64)] = &[
-    (mpt::ENABLE_INVALIDATE, mpt::ENABLE_INVALIDATE.max()),
-    (mpt::LOG_PAGE_BYTES, PAGE_SHIFT as u64),
-];
 
 pub(super) fn attach(device: Arc<Device>, settings: Settings) -> Result<Box<dyn Adapter>> {
     hcr::attach(Family::Mlx4, Box::new(ConnectX { queues: 0..0 }), device, settings)
@@ -53,197 +49,146 @@ struct ConnectX {
 }
 
 impl Generation for ConnectX {
-    fn bring_up(&mut self, card: &mut Card, step: &'static str) -> Result<String> {
+    fn bring_up(&mut self, hca: &mut Hca, step: &'static str) -> Result<HcrOutcome> {
         match step {
-            "ownership" => take_ownership(card),
-            "reset" => RESET.run(card.device()),
-            "query-fw" => query_firmware(card),
-            "run-fw" => run_firmware(card),
-            "query-limits" => card.query_limits(limits::LAYOUT),
-            "profile" => plan(card),
-            "map-icm" => card.map_tables(&tables::reserved(&card.plan, &card.limits)),
-            "init-hca" => self.init_hca(card),
-            "query-adapter" => card.query_adapter(),
+            "ownership" => take_ownership(hca),
+            "reset" => RESET.run(hca.device()),
+            "query-fw" => query_firmware(hca),
+            "run-fw" => run_firmware(hca),
+            "query-limits" => hca.query_limits(mlx4::limits::LAYOUT),
+            "profile" => plan(hca),
+            "map-icm" => hca.map_tables(&tables::reserved(&hca.plan, &hca.limits)),
+            "init-hca" => self.init_hca(hca),
+            "query-adapter" => hca.query_adapter(),
             _ => Err(hcr::unknown_step(step)),
         }
     }
 
-    fn queue_numbers(&self) -> Range<u32> {
+    fn eq_numbers(&self) -> Range<u32> {
         self.queues.clone()
     }
 
-    fn describe_queue(
-        &self,
-        card: &Card,
-        queue: &NewQueue,
-        context: &mut [u8],
-    ) -> Result<Box<dyn Doorbell>> {
-        let route = queue.route;
-        if u64::from(route.vector) > common::eq_context::INTERRUPT.max() {
-            return Err(DriverError::Unsupported(
-                format!(
-                    "an mlx4 event queue can name no vector above {}",
-                    common::eq_context::INTERRUPT.max()
-                )
-                .into(),
-            ));
-        }
-        common::eq_context::STATE.set(context, common::EQ_ARMED);
-        common::eq_context::INTERRUPT.set(context, route.vector.into());
-        eq_context::MTT_OFFSET.set(context, queue.list_address);
-        let (bar, offset) = (
-            named_bar(card, query_fw::CLEAR_INTERRUPT_BAR)?,
-            card.firmware.get(common::query_fw::CLEAR_INTERRUPT),
-        );
-        let register = card.firmware.place(
-            "clear-interrupt register",
-            bar,
-            offset,
-            size_of::<u64>() as u64,
-        )?;
-        let (uars, offset) =
-            (card.device().bar(common::UAR_BAR)?, mlx4::eq_doorbell_offset(queue.number));
-        Ok(Box::new(QueueDoorbell {
-            line: (route.mode == IrqMode::Intx)
-                .then_some(InterruptLine { register, pin: card.inta_pin }),
-            doorbell: card.limits.place(
-                "event queue's doorbell",
-                uars,
-                offset,
-                eq_doorbell::BYTES as u64,
-            )?,
-        }))
+    fn describe_eq(&self, hca: &Hca, eq: &NewEq, context: common::EqContext) -> Result<DescribedEq> {
+        let vector = u8::try_from(eq.route.vector)
+            .map_err(|_| HcrLimitation::VectorAbove { family: Family::Mlx4, last: u8::MAX })?;
+        let context = context.with_state(common::EQ_ARMED)?.with_interrupt(vector);
+        let context = *EqContext::copied_from(context.as_bytes()).with_mtt_offset(eq.list_address)?;
+        let fw = hca.firmware.of_family::<QueryFw>();
+        let (bar, bytes) = (named_bar(hca, fw.clear_interrupt_bar())?, size_of::<u64>() as u64);
+        let register = fw.register("clear_interrupt", bar, fw.clear_interrupt(), bytes)?;
+        let (uars, offset) = (hca.device().bar(common::UAR_BAR)?, mlx4::eq_doorbell_offset(eq.number));
+        let doorbell = QueueDoorbell {
+            line: (eq.route.mode == IrqMode::Intx).then_some(InterruptLine { register, pin: hca.inta_pin }),
+            doorbell: hca.limits.register("eq_doorbell", uars, offset, size_of::<EqDoorbell>() as u64)?,
+        };
+        Ok(DescribedEq { context, doorbell: Box::new(doorbell) })
     }
 }
 
 impl ConnectX {
-    fn init_hca(&mut self, card: &mut Card) -> Result<String> {
+    fn init_hca(&mut self, hca: &mut Hca) -> Result<HcrOutcome> {
         let [qp, rdmarc, eq, mpt, mtt, mcg] =
-            ["qp", "rdmarc", "eq", "dmpt", "mtt", "mcg"].map(|name| card.plan.table(name));
-        let offered = |flag| card.limits.get(flag);
-        let system_queues = offered(limits::SYSTEM_EQS);
-        let places = [
-            (init_hca::ALTC_BASE, "altc"),
-            (init_hca::AUXC_BASE, "auxc"),
-            (init_hca::RDMARC_BASE, "rdmarc"),
-            (init_hca::CMPT_BASE, "cmpt"),
-        ];
-        // Events stay 32 bytes long, as under Linux with enable_64b_cqe_eqe=0 and in iPXE's hermon.c.
-        let fields = [
-            (init_hca::VERSION, mlx4::INIT_HCA_VERSION),
-            (init_hca::LOG_CACHE_LINE_BYTES, mlx4::CACHE_LINE_64),
-            (init_hca::CACHE_LINE_GIVEN, 1),
-            (init_hca::IPOIB_CHECKSUM, offered(common::limits::FLAG_IPOIB_CHECKSUM)),
-            (init_hca::COUNTERS, offered(limits::FLAG_COUNTERS)),
-            (init_hca::RSS_IP_FRAGMENTS, offered(limits::FLAG_RSS_IP_FRAGMENTS)),
-            (init_hca::MEMORY_WINDOWS, offered(common::limits::FLAG_MEMORY_WINDOWS)),
-            (
-                init_hca::UNICAST_STEERING,
-                offered(limits::FLAG_UNICAST_STEERING) & offered(limits::FLAG_MULTICAST_STEERING),
-            ),
-            (init_hca::LOG_RDMARC_PER_QP, rdmarc.log_entries() - qp.log_entries()),
-            (init_hca::LOG_MCG_HASH_ENTRIES, mcg.log_entries() - 1),
-            (init_hca::SYSTEM_EQS, system_queues),
-            (
-                common::init_hca::LOG_EQS,
-                if system_queues == 0 { eq.log_entries() } else { mlx4::LOG_EQS_SYSTEM },
-            ),
-            (common::init_hca::LOG_UARS, card.uar_pages()?.trailing_zeros().into()),
-        ];
+            ["qp", "rdmarc", "eq", "dmpt", "mtt", "mcg"].map(|name| hca.plan.table(name));
+        let limits = hca.limits.of_family::<Limits>();
+        let own_fields = Mpt::new().with_enable_invalidate(mpt::ENABLE_INVALIDATE.max())?;
         let keys = KeyFormat {
             rule: KeyRule::Rotated,
             mpt,
             mtt,
-            reserved_keys: card.limits.reserved(common::limits::LOG_RESERVED_MPTS),
-            reserved_mtt_bytes: card.limits.reserved(common::limits::LOG_RESERVED_MTTS)
-                * mtt.entry_bytes,
+            reserved_keys: from_log(limits.log_reserved_mpts()),
+            reserved_mtt_bytes: from_log(limits.log_reserved_mtts()) * mtt.entry_bytes,
             mtt_origin: 0,
-            protection_domain: offered(common::limits::RESERVED_PDS) as u32,
-            fields: KEY_FIELDS,
+            pd: limits.reserved_pds().into(),
+            own_fields: *own_fields.with_log_page_bytes(PAGE_SHIFT),
         };
-        let summary = card.init_hca(&places, &fields, keys)?;
-        self.queues = if system_queues == 0 {
-            tables::first_queue(&card.limits) as u32..eq.entries as u32
-        } else {
-            let function = Answer::to(&mut card.commands, Opcode::QUERY_FUNC)?;
-            let end = function.within(
-                query_func::MAX_EQS,
-                "the function's event queue count",
-                1..=system_queues,
-            )?;
-            function.within(
-                query_func::RESERVED_EQS,
-                "the count of reserved event queues",
-                0..=end - 1,
-            )? as u32..end as u32
+        // Events stay 32 bytes long, as under Linux with enable_64b_cqe_eqe=0 and in iPXE's hermon.c.
+        let mut input = InitHca::copied_from(hca.init_hca_input(&keys)?.as_bytes())
+            .with_version(Overflow::fit("version", mlx4::INIT_HCA_VERSION)?)
+            .with_log_cache_line_bytes(mlx4::CACHE_LINE_64)?
+            .with_cache_line_given(true)
+            .with_ipoib_checksum(limits.flag_ipoib_checksum())
+            .with_counters(limits.flag_counters())
+            .with_rss_ip_fragments(limits.flag_rss_ip_fragments())
+            .with_memory_windows(limits.flag_memory_windows())
+            .with_unicast_steering(limits.flag_unicast_steering() && limits.flag_multicast_steering())
+            .with_altc_base(hca.plan.table("altc").offset)
+            .with_auxc_base(hca.plan.table("auxc").offset)
+            .with_cmpt_base(hca.plan.table("cmpt").offset)
+            .with_rdmarc_base(rdmarc.short_base())?
+            .with_log_rdmarc_per_qp(rdmarc.log_entries() - qp.log_entries())
+            .with_log_mcg_hash_entries(mcg.log_entries() - 1)
+            .with_system_eqs(limits.system_eqs());
+        input.set_log_uars(Overflow::fit("log_uars", hca.uar_pages()?.trailing_zeros())?);
+        if limits.system_eqs() != 0 {
+            input.set_log_eqs(Overflow::fit("log_eqs", mlx4::LOG_EQS_SYSTEM)?);
+        }
+        let outcome = hca.init_hca(&input, keys)?;
+        self.queues = match limits.system_eqs() {
+            0 => Overflow::fit("EQs", tables::first_queue(&hca.limits))?..Overflow::fit("EQs", eq.entries)?,
+            system_eqs => query_func(hca, system_eqs)?,
         };
-        Ok(summary)
+        Ok(outcome)
     }
 }
 
-fn take_ownership(card: &mut Card) -> Result<String> {
-    let summary = match card.registers()?.read32(mlx4::OWNER)? {
-        0 => "no other driver has the card",
+/// This function's share of the system's EQs.
+fn query_func(hca: &mut Hca, system_eqs: u16) -> Result<Range<u32>> {
+    let func = Answer::to(&mut hca.commands, &cmd::QUERY_FUNC.call())?;
+    let end = func.within("max_eqs", func.max_eqs(), 1..=system_eqs.into())?;
+    let first = func.within("reserved_eqs", func.reserved_eqs(), 0..=(end - 1).into())?;
+    Ok(first.into()..end.into())
+}
+
+fn take_ownership(hca: &mut Hca) -> Result<HcrOutcome> {
+    let was_left_taken = match hca.registers()?.read32(mlx4::OWNER)? {
+        0 => false,
         pci::ALL_ONES => return Err(DriverError::GONE),
         // The semaphore keeps a card's functions apart, and VFIO gives this one to nobody else.
-        _ if card.device().config16(pci::header::TYPE)? & pci::header::MULTI_FUNCTION == 0 => {
-            "taken over from a driver that ended without giving it back"
-        }
-        _ => return Err(DriverError::Unsupported(
-            "the card's ownership semaphore is taken, and it has other functions: unbind their drivers; if none has one, a driver ended without giving it back, and the card needs a power cycle".to_owned().into(),
-        )),
+        _ if hca.device().config16(pci::header::TYPE)? & pci::header::MULTI_FUNCTION == 0 => true,
+        _ => return Err(HcrLimitation::OwnedByAnotherFunction.into()),
     };
-    card.will_undo(Undo::Ownership);
-    Ok(summary.to_owned())
+    hca.will_undo(Undo::Ownership);
+    Ok(HcrOutcome::Owned { was_left_taken })
 }
 
-fn query_firmware(card: &mut Card) -> Result<String> {
-    let summary = card.query_firmware()?;
-    card.firmware.within(
-        query_fw::COMMAND_REVISION,
-        "the command interface revision",
-        mlx4::COMMAND_REVISIONS,
-    )?;
-    card.watch_errors(
-        named_bar(card, query_fw::ERROR_BUFFER_BAR)?,
-        card.firmware.get(common::query_fw::ERROR_BUFFER),
-    )?;
-    Ok(summary)
+fn query_firmware(hca: &mut Hca) -> Result<HcrOutcome> {
+    let outcome = hca.query_firmware()?;
+    let fw = hca.firmware.of_family::<QueryFw>();
+    fw.within("command_revision", fw.command_revision(), mlx4::COMMAND_REVISIONS)?;
+    hca.watch_errors(named_bar(hca, fw.error_buffer_bar())?, fw.error_buffer())?;
+    Ok(outcome)
 }
 
-fn run_firmware(card: &mut Card) -> Result<String> {
-    let summary = card.run_firmware()?;
-    let mut input = [0; mod_stat_cfg::BYTES];
-    mod_stat_cfg::SET_PAGE_BYTES.set(&mut input, 1);
-    match card.commands.run(&Request { input: &input, ..Opcode::MOD_STAT_CFG.into() }) {
+fn run_firmware(hca: &mut Hca) -> Result<HcrOutcome> {
+    let bytes = hca.run_firmware()?;
+    let input = ModStatCfg::new().with_set_page_bytes(1);
+    let page_size_refusal = match hca.commands.run(&cmd::MOD_STAT_CFG.with(&input)) {
         // Linux goes on after any refusal. Only an internal error is a fault of the card.
         Err(DriverError::Failed(failure)) if Status(failure.status) != Status::INTERNAL_ERR => {
-            let status = Status(failure.status);
-            Ok(format!("{summary}; it cannot be told to use 4 KiB pages ({status})"))
+            Some(Status(failure.status))
         }
-        outcome => outcome.map(|_| summary),
-    }
+        outcome => outcome.map(|_| None)?,
+    };
+    Ok(HcrOutcome::FirmwareRunning { bytes, page_size_refusal })
 }
 
-fn plan(card: &mut Card) -> Result<String> {
-    card.uar_pages()?;
-    let plan = tables::plan(&card.settings.profile, &card.limits)?;
-    Ok(card.adopt(plan))
+fn plan(hca: &mut Hca) -> Result<HcrOutcome> {
+    hca.uar_pages()?;
+    let plan = tables::plan(&hca.settings.profile, &hca.limits)?;
+    Ok(hca.adopt(plan))
 }
 
 /// The BAR that a field of QUERY_FW names.
-fn named_bar(card: &Card, field: Field) -> Result<Bar> {
-    match mlx4::bar(card.firmware.get(field)) {
-        index @ (common::REGISTER_BAR | common::UAR_BAR) => Ok(card.device().bar(index)?),
-        index => Err(card
-            .firmware
-            .absurd(format!("a register is said to lie in BAR {index}, which these cards lack"))),
+fn named_bar(hca: &Hca, field: u8) -> Result<Bar> {
+    match mlx4::bar(field.into()) {
+        index @ (common::REGISTER_BAR | common::UAR_BAR) => Ok(hca.device().bar(index)?),
+        index => Err(hca.firmware.absurd(HcrAbsurdity::NoSuchBar(index))),
     }
 }
 
 struct QueueDoorbell {
     line: Option<InterruptLine>,
-    doorbell: Place,
+    doorbell: BarOffset,
 }
 
 impl Doorbell for QueueDoorbell {
@@ -252,7 +197,8 @@ impl Doorbell for QueueDoorbell {
     }
 
     fn arm(&self, consumed: u32, _entries: u32) -> Result<()> {
-        let word = eq_doorbell::ARM.to_dword(1) | eq_doorbell::CONSUMER_INDEX.to_dword(consumed);
+        let word = EqDoorbell::new().with_arm(true).with_consumer_index(consumed);
+        let word = u32::from_be_bytes(zerocopy::transmute!(word));
         Ok(self.doorbell.bar.write32(self.doorbell.offset, word)?)
     }
 }

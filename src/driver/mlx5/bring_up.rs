@@ -1,23 +1,22 @@
 //! From reset to a function that makes keys, in the order of Linux's `main.c`.
 
 use hw_defs::mlx5::{
-    self as defs, EventType, Opcode, PAGE_BYTES, alloc_pd_in, alloc_pd_out, alloc_uar_in,
-    alloc_uar_out, cmd_hca_cap, enable_hca_in, enable_hca_out, init_hca_in, query_adapter_in,
-    query_adapter_out, query_adapter_param_block, query_issi_in, query_issi_out, query_pages_in,
-    query_pages_out, set_issi_in,
+    AllocPdIn, AllocUarIn, EnableHcaIn, EventType, InitHcaIn, Opcode, PageStage, QueryAdapterIn,
+    QueryIssiIn, QueryPagesIn, SetIssiIn,
 };
 
 use super::capabilities::Capabilities;
+use super::commands::{Commands, bad_reply};
 use super::events::Uar;
 use super::firmware::Firmware;
 use super::init_segment::InitSegment;
-use super::objects::Object;
-use super::queue::{CommandQueue, command, message};
+use super::queue::CommandQueue;
 use super::teardown::Resource;
 use super::{COMMAND_TIMEOUT, Mlx5, PRE_INIT_TIMEOUT, START_TIMEOUT, registers};
-use crate::base::units;
 use crate::driver::{DriverError, Result, psid};
-use crate::observation::{Health, Limitation};
+use crate::observation::{
+    Health, Limitation, Mlx5Absurdity, Mlx5Limitation, Mlx5Object, Mlx5Outcome,
+};
 
 const INIT_SEGMENT: &str = "init-segment";
 pub(super) const COMMAND_QUEUE: &str = "command-queue";
@@ -48,42 +47,39 @@ pub(in crate::driver) const STEPS: &[&str] = &[
 ];
 
 /// The interface step (ISSI) whose layouts this driver uses. They are the same in step 0.
-const WANTED_ISSI: u64 = 1;
+const WANTED_ISSI: u16 = 1;
 /// Linux puts all of its control queues on the first vector.
 pub(super) const CONTROL_VECTOR: u32 = 0;
 
 impl Mlx5 {
-    pub(super) fn run_step(&mut self, step: &'static str) -> Result<String> {
+    pub(super) fn run_step(&mut self, step: &'static str) -> Result<Mlx5Outcome> {
         match step {
             INIT_SEGMENT => self.await_firmware(),
             COMMAND_QUEUE => self.start_command_queue(),
-            ENABLE_HCA => self.enable_function(),
-            SET_ISSI => self.agree_on_interface(),
+            ENABLE_HCA => self.enable_hca(),
+            SET_ISSI => set_issi(self.firmware.get()?),
             BOOT_PAGES => self.give_boot_pages(),
-            SET_HCA_CAP => self.set_capabilities(),
+            SET_HCA_CAP => self.set_hca_cap(),
             INIT_PAGES => self.give_init_pages(),
-            INIT_HCA => self.initialize(),
-            QUERY_ADAPTER => self.identify_board(),
-            ALLOC_UAR => self.allocate_uar(),
-            CREATE_EQ => self.listen_for_page_requests(),
-            ALLOC_PD => self.allocate_protection_domain(),
+            INIT_HCA => self.init_hca(),
+            QUERY_ADAPTER => self.query_adapter(),
+            ALLOC_UAR => self.alloc_uar(),
+            CREATE_EQ => self.create_page_eq(),
+            ALLOC_PD => self.alloc_pd(),
             _ => Err(DriverError::Unsupported(Limitation::UnknownStep(step))),
         }
     }
 
-    fn await_firmware(&mut self) -> Result<String> {
+    fn await_firmware(&mut self) -> Result<Mlx5Outcome> {
         let segment = InitSegment::map(&self.device)?;
         let ready = segment.wait_until_initialized(self.settings.limit(PRE_INIT_TIMEOUT));
         // The version is worth most when firmware is stuck.
         self.running_firmware = segment.firmware_version()?;
         ready?;
-        Ok(format!(
-            "firmware {} is ready",
-            self.running_firmware.as_deref().unwrap_or("of no version")
-        ))
+        Ok(Mlx5Outcome::FirmwareReady { version: self.running_firmware.clone() })
     }
 
-    fn start_command_queue(&mut self) -> Result<String> {
+    fn start_command_queue(&mut self) -> Result<Mlx5Outcome> {
         let mut segment = InitSegment::map(&self.device)?;
         let geometry = segment.queue_geometry()?;
         let queue = CommandQueue::new(&self.device, geometry)?;
@@ -100,53 +96,20 @@ impl Mlx5 {
         let mut firmware = Firmware::new(&self.device, segment, queue, limit);
         firmware.pages.function.is_embedded_cpu = firmware.segment.is_embedded_cpu()?;
         self.firmware.value.insert(firmware).expect_alive(None)?;
-        Ok(format!(
-            "{} slots at {iova:#x}; a command may take {}",
-            geometry.slots,
-            units::duration(limit.used)
-        ))
+        Ok(Mlx5Outcome::CommandQueue { slots: geometry.slots, iova, timeout: limit.used })
     }
 
-    fn enable_function(&mut self) -> Result<String> {
+    fn enable_hca(&mut self) -> Result<Mlx5Outcome> {
         let firmware = self.firmware.get()?;
-        let embedded =
-            (enable_hca_in::EMBEDDED_CPU_FUNCTION, firmware.pages.function.is_embedded_cpu.into());
-        let input = message::<{ enable_hca_in::BYTES }>(Opcode::ENABLE_HCA, &[embedded]);
-        firmware.query::<{ enable_hca_out::BYTES }>(&input)?;
+        let is_embedded_cpu = firmware.pages.function.is_embedded_cpu;
+        firmware.exec(&EnableHcaIn::new().with_embedded_cpu_function(is_embedded_cpu))?;
         self.resources.extend(Resource::OF_ENABLE_HCA);
-        let kind = if self.product.is_virtual { "virtual" } else { "physical" };
-        Ok(format!("{kind} function enabled"))
+        Ok(Mlx5Outcome::Enabled { is_virtual: self.product.is_virtual })
     }
 
-    fn agree_on_interface(&mut self) -> Result<String> {
+    fn give_boot_pages(&mut self) -> Result<Mlx5Outcome> {
         let firmware = self.firmware.get()?;
-        let query = message::<{ query_issi_in::BYTES }>(Opcode::QUERY_ISSI, &[]);
-        let offered = match firmware.query::<{ query_issi_out::BYTES }>(&query) {
-            // Firmware from before there were steps refuses, with no particular status.
-            Err(DriverError::Failed(failure)) if failure.delivery_status == 0 => {
-                return Ok(format!(
-                    "interface step 0, as QUERY_ISSI was refused with status {:#x}",
-                    failure.status
-                ));
-            }
-            outcome => query_issi_out::SUPPORTED_ISSI_DW0.get(&outcome?),
-        };
-        if offered & 1 << WANTED_ISSI != 0 {
-            let step = (set_issi_in::CURRENT_ISSI, WANTED_ISSI);
-            firmware.run(&message::<{ set_issi_in::BYTES }>(Opcode::SET_ISSI, &[step]))?;
-            Ok(format!("interface step {WANTED_ISSI}"))
-        } else if offered == 0 || offered & 1 != 0 {
-            Ok("interface step 0".to_owned())
-        } else {
-            Err(DriverError::Unsupported(format!(
-                "firmware offers neither interface step (ISSI) 0 nor 1, but the set {offered:#x}"
-            ).into()))
-        }
-    }
-
-    fn give_boot_pages(&mut self) -> Result<String> {
-        let firmware = self.firmware.get()?;
-        let count = pages_wanted(firmware, defs::QUERY_PAGES_BOOT)?;
+        let count = query_pages(firmware, PageStage::BOOT_PAGES)?;
         firmware.pages.ledger.boot = count;
         let given = give_pages(firmware, "boot pages", count)?;
         if firmware.segment.start_timeout()?.is_some() {
@@ -159,111 +122,103 @@ impl Mlx5 {
         Ok(given)
     }
 
-    fn set_capabilities(&mut self) -> Result<String> {
+    fn set_hca_cap(&mut self) -> Result<Mlx5Outcome> {
         let firmware = self.firmware.get()?;
         if !self.product.is_virtual {
             registers::set_host_endianness(firmware)?;
         }
-        self.capabilities.value.insert(Capabilities::query(firmware)?).negotiate(firmware)?;
-        Ok(format!("doorbell pages of {}", units::size(self.device.host_page_bytes())))
+        let uar_page_bytes = self.device.host_page_bytes();
+        let capabilities = self.capabilities.value.insert(Capabilities::query(firmware)?);
+        capabilities.negotiate(firmware, uar_page_bytes)?;
+        Ok(Mlx5Outcome::CapabilitiesSet { uar_page_bytes })
     }
 
-    fn give_init_pages(&mut self) -> Result<String> {
+    fn give_init_pages(&mut self) -> Result<Mlx5Outcome> {
         let firmware = self.firmware.get()?;
-        let count = pages_wanted(firmware, defs::QUERY_PAGES_INIT)?;
+        let count = query_pages(firmware, PageStage::INIT_PAGES)?;
         firmware.pages.ledger.init = count;
         give_pages(firmware, "init pages", count)
     }
 
-    fn initialize(&mut self) -> Result<String> {
+    fn init_hca(&mut self) -> Result<Mlx5Outcome> {
         let (firmware, capabilities) = (self.firmware.get()?, self.capabilities.get()?);
-        firmware.run(&message::<{ init_hca_in::BYTES }>(Opcode::INIT_HCA, &[]))?;
+        firmware.exec(&InitHcaIn::new())?;
         self.resources.push(Resource::Initialized);
         capabilities.refresh(firmware)?;
         firmware.eq_limits = capabilities.eq_limits();
-        Ok(format!("running; advertises {}", units::counted(capabilities.advertised_keys(), "key")))
+        Ok(Mlx5Outcome::Initialized { advertised_mkeys: capabilities.advertised_keys() })
     }
 
-    fn identify_board(&mut self) -> Result<String> {
-        let query = message::<{ query_adapter_in::BYTES }>(Opcode::QUERY_ADAPTER, &[]);
-        let output = self.firmware.get()?.query::<{ query_adapter_out::BYTES }>(&query)?;
-        let padded = query_adapter_out::QUERY_ADAPTER_STRUCT
-            .at(query_adapter_param_block::VSD_CONTD_PSID)
-            .bytes(&output);
-        self.psid = psid(padded);
-        Ok(self.psid.as_ref().map_or("no PSID".to_owned(), |psid| format!("PSID {psid}")))
+    fn query_adapter(&mut self) -> Result<Mlx5Outcome> {
+        let adapter = self.firmware.get()?.exec(&QueryAdapterIn::new())?;
+        self.psid = psid(adapter.query_adapter_struct().vsd_contd_psid());
+        Ok(Mlx5Outcome::Psid(self.psid.clone()))
     }
 
-    fn allocate_uar(&mut self) -> Result<String> {
+    fn alloc_uar(&mut self) -> Result<Mlx5Outcome> {
         let firmware = self.firmware.get()?;
-        let output = firmware.run(&message::<{ alloc_uar_in::BYTES }>(Opcode::ALLOC_UAR, &[]))?;
-        let index = alloc_uar_out::UAR.get(&output) as u32;
-        self.resources.push(Resource::Object(Object::Uar, index));
-        let small_uars = self.capabilities.get()?.has(cmd_hca_cap::UAR_4K);
-        self.uar.value = Some(Uar::locate(
-            firmware.segment.bar(),
-            index,
-            self.device.host_page_bytes(),
-            small_uars,
-        )?);
-        Ok(format!("UAR {index}"))
+        let index = firmware.exec(&AllocUarIn::new())?.uar();
+        self.resources.push(Resource::Object(Mlx5Object::Uar, index));
+        let (bar, uar_4k) = (firmware.segment.bar(), self.capabilities.get()?.current.uar_4k());
+        self.uar.value = Some(Uar::locate(bar, index, self.device.host_page_bytes(), uar_4k)?);
+        Ok(Mlx5Outcome::Object(Mlx5Object::Uar, index))
     }
 
-    fn listen_for_page_requests(&mut self) -> Result<String> {
-        if self.capabilities.get()?.has(cmd_hca_cap::PAGE_REQUEST_DISABLE) {
-            return Ok("not needed: this function asks for no pages at run time".to_owned());
+    fn create_page_eq(&mut self) -> Result<Mlx5Outcome> {
+        if self.capabilities.get()?.current.page_request_disable() {
+            return Ok(Mlx5Outcome::PageEq(None));
         }
-        let firmware = self.firmware.get()?;
-        let ring = firmware.new_event_ring("page request queue")?;
-        let queue = firmware.create_event_queue(
-            ring,
-            self.uar.get()?,
-            CONTROL_VECTOR,
-            Some(EventType::PAGE_REQUEST),
-        )?;
+        let (firmware, uar) = (self.firmware.get()?, self.uar.get()?);
+        let buffer = firmware.alloc_eq_buffer("page request queue")?;
+        let eq = firmware.create_eq(buffer, uar, CONTROL_VECTOR, Some(EventType::PAGE_REQUEST))?;
         self.resources.push(Resource::PageEvents);
-        Ok(format!("EQ {} takes page requests, polled", firmware.page_events.insert(queue).number))
+        Ok(Mlx5Outcome::PageEq(Some(firmware.page_events.insert(eq).number)))
     }
 
-    fn allocate_protection_domain(&mut self) -> Result<String> {
-        let output =
-            self.firmware.get()?.run(&message::<{ alloc_pd_in::BYTES }>(Opcode::ALLOC_PD, &[]))?;
-        let number = alloc_pd_out::PD.get(&output) as u32;
-        self.resources.push(Resource::Object(Object::ProtectionDomain, number));
-        self.protection_domain.value = Some(number);
-        Ok(format!("PD {number}"))
+    fn alloc_pd(&mut self) -> Result<Mlx5Outcome> {
+        let pd = self.firmware.get()?.exec(&AllocPdIn::new())?.pd();
+        self.resources.push(Resource::Object(Mlx5Object::Pd, pd));
+        self.pd.value = Some(pd);
+        Ok(Mlx5Outcome::Object(Mlx5Object::Pd, pd))
     }
 }
 
-fn pages_wanted(firmware: &mut Firmware, stage: u64) -> Result<u64> {
-    let output = firmware.run(&message::<{ query_pages_in::BYTES }>(
-        Opcode::QUERY_PAGES,
-        &[
-            (query_pages_in::OP_MOD, stage),
-            (query_pages_in::EMBEDDED_CPU_FUNCTION, firmware.pages.function.is_embedded_cpu.into()),
-        ],
-    ))?;
-    let count = (query_pages_out::NUM_PAGES.get(&output) as u32).cast_signed();
+fn set_issi(commands: &mut impl Commands) -> Result<Mlx5Outcome> {
+    let offered = match commands.exec(&QueryIssiIn::new()) {
+        // Firmware from before there were ISSIs refuses, with no particular status.
+        Err(DriverError::Failed(failure)) if failure.delivery_status == 0 => {
+            return Ok(Mlx5Outcome::IssiRefused(failure.status));
+        }
+        outcome => outcome?.supported_issi_dw0(),
+    };
+    if offered & 1 << WANTED_ISSI != 0 {
+        commands.exec(&SetIssiIn::new().with_current_issi(WANTED_ISSI))?;
+        Ok(Mlx5Outcome::Issi(WANTED_ISSI))
+    } else if offered == 0 || offered & 1 != 0 {
+        Ok(Mlx5Outcome::Issi(0))
+    } else {
+        Err(Mlx5Limitation::Issi(offered).into())
+    }
+}
+
+fn query_pages(firmware: &mut Firmware, stage: PageStage) -> Result<u64> {
+    let is_embedded_cpu = firmware.pages.function.is_embedded_cpu;
+    let query = QueryPagesIn::new().with_op_mod(stage).with_embedded_cpu_function(is_embedded_cpu);
+    let reply = firmware.exec(&query)?;
+    let count = reply.num_pages();
     if count > 0 {
-        firmware.pages.function.id = query_pages_out::FUNCTION_ID.get(&output) as u16;
+        firmware.pages.function.id = reply.function_id();
     }
-    u64::try_from(count).map_err(|_| DriverError::BadReply {
-        command: Some(command(Opcode::QUERY_PAGES)),
-        what: format!("it asked for {count} pages to start with").into(),
-    })
+    u64::try_from(count)
+        .map_err(|_| bad_reply(Some(Opcode::QUERY_PAGES), Mlx5Absurdity::NegativePages(count)))
 }
 
-fn give_pages(firmware: &mut Firmware, purpose: &'static str, count: u64) -> Result<String> {
-    if count == 0 {
-        return Ok("firmware asks for none".to_owned());
+fn give_pages(firmware: &mut Firmware, purpose: &'static str, count: u64) -> Result<Mlx5Outcome> {
+    if count > 0 {
+        firmware.pages.post_give(&firmware.device, &mut firmware.queue, purpose, count, false)?;
     }
-    firmware.pages.post_give(&firmware.device, &mut firmware.queue, purpose, count, false)?;
     match firmware.await_page_answer()? {
         Some(failure) => Err(DriverError::Failed(failure)),
-        None => Ok(format!(
-            "{} lent ({})",
-            units::counted(count, "page"),
-            units::size(count * PAGE_BYTES as u64)
-        )),
+        None => Ok(Mlx5Outcome::PagesGiven(count)),
     }
 }

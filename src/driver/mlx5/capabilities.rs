@@ -2,115 +2,95 @@
 
 use std::ops::RangeInclusive;
 
-use hw_defs::Field;
 use hw_defs::mlx5::{
-    self as defs, CapabilityType, Opcode, cmd_hca_cap, query_hca_cap_in, query_hca_cap_out,
-    set_hca_cap_in,
+    self as defs, CapabilityType, CmdHcaCap, Opcode, QueryHcaCapIn, QueryHcaCapOut, SetHcaCapIn,
+    cmd_hca_cap,
 };
+use hw_defs::{Field, Overflow};
+use zerocopy::IntoBytes;
 
+use super::commands::{Commands, command};
 use super::events::EqLimits;
-use super::firmware::Firmware;
-use super::queue::{command, message, set_fields};
+use crate::base::units::from_log;
 use crate::driver::{CapabilityGroup, DriverError, Result};
+use crate::observation::{Mlx5Limit, Mlx5Limitation};
 use crate::results::Capability;
 
-/// The part of a group of capabilities that Linux defines.
-pub(super) type Group = [u8; cmd_hca_cap::BYTES];
-
 /// The general capabilities.
+#[derive(Default)]
 pub(super) struct Capabilities {
-    at_power_on: Group,
-    current: Group,
-    maximum: Group,
+    at_power_on: CmdHcaCap,
+    pub(super) current: CmdHcaCap,
+    maximum: CmdHcaCap,
 }
 
 impl Capabilities {
-    pub(super) fn query(firmware: &mut Firmware) -> Result<Self> {
-        let current = query_general(firmware, true)?;
-        Ok(Self { at_power_on: current, current, maximum: query_general(firmware, false)? })
+    pub(super) fn query(commands: &mut impl Commands) -> Result<Self> {
+        let current = query_general(commands, true)?;
+        Ok(Self { at_power_on: current, current, maximum: query_general(commands, false)? })
     }
 
     /// Reads the current values again: what was set takes effect with INIT_HCA.
-    pub(super) fn refresh(&mut self, firmware: &mut Firmware) -> Result<()> {
-        self.current = query_general(firmware, true)?;
+    pub(super) fn refresh(&mut self, commands: &mut impl Commands) -> Result<()> {
+        self.current = query_general(commands, true)?;
         Ok(())
-    }
-
-    pub(super) fn get(&self, field: Field) -> u64 {
-        field.get(&self.current)
-    }
-
-    pub(super) fn has(&self, field: Field) -> bool {
-        field.is_set(&self.current)
     }
 
     /// How many keys the card says that it holds.
     pub(super) fn advertised_keys(&self) -> u64 {
-        self.count(cmd_hca_cap::LOG_MAX_MKEY)
-    }
-
-    /// The count whose log the field holds.
-    pub(super) fn count(&self, field: Field) -> u64 {
-        1u64.checked_shl(self.get(field) as u32).unwrap_or(u64::MAX)
+        from_log(self.current.log_max_mkey())
     }
 
     pub(super) fn eq_limits(&self) -> EqLimits {
-        let unused = match self.get(cmd_hca_cap::MAX_NUM_EQS) {
-            0 => self.count(cmd_hca_cap::LOG_MAX_EQ),
-            count => count,
+        let unused = match self.current.max_num_eqs() {
+            0 => from_log(self.current.log_max_eq()),
+            count => count.into(),
         };
-        EqLimits { entries: self.count(cmd_hca_cap::LOG_MAX_EQ_SZ), unused }
+        EqLimits { entries: from_log(self.current.log_max_eq_sz()), unused }
     }
 
     /// Sets what Linux sets for commands, doorbells and keys, and leaves the rest as it is. A
     /// ConnectX-4 Lx ran with its power-on `log_max_qp` (Snabb commit 4575dc738).
-    pub(super) fn negotiate(&self, firmware: &mut Firmware) -> Result<()> {
-        let mut input = message::<{ set_hca_cap_in::BYTES }>(
-            Opcode::SET_HCA_CAP,
-            &[(defs::CAP_MODIFIER_TYPE, CapabilityType::GENERAL.0.into())],
-        );
-        let wanted = self.wanted(firmware.device.host_page_bytes());
-        set_hca_cap_in::CAPABILITY.bytes_mut(&mut input)[..wanted.len()].copy_from_slice(&wanted);
-        firmware.run(&input).map(drop)
+    pub(super) fn negotiate(
+        &self,
+        commands: &mut impl Commands,
+        host_page_bytes: u64,
+    ) -> Result<()> {
+        let input = SetHcaCapIn::new().with_cap_type(CapabilityType::GENERAL)?;
+        commands.exec(&input.with_general(self.wanted(host_page_bytes)?)).map(drop)
     }
 
-    fn wanted(&self, host_page_bytes: u64) -> Group {
-        let mut wanted = self.current;
+    fn wanted(&self, host_page_bytes: u64) -> Result<CmdHcaCap> {
         let log_uar_page = host_page_bytes.ilog2().saturating_sub(defs::PAGE_SHIFT);
-        set_fields(
-            &mut wanted,
-            &[
-                (cmd_hca_cap::CMDIF_CHECKSUM, 0),
-                // The smallest table, of 128 entries.
-                (cmd_hca_cap::PKEY_TABLE_SIZE, 0),
-                (cmd_hca_cap::LOG_UAR_PAGE_SZ, log_uar_page.into()),
-            ],
-        );
-        if log_uar_page > 0 && cmd_hca_cap::UAR_4K.is_set(&self.maximum) {
-            cmd_hca_cap::UAR_4K.set(&mut wanted, 1);
+        let mut wanted = self.current.with_cmdif_checksum(0)?;
+        // The smallest table, of 128 entries.
+        wanted.set_pkey_table_size(0);
+        wanted.set_log_uar_page_sz(Overflow::fit("log_uar_page_sz", log_uar_page)?);
+        if log_uar_page > 0 && self.maximum.uar_4k() {
+            wanted.set_uar_4k(true);
         }
-        if cmd_hca_cap::MKEY_BY_NAME.is_set(&self.maximum) {
-            cmd_hca_cap::MKEY_BY_NAME.set(&mut wanted, 1);
+        if self.maximum.mkey_by_name() {
+            wanted.set_mkey_by_name(true);
         }
-        wanted
+        Ok(wanted)
     }
 
     /// The general group, and those that it announces and that this driver never sets.
-    pub(super) fn groups(&self, firmware: &mut Firmware) -> Result<Vec<CapabilityGroup>> {
-        let group = |kind, [current, maximum]: [Group; 2]| CapabilityGroup {
+    pub(super) fn groups(&self, commands: &mut impl Commands) -> Result<Vec<CapabilityGroup>> {
+        let group = |kind, [current, maximum]: [CmdHcaCap; 2]| CapabilityGroup {
             kind,
-            current: current.to_vec(),
-            maximum: maximum.to_vec(),
+            current: current.as_bytes().to_vec(),
+            maximum: maximum.as_bytes().to_vec(),
         };
         let mut groups = vec![group(CapabilityType::GENERAL, [self.at_power_on, self.maximum])];
         let others = [
-            (CapabilityType::GENERAL_2, cmd_hca_cap::HCA_CAP_2),
-            (CapabilityType::ROCE, cmd_hca_cap::ROCE),
+            (CapabilityType::GENERAL_2, self.maximum.hca_cap_2()),
+            (CapabilityType::ROCE, self.maximum.roce()),
         ];
-        for (kind, _) in others.into_iter().filter(|(_, flag)| flag.is_set(&self.maximum)) {
-            let both = query_group(firmware, kind, true)
-                .and_then(|current| Ok([current, query_group(firmware, kind, false)?]));
-            match both {
+        for (kind, _) in others.into_iter().filter(|(_, is_announced)| *is_announced) {
+            // Every group that Linux defines has the size of the general one.
+            let mut query = |current| Ok(*query_hca_cap(commands, kind, current)?.general());
+            match query(true).and_then(|current| Ok([current, query(false)?])) {
                 Err(DriverError::Failed(failure)) if failure.may_decline() => {}
                 both => groups.push(group(kind, both?)),
             }
@@ -121,8 +101,8 @@ impl Capabilities {
     pub(super) fn list(&self) -> Vec<Capability> {
         let describe = |&(name, field): &(&str, Field)| Capability {
             name: name.to_ascii_lowercase(),
-            current: field.get(&self.current),
-            maximum: Some(field.get(&self.maximum)),
+            current: field.get(self.current.as_bytes()),
+            maximum: Some(field.get(self.maximum.as_bytes())),
         };
         cmd_hca_cap::LAYOUT.fields.iter().map(describe).collect()
     }
@@ -130,41 +110,33 @@ impl Capabilities {
 
 /// As many of `what` as are `useful` and as the function has `allowed`. To ask firmware for more
 /// than it advertises would earn a refusal that is no fault of the card's.
-pub(super) fn within_limit(what: &str, useful: RangeInclusive<u64>, allowed: u64) -> Result<u64> {
-    if allowed < *useful.start() {
-        return Err(DriverError::Unsupported(
-            format!(
-                "hcadiag needs at least {} {what}, and this function allows {allowed}",
-                useful.start()
-            )
-            .into(),
-        ));
+pub(super) fn within_limit(
+    what: Mlx5Limit,
+    useful: RangeInclusive<u64>,
+    allowed: u64,
+) -> Result<u64> {
+    let (needed, most) = useful.into_inner();
+    if allowed < needed {
+        return Err(Mlx5Limitation::TooFew { what, needed, allowed }.into());
     }
-    Ok(allowed.min(*useful.end()))
+    Ok(allowed.min(most))
 }
 
-fn query_general(firmware: &mut Firmware, current: bool) -> Result<Group> {
-    let group = query_group(firmware, CapabilityType::GENERAL, current)?;
-    if group.iter().all(|&byte| byte == 0) {
+fn query_general(commands: &mut impl Commands, current: bool) -> Result<CmdHcaCap> {
+    let general = *query_hca_cap(commands, CapabilityType::GENERAL, current)?.general();
+    if general == CmdHcaCap::new() {
         // Its status came by DMA, as every command's does.
         return Err(DriverError::empty_reply(command(Opcode::QUERY_HCA_CAP)));
     }
-    Ok(group)
+    Ok(general)
 }
 
-pub(super) fn query_group(
-    firmware: &mut Firmware,
+pub(super) fn query_hca_cap(
+    commands: &mut impl Commands,
     kind: CapabilityType,
     current: bool,
-) -> Result<Group> {
-    let output = firmware.query::<{ query_hca_cap_out::BYTES }>(&message::<
-        { query_hca_cap_in::BYTES },
-    >(
-        Opcode::QUERY_HCA_CAP,
-        &[(defs::CAP_MODIFIER_TYPE, kind.0.into()), (defs::CAP_MODIFIER_CURRENT, current.into())],
-    ))?;
-    let group = query_hca_cap_out::CAPABILITY.bytes(&output);
-    Ok(std::array::from_fn(|index| group[index]))
+) -> Result<QueryHcaCapOut> {
+    commands.exec(&QueryHcaCapIn::new().with_cap_type(kind)?.with_current(current))
 }
 
 #[cfg(test)]
@@ -173,16 +145,16 @@ mod tests {
 
     /// The values are those of `handle_hca_cap` in the core's `main.c`.
     #[test]
-    fn doorbell_pages_follow_the_hosts_page_size() {
-        let mut card = Capabilities { at_power_on: [0; _], current: [0; _], maximum: [0; _] };
-        cmd_hca_cap::CMDIF_CHECKSUM.set(&mut card.current, 3);
+    fn uar_pages_follow_the_hosts_page_size() {
+        let mut card = Capabilities::default();
+        card.current.set_cmdif_checksum(3).unwrap();
         let asked = |card: &Capabilities, page_bytes| {
-            [cmd_hca_cap::LOG_UAR_PAGE_SZ, cmd_hca_cap::UAR_4K, cmd_hca_cap::CMDIF_CHECKSUM]
-                .map(|field| field.get(&card.wanted(page_bytes)))
+            let wanted = card.wanted(page_bytes).unwrap();
+            (wanted.log_uar_page_sz(), wanted.uar_4k(), wanted.cmdif_checksum())
         };
-        assert_eq!(asked(&card, 65536), [4, 0, 0]);
-        cmd_hca_cap::UAR_4K.set(&mut card.maximum, 1);
-        assert_eq!(asked(&card, 65536), [4, 1, 0]);
-        assert_eq!(asked(&card, 4096), [0, 0, 0]);
+        assert_eq!(asked(&card, 65536), (4, false, 0));
+        card.maximum.set_uar_4k(true);
+        assert_eq!(asked(&card, 65536), (4, true, 0));
+        assert_eq!(asked(&card, 4096), (0, false, 0));
     }
 }

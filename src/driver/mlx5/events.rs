@@ -1,13 +1,17 @@
-//! Event queues, and the doorbell page (UAR) that drives them.
+//! EQs, and the UAR that holds their doorbells.
 
 use hw_defs::mlx5::{
-    self as defs, EventType, Opcode, PAGE_BYTES, SPARE_EQES, create_eq_in, eqc, eqe, init_seg,
+    self as defs, CreateEqIn, EqDoorbell, Eqe, EqeOwnerWord, EventType, InitSeg, Opcode,
+    PAGE_BYTES, SPARE_EQES,
 };
+use hw_defs::Overflow;
+use zerocopy::IntoBytes;
 
 use super::capabilities::within_limit;
-use super::queue::{command, message};
+use super::commands::{Commands, bad_reply};
 use crate::bus::{Bar, Device, DmaBuffer, barrier};
-use crate::driver::{DriverError, Result};
+use crate::driver::Result;
+use crate::observation::{Mlx5Absurdity, Mlx5Limit};
 
 /// An event for every command slot and the spares, rounded up to a power of two.
 const WANTED_ENTRIES: u64 = (defs::MAX_COMMANDS + SPARE_EQES).next_power_of_two() as u64;
@@ -20,12 +24,6 @@ pub(super) struct EqLimits {
     pub(super) entries: u64,
     /// How many more queues may be made.
     pub(super) unused: u64,
-}
-
-pub(super) type Event = [u8; eqe::BYTES];
-
-pub(super) fn event_type(event: &Event) -> EventType {
-    EventType(eqe::EVENT_TYPE.get(event) as u8)
 }
 
 /// A page of doorbells in BAR 0.
@@ -45,14 +43,9 @@ impl Uar {
         small_uars: bool,
     ) -> Result<Self> {
         let offset = uar_offset(index, host_page_bytes, small_uars);
-        if offset < init_seg::BYTES as u64 || offset + PAGE_BYTES as u64 > bar.bytes() {
-            return Err(DriverError::BadReply {
-                command: Some(command(Opcode::ALLOC_UAR)),
-                what: format!(
-                    "UAR {index} would lie at {offset:#x}, which is no doorbell page of BAR 0"
-                )
-                .into(),
-            });
+        if offset < size_of::<InitSeg>() as u64 || offset + PAGE_BYTES as u64 > bar.bytes() {
+            let what = Mlx5Absurdity::UarOutsideBar { index, offset };
+            return Err(bad_reply(Some(Opcode::ALLOC_UAR), what));
         }
         Ok(Self { index, bar: bar.clone(), offset })
     }
@@ -74,92 +67,71 @@ fn uar_offset(index: u32, host_page_bytes: u64, small_uars: bool) -> u64 {
     u64::from(index) / per_page * host_page_bytes
 }
 
-/// The memory of an event queue, which can serve one queue after another.
-pub(super) struct EventRing(DmaBuffer);
-
-impl EventRing {
-    pub(super) fn new(device: &Device, purpose: &'static str, limits: EqLimits) -> Result<Self> {
-        let entries =
-            within_limit("entries in an EQ", MIN_ENTRIES..=WANTED_ENTRIES, limits.entries)?;
-        Ok(Self(device.dma_alloc(purpose, entries as usize * eqe::BYTES, PAGE_BYTES as u64)?))
-    }
-
+/// The memory of an EQ, which can serve one EQ after another.
+pub(super) struct EqBuffer {
+    memory: DmaBuffer,
     /// A power of two.
-    #[inline]
-    fn entries(&self) -> u32 {
-        (self.0.bytes() / eqe::BYTES) as u32
-    }
+    entries: u32,
+}
 
-    /// Hands every entry to the card, and gives the command that makes a queue of them. With no
-    /// `subscription` it is a queue for completions.
-    pub(super) fn creation(
-        &self,
+impl EqBuffer {
+    pub(super) fn new(device: &Device, purpose: &'static str, limits: EqLimits) -> Result<Self> {
+        let useful = MIN_ENTRIES..=WANTED_ENTRIES;
+        let entries: u32 =
+            Overflow::fit("EQ entries", within_limit(Mlx5Limit::EqEntries, useful, limits.entries)?)?;
+        let bytes = entries as usize * size_of::<Eqe>();
+        Ok(Self { memory: device.dma_alloc(purpose, bytes, PAGE_BYTES as u64)?, entries })
+    }
+}
+
+pub(super) struct Eq {
+    pub(super) number: u8,
+    buffer: EqBuffer,
+    uar: Uar,
+    cons_index: u32,
+}
+
+impl Eq {
+    /// Hands every entry to the card. With no `subscription` it is an EQ for completions.
+    pub(super) fn create(
+        commands: &mut impl Commands,
+        buffer: EqBuffer,
         uar: &Uar,
         vector: u32,
         subscription: Option<EventType>,
-    ) -> Result<Vec<u8>> {
-        const CONTEXT: hw_defs::Field = create_eq_in::EQ_CONTEXT_ENTRY;
-        let mut unwritten = [0; eqe::BYTES];
-        eqe::OWNER.set(&mut unwritten, 1);
-        self.0.write(0, &unwritten.repeat(self.entries() as usize))?;
-
-        let mut input = message::<{ create_eq_in::BYTES }>(
-            Opcode::CREATE_EQ,
-            &[
-                (CONTEXT.at(eqc::LOG_EQ_SIZE), self.entries().ilog2().into()),
-                (CONTEXT.at(eqc::UAR_PAGE), uar.index.into()),
-                (CONTEXT.at(eqc::INTR), vector.into()),
-                (defs::FIRST_EVENT_MASK, subscription.map_or(0, EventType::mask)),
-            ],
-        )
-        .to_vec();
-        append_pages(&mut input, self.0.iova(), self.0.bytes());
-        Ok(input)
-    }
-}
-
-/// Appends the addresses of the card's pages in a buffer, as the commands that make queues want.
-pub(super) fn append_pages(input: &mut Vec<u8>, iova: u64, bytes: usize) {
-    input.extend(
-        (0..bytes as u64).step_by(PAGE_BYTES).flat_map(|offset| (iova + offset).to_be_bytes()),
-    );
-}
-
-pub(super) struct EventQueue {
-    pub(super) number: u8,
-    ring: EventRing,
-    uar: Uar,
-    consumed: u32,
-}
-
-impl EventQueue {
-    pub(super) fn new(number: u8, ring: EventRing, uar: Uar) -> Self {
-        Self { number, ring, uar, consumed: 0 }
+    ) -> Result<Self> {
+        let EqBuffer { memory, entries } = &buffer;
+        memory.write(0, &Eqe::new().with_owner(true).as_bytes().repeat(*entries as usize))?;
+        let mut input =
+            CreateEqIn::new().with_first_event_mask(subscription.map_or(0, EventType::mask));
+        input.eqc_mut().set_log_eq_size(entries.ilog2())?;
+        input.eqc_mut().set_uar_page(uar.index)?;
+        input.eqc_mut().set_intr(vector)?;
+        let number = commands.exec_with_pas(&input, memory.iova(), memory.bytes())?.eq_number();
+        Ok(Self { number, buffer, uar: uar.clone(), cons_index: 0 })
     }
 
-    /// For use again, once firmware has destroyed the queue.
-    pub(super) fn into_ring(self) -> EventRing {
-        self.ring
+    /// For use again, once firmware has destroyed the EQ.
+    pub(super) fn into_buffer(self) -> EqBuffer {
+        self.buffer
     }
 
     /// The event that is `ahead` places behind the next one, if the card has written it.
     #[inline]
-    fn peek(&self, ahead: u32) -> Result<Option<Event>> {
-        let (index, entries) = (self.consumed.wrapping_add(ahead), self.ring.entries());
-        let place = (index & (entries - 1)) as usize * eqe::BYTES;
-        let owner = eqe::OWNER.of_dword(self.ring.0.load32(place + eqe::OWNER.dword_offset())?);
-        if owner != u32::from(index & entries != 0) {
+    fn peek(&self, ahead: u32) -> Result<Option<Eqe>> {
+        let EqBuffer { memory, entries } = &self.buffer;
+        let index = self.cons_index.wrapping_add(ahead);
+        let offset = (index & (entries - 1)) as usize * size_of::<Eqe>();
+        if memory.load::<EqeOwnerWord>(offset)?.owner() != (index & entries != 0) {
             return Ok(None);
         }
         barrier::from_device();
-        let mut event = [0; eqe::BYTES];
-        self.ring.0.read(place, &mut event)?;
-        Ok(Some(event))
+        Ok(Some(memory.get(offset)?))
     }
 
     /// Whether an event that is not yet consumed is `wanted`.
-    pub(super) fn holds(&self, wanted: impl Fn(&Event) -> bool) -> Result<bool> {
-        for ahead in 0..self.ring.entries() {
+    pub(super) fn holds(&self, wanted: impl Fn(&Eqe) -> bool) -> Result<bool> {
+        for ahead in 0..self.buffer.entries {
             match self.peek(ahead)? {
                 Some(event) if wanted(&event) => return Ok(true),
                 Some(_) => {}
@@ -170,23 +142,22 @@ impl EventQueue {
     }
 
     /// Consumes events, no more than the card may be left untold of, and says whether there were
-    /// any. If so, [`EventQueue::report`] is due.
+    /// any. If so, [`Eq::update_ci`] is due.
     #[inline]
-    pub(super) fn consume(&mut self, mut handle: impl FnMut(&Event)) -> Result<bool> {
-        let before = self.consumed;
-        for _ in 0..self.ring.entries().min(SPARE_EQES as u32) {
+    pub(super) fn consume(&mut self, mut handle: impl FnMut(&Eqe)) -> Result<bool> {
+        let before = self.cons_index;
+        for _ in 0..SPARE_EQES.min(self.buffer.entries as usize) {
             let Some(event) = self.peek(0)? else { break };
-            self.consumed = self.consumed.wrapping_add(1);
+            self.cons_index = self.cons_index.wrapping_add(1);
             handle(&event);
         }
-        Ok(self.consumed != before)
+        Ok(self.cons_index != before)
     }
 
-    /// Tells the card how far the queue is consumed, and with `arm` asks for the next interrupt.
-    pub(super) fn report(&self, arm: bool) -> Result<()> {
-        let doorbell = defs::EQ_DOORBELL_NUMBER.to_dword(self.number.into())
-            | defs::EQ_DOORBELL_INDEX.to_dword(self.consumed);
-        self.uar.write32(if arm { defs::UAR_EQ_ARM } else { defs::UAR_EQ_UPDATE }, doorbell)
+    /// Tells the card how far the EQ is consumed, and with `arm` asks for the next interrupt.
+    pub(super) fn update_ci(&self, arm: bool) -> Result<()> {
+        let doorbell = EqDoorbell::default().with_eqn(self.number).with_cons_index(self.cons_index);
+        self.uar.write32(if arm { defs::UAR_EQ_ARM } else { defs::UAR_EQ_UPDATE }, doorbell.into())
     }
 }
 

@@ -1,20 +1,20 @@
 //! One key that work requests register, write through and invalidate.
 
-use hw_defs::mlx5::{self as defs, CqeOpcode, FenceMode, PAGE_BYTES, cmd_hca_cap, cqe64};
+use hw_defs::mlx5::{CqeOpcode, CreateMkeyIn, FenceMode, PAGE_BYTES, UmrFence};
 
 use super::Mlx5;
+use super::commands::{Commands, bad_reply};
 use super::firmware::Firmware;
-use super::keys::{direct_key, free_key, key_index, key_of, with_variant};
-use super::objects::Object;
+use super::mkc::{direct_key, free_key, mkey_of, mkey_to_index, mkey_variant};
 use super::queue_pair::{QueuePair, QueueSizes};
 use super::teardown::Resource;
-use super::work_requests::{LIST_PAGES, Place, WorkRequest};
+use super::work_requests::{KeyedAddress, LIST_PAGES, WorkRequest};
 use crate::bus::{DmaBuffer, barrier};
 use crate::driver::{
     DriverError, FastRegistration, FastregSetup, Payload, Result, Work, WorkFailure,
     WorkFailureCause,
 };
-use crate::observation::Health;
+use crate::observation::{Health, Mlx5Absurdity, Mlx5Limitation, Mlx5Object};
 use crate::results::Fence;
 
 /// The key moves over this many pages, so a write through an old list lands in the wrong one.
@@ -43,24 +43,21 @@ pub(super) struct Registrar {
 
 impl FastRegistration for Mlx5 {
     fn open(&mut self) -> Result<FastregSetup> {
-        if self.capabilities.get()?.has(cmd_hca_cap::UMR_MODIFY_ENTITY_SIZE_DISABLED) {
-            return Err(DriverError::Unsupported(
-                "no work request may set a key's page size on this function, so Linux offers no \
-                 fast registration on it either; `mkey churn` registers keys by command"
-                    .into(),
-            ));
+        let general = &self.capabilities.get()?.current;
+        if general.umr_modify_entity_size_disabled() {
+            return Err(Mlx5Limitation::NoUmrPageSize.into());
         }
-        let sizes = QueueSizes::allowed_by(self.capabilities.get()?)?;
-        let advised_fence = match self.capabilities.get()?.get(cmd_hca_cap::UMR_FENCE) {
-            defs::UMR_FENCE_NONE => Fence::None,
-            defs::UMR_FENCE_SMALL => Fence::Small,
+        let sizes = QueueSizes::allowed_by(general)?;
+        let advised_fence = match general.umr_fence() {
+            UmrFence::NONE => Fence::None,
+            UmrFence::SMALL => Fence::Small,
             _ => Fence::Strong,
         };
         let data =
             self.device.dma_alloc("data of the writes", SOURCE + PAGE_BYTES, PAGE_BYTES as u64)?;
-        let protection_domain = *self.protection_domain.get()?;
-        let key = self.create_key(&free_key(protection_domain, LIST_PAGES as u64))?;
-        let source_key = self.create_key(&direct_key(protection_domain))?;
+        let pd = *self.pd.get()?;
+        let key = self.create_key(&free_key(pd, LIST_PAGES as u64)?)?;
+        let source_key = self.create_key(&direct_key(pd)?)?;
         let queue_pair = self.create_queue_pair(sizes)?;
         let setup = FastregSetup {
             queue_pair: queue_pair.number,
@@ -105,10 +102,10 @@ impl FastRegistration for Mlx5 {
 }
 
 impl Mlx5 {
-    fn create_key(&mut self, input: &[u8]) -> Result<u32> {
-        let key = key_of(&self.firmware.get()?.run(input)?, 0);
-        self.resources.push(Resource::Object(Object::Key, key_index(key)));
-        Ok(key)
+    fn create_key(&mut self, input: &CreateMkeyIn) -> Result<u32> {
+        let index = self.firmware.get()?.exec(input)?.mkey_index();
+        self.resources.push(Resource::Object(Mlx5Object::Mkey, index));
+        Ok(mkey_of(index, 0))
     }
 }
 
@@ -126,22 +123,22 @@ impl Registrar {
                 if wanted != Fence::None || self.advised_fence == Fence::None {
                     self.next_fence = FenceMode::INITIATOR_SMALL;
                 }
-                self.key = with_variant(self.key, (self.key as u8).wrapping_add(1));
+                self.key = mkey_of(mkey_to_index(self.key), mkey_variant(self.key).wrapping_add(1));
                 self.page = (self.page + 1) % TARGET_PAGES;
                 let pages = self.pages().map(|offset| self.data.iova() + offset as u64);
-                WorkRequest::register(Place { key: self.key, address: START_ADDRESS }, pages)
+                WorkRequest::register(KeyedAddress { key: self.key, address: START_ADDRESS }, pages)
             }
             Work::Write(payload) => {
                 self.data.write(SOURCE, &payload)?;
                 let source =
-                    Place { key: self.source_key, address: self.data.iova() + SOURCE as u64 };
+                    KeyedAddress { key: self.source_key, address: self.data.iova() + SOURCE as u64 };
                 let target =
-                    Place { key: self.key, address: START_ADDRESS + (PAGE_BYTES - HALF) as u64 };
+                    KeyedAddress { key: self.key, address: START_ADDRESS + (PAGE_BYTES - HALF) as u64 };
                 WorkRequest::write(source, target, payload.len())
             }
             Work::Invalidate => WorkRequest::invalidate(self.key),
         };
-        self.in_flight.push(self.queue_pair.post(request, fence)?);
+        self.in_flight.push(self.queue_pair.post(request?, fence)?);
         Ok(())
     }
 
@@ -160,16 +157,13 @@ impl Registrar {
                 health => Err(DriverError::Unhealthy { health, during: None }),
             };
         };
-        let (index, expected) = (cqe64::WQE_COUNTER.get(&cqe) as u16, self.in_flight[position]);
-        match CqeOpcode(defs::CQE_OPCODE.get(&cqe) as u8) {
+        let (index, expected) = (cqe.wqe_counter(), self.in_flight[position]);
+        match cqe.opcode() {
             CqeOpcode::REQ if index == expected => Ok(None),
-            CqeOpcode::REQ_ERR | CqeOpcode::RESP_ERR => Ok(Some(WorkFailureCause::ErrorCqe(cqe))),
-            opcode => Err(DriverError::BadReply {
-                command: None,
-                what: format!(
-                    "a completion of the kind {opcode} came for work request {index}, when {expected} was due"
-                ).into(),
-            }),
+            CqeOpcode::REQ_ERR | CqeOpcode::RESP_ERR => {
+                Ok(Some(WorkFailureCause::ErrorCqe(zerocopy::transmute!(cqe))))
+            }
+            opcode => Err(bad_reply(None, Mlx5Absurdity::UnexpectedCqe { opcode, index, expected })),
         }
     }
 }

@@ -4,19 +4,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hw_defs::Field;
-use hw_defs::mlx5::{
-    CMD_INLINE_BYTES, EventType, Opcode, cmd_inter_comp_event, create_eq_out, destroy_eq_in, eqe,
-};
+use hw_defs::mlx5::{Eqe, EventType, Opcode};
 
-use super::events::{EqLimits, Event, EventQueue, EventRing, Uar, event_type};
+use super::commands::{Commands, command};
+use super::events::{Eq, EqBuffer, EqLimits, Uar};
 use super::init_segment::{InitSegment, is_beyond_commands};
 use super::pages::Pages;
-use super::queue::{CommandQueue, Inline, command, each_slot, message, no_slot};
+use super::queue::{CommandQueue, each_slot};
 use crate::base::time::AFTER_TIMEOUT;
 use crate::bus::{Device, Waited};
 use crate::driver::{Completion, DriverError, Result};
-use crate::observation::{CommandFailure, Health, Limit, Limitation, Progress, Stall};
+use crate::observation::{CommandFailure, Health, Limit, Limitation, Mlx5Limitation, Mlx5Object, Progress, Stall};
 
 /// How long page requests wait for a command that is to run alone. One that takes longer may be
 /// waiting for those very pages.
@@ -32,7 +30,7 @@ pub(super) enum Condition {
 
 /// The queue that announces completed commands.
 pub(super) struct CommandEvents {
-    pub(super) queue: EventQueue,
+    pub(super) queue: Eq,
     /// Slots whose event has been consumed since they were last started.
     pub(super) announced: u32,
 }
@@ -42,7 +40,7 @@ pub(super) struct Firmware {
     pub(super) segment: InitSegment,
     pub(super) queue: CommandQueue,
     pub(super) pages: Pages,
-    pub(super) page_events: Option<EventQueue>,
+    pub(super) page_events: Option<Eq>,
     pub(super) command_events: Option<CommandEvents>,
     pub(super) completion: Completion,
     pub(super) condition: Condition,
@@ -93,25 +91,6 @@ impl Firmware {
         self.completion = completion;
         // A sleeper must be woken for page requests too, so this arms their queue.
         self.consume_events(completion == Completion::Irq)
-    }
-
-    /// Runs a command whose whole output is inline, by polling. A refusal is an error.
-    pub(super) fn run(&mut self, input: &[u8]) -> Result<Inline> {
-        self.query::<CMD_INLINE_BYTES>(input)
-    }
-
-    /// Runs a command with `N` bytes of output, by polling. A refusal is an error.
-    pub(super) fn query<const N: usize>(&mut self, input: &[u8]) -> Result<[u8; N]> {
-        let mut output = [0; N];
-        self.query_into(input, &mut output).map(|()| output)
-    }
-
-    pub(super) fn query_into(&mut self, input: &[u8], output: &mut [u8]) -> Result<()> {
-        let slot = self.queue.first_free()?;
-        match self.execute(slot, input, output, Completion::Poll)? {
-            Some(failure) => Err(DriverError::Failed(failure)),
-            None => Ok(()),
-        }
     }
 
     /// Runs a command in a free slot, and gives firmware's refusal, if any.
@@ -283,7 +262,7 @@ impl Firmware {
             *announced |= announced_slots(event);
         })?;
         if any || rearm {
-            queue.report(true)?;
+            queue.update_ci(true)?;
         }
         Ok(any)
     }
@@ -293,14 +272,14 @@ impl Firmware {
         let Some(queue) = &mut self.page_events else { return Ok(()) };
         let any = queue.consume(|event| {
             self.events_seen = self.events_seen.saturating_add(1);
-            if event_type(event) == EventType::PAGE_REQUEST {
-                self.pages.note_request(event);
+            if event.event_type() == EventType::PAGE_REQUEST {
+                self.pages.note_request(event.req_pages());
             }
         })?;
         // Only while commands sleep: otherwise no vector may be there to take the interrupt.
         let arm = self.completion == Completion::Irq;
         if any || rearm && arm {
-            queue.report(arm)?;
+            queue.update_ci(arm)?;
         }
         Ok(())
     }
@@ -363,37 +342,30 @@ impl Firmware {
     pub(super) fn free_page_slot(&mut self) -> Result<usize> {
         self.await_page_answer()?;
         let slot = self.queue.page_slot();
-        if self.queue.is_free(slot) { Ok(slot) } else { Err(no_slot()) }
+        if self.queue.is_free(slot) { Ok(slot) } else { Err(Mlx5Limitation::NoSlotLeft.into()) }
     }
 
-    pub(super) fn new_event_ring(&self, purpose: &'static str) -> Result<EventRing> {
-        EventRing::new(&self.device, purpose, self.eq_limits)
+    pub(super) fn alloc_eq_buffer(&self, purpose: &'static str) -> Result<EqBuffer> {
+        EqBuffer::new(&self.device, purpose, self.eq_limits)
     }
 
-    pub(super) fn create_event_queue(
+    pub(super) fn create_eq(
         &mut self,
-        ring: EventRing,
+        buffer: EqBuffer,
         uar: &Uar,
         vector: u32,
         subscription: Option<EventType>,
-    ) -> Result<EventQueue> {
-        let unused = self.eq_limits.unused.checked_sub(1).ok_or_else(|| {
-            DriverError::Unsupported("hcadiag needs more EQs than this function allows".into())
-        })?;
-        let output = self.run(&ring.creation(uar, vector, subscription)?)?;
+    ) -> Result<Eq> {
+        let unused = self.eq_limits.unused.checked_sub(1).ok_or(Mlx5Limitation::NoEqLeft)?;
+        let eq = Eq::create(self, buffer, uar, vector, subscription)?;
         self.eq_limits.unused = unused;
-        Ok(EventQueue::new(create_eq_out::EQ_NUMBER.get(&output) as u8, ring, uar.clone()))
+        Ok(eq)
     }
 
-    pub(super) fn destroy_event_queue(&mut self, queue: EventQueue) -> Result<EventRing> {
-        self.destroy(Opcode::DESTROY_EQ, destroy_eq_in::EQ_NUMBER, queue.number.into())?;
+    pub(super) fn destroy_eq(&mut self, eq: Eq) -> Result<EqBuffer> {
+        Mlx5Object::Eq.destroy(self, eq.number.into())?;
         self.eq_limits.unused += 1;
-        Ok(queue.into_ring())
-    }
-
-    /// Runs a command whose only input is the number of an object.
-    pub(super) fn destroy(&mut self, opcode: Opcode, field: Field, number: u32) -> Result<()> {
-        self.run(&message::<CMD_INLINE_BYTES>(opcode, &[(field, number.into())])).map(drop)
+        Ok(eq.into_buffer())
     }
 
     pub(super) fn health(&mut self, watch: bool) -> Result<Health> {
@@ -405,9 +377,19 @@ impl Firmware {
     }
 }
 
+/// Commands are polled in the first free slot.
+impl Commands for Firmware {
+    fn exec_bytes(&mut self, input: &[u8], output: &mut [u8]) -> Result<()> {
+        let slot = self.queue.first_free()?;
+        match self.execute(slot, input, output, Completion::Poll)? {
+            Some(failure) => Err(DriverError::Failed(failure)),
+            None => Ok(()),
+        }
+    }
+}
+
 /// The slots that an event reports as completed.
 #[inline]
-fn announced_slots(event: &Event) -> u32 {
-    const SLOTS: Field = eqe::EVENT_DATA.at(cmd_inter_comp_event::COMMAND_COMPLETION_VECTOR);
-    if event_type(event) == EventType::CMD { SLOTS.get(event) as u32 } else { 0 }
+fn announced_slots(event: &Eqe) -> u32 {
+    if event.event_type() == EventType::CMD { event.cmd().command_completion_vector() } else { 0 }
 }

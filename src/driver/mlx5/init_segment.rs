@@ -4,20 +4,23 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hw_defs::mlx5::{
-    self as defs, default_timeout, health_buffer, health_flags, init_seg, initial_seg,
+    self as defs, CmdLayout, CmdifRevFwSub, CmdqAddrLSz, DefaultTimeout, FwRev, Initializing,
+    health_buffer, init_seg,
 };
-use hw_defs::{Field, pci};
+use hw_defs::{Field, Structure, Word, pci};
+use zerocopy::IntoBytes;
 
+use super::commands::bad_reply;
 use crate::bus::{Bar, Device, Waited, barrier};
 use crate::driver::{DriverError, Result};
-use crate::observation::{Health, HealthBuffer, Limit};
+use crate::observation::{Health, HealthBuffer, Limit, Mlx5Absurdity, Mlx5Limitation};
 
 /// Linux samples the health counter this often, and calls three misses in a row a stall.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
 const HEALTH_MISSES: u32 = 3;
 const WATCH_STEP: Duration = Duration::from_millis(20);
 /// Firmware may ask for deadlines of years. No wait of ours is longer than this on its word.
-const LONGEST_REQUESTED_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_REQUESTED_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The shape of the command queue, as firmware wants it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,11 +30,11 @@ pub(super) struct QueueGeometry {
 }
 
 impl QueueGeometry {
-    fn new(log_slots: u32, log_stride: u32) -> Option<Self> {
+    fn new(log_slots: u8, log_stride: u8) -> Option<Self> {
         let (slots, stride) = (1 << log_slots, 1 << log_stride);
         // One slot is kept for MANAGE_PAGES, so two are the fewest that work.
         let fits = (2..=defs::MAX_COMMANDS).contains(&slots)
-            && stride >= defs::cmd_layout::BYTES
+            && stride >= size_of::<CmdLayout>()
             && slots * stride <= defs::PAGE_BYTES;
         fits.then_some(Self { slots, stride })
     }
@@ -44,10 +47,8 @@ pub(super) struct InitSegment {
     /// The health counter's last value, and when it was first seen.
     heartbeat: Option<(u32, Instant)>,
     /// The health buffer as it was before the driver first wrote to the card, once it has.
-    before_commands: Option<HealthBytes>,
+    before_commands: Option<defs::HealthBuffer>,
 }
-
-type HealthBytes = [u8; health_buffer::BYTES];
 
 impl InitSegment {
     pub(super) fn map(device: &Arc<Device>) -> Result<Self> {
@@ -68,32 +69,34 @@ impl InitSegment {
         Ok(field.of_dword(self.bar.read32(field.dword_offset() as u64)?))
     }
 
+    fn word<W: Word<Raw = u32>>(&self) -> Result<W> {
+        Ok(self.bar.read32(W::OFFSET.into())?.into())
+    }
+
     fn write(&self, word: Field, value: u32) -> Result<()> {
         Ok(self.bar.write32(word.dword_offset() as u64, value)?)
     }
 
     /// The running firmware, unless the BAR reads all ones.
     pub(super) fn firmware_version(&self) -> Result<Option<String>> {
-        let word = self.read(init_seg::FW_REV)?;
-        let (major, minor) =
-            (initial_seg::FW_REV_MAJOR.of_dword(word), initial_seg::FW_REV_MINOR.of_dword(word));
-        let subminor = self.read(initial_seg::FW_REV_SUBMINOR)?;
-        Ok((word != pci::ALL_ONES)
-            .then(|| version_text(major.into(), minor.into(), subminor.into())))
+        let (rev, subminor) = (self.word::<FwRev>()?, self.word::<CmdifRevFwSub>()?.subminor());
+        Ok((u32::from(rev) != pci::ALL_ONES)
+            .then(|| version_text(rev.major(), rev.minor(), subminor)))
     }
 
     /// Whether this is the Arm side of a BlueField, which says so in several commands.
     pub(super) fn is_embedded_cpu(&self) -> Result<bool> {
-        Ok(self.read(initial_seg::EMBEDDED_CPU)? != 0)
+        Ok(self.word::<Initializing>()?.embedded_cpu())
     }
 
     pub(super) fn wait_until_initialized(&self, limit: Limit) -> Result<()> {
         let mut wait = self.device.wait(limit.used);
         loop {
-            let word = self.read(init_seg::INITIALIZING)?;
-            if initial_seg::INITIALIZING.of_dword(word) == 0 {
+            let word = self.word::<Initializing>()?;
+            if !word.initializing() {
                 return Ok(());
             }
+            let word = u32::from(word);
             match wait.pause() {
                 Waited::CheckHealth if word == pci::ALL_ONES && self.device.is_gone()? => {
                     return Err(DriverError::GONE);
@@ -108,37 +111,24 @@ impl InitSegment {
     }
 
     pub(super) fn queue_geometry(&self) -> Result<QueueGeometry> {
-        let revision = self.read(initial_seg::CMD_INTERFACE_REV)?;
-        let word = self.read(init_seg::CMDQ_ADDR_L_SZ)?;
-        if word == pci::ALL_ONES {
+        let revision = self.word::<CmdifRevFwSub>()?.cmd_interface_rev();
+        let word = self.word::<CmdqAddrLSz>()?;
+        if u32::from(word) == pci::ALL_ONES {
             return Err(DriverError::GONE);
         }
-        if revision != defs::CMD_INTERFACE_REV {
-            return Err(DriverError::Unsupported(
-                format!(
-                    "its command interface has revision {revision}, and only {} is known",
-                    defs::CMD_INTERFACE_REV
-                )
-                .into(),
-            ));
+        if u32::from(revision) != defs::CMD_INTERFACE_REV {
+            return Err(Mlx5Limitation::CommandInterfaceRevision(revision).into());
         }
-        let log_slots = initial_seg::LOG_CMDQ_SIZE.of_dword(word);
-        let log_stride = initial_seg::LOG_CMDQ_STRIDE.of_dword(word);
-        QueueGeometry::new(log_slots, log_stride).ok_or_else(|| DriverError::BadReply {
-            command: None,
-            what: format!(
-                "a command queue of 2^{log_slots} slots of 2^{log_stride} bytes is not 2 to 32 \
-                 entries in one page"
-            )
-            .into(),
-        })
+        let (log_slots, log_stride) = (word.log_cmdq_size(), word.log_cmdq_stride());
+        QueueGeometry::new(log_slots, log_stride)
+            .ok_or_else(|| bad_reply(None, Mlx5Absurdity::CommandQueue { log_slots, log_stride }))
     }
 
     /// The write of the low half is the one that firmware acts on.
     pub(super) fn set_queue_address(&self, iova: u64) -> Result<()> {
         barrier::to_device();
-        self.write(init_seg::CMDQ_ADDR_H, (iova >> u32::BITS) as u32)?;
-        self.write(init_seg::CMDQ_ADDR_L_SZ, iova as u32)
+        self.write(init_seg::CMDQ_ADDR_H, (iova >> 32) as u32)?;
+        self.write(init_seg::CMDQ_ADDR_L_SZ, (iova & 0xffff_ffff) as u32)
     }
 
     #[inline]
@@ -150,11 +140,11 @@ impl InitSegment {
     /// The deadline that firmware asks for to take up its command queue. Only firmware that has
     /// this one has the others.
     pub(super) fn start_timeout(&self) -> Result<Option<Duration>> {
-        Ok(requested_timeout(self.read(init_seg::CMD_Q_INIT_TO)?))
+        Ok(timeout_in(self.read(init_seg::CMD_Q_INIT_TO)?))
     }
 
     pub(super) fn command_timeout(&self) -> Result<Option<Duration>> {
-        Ok(requested_timeout(self.read(init_seg::CMD_EXEC_TO)?))
+        Ok(timeout_in(self.read(init_seg::CMD_EXEC_TO)?))
     }
 
     /// Firmware can only lengthen it: Linux adds up to a second to each, and ends no wait by it.
@@ -164,7 +154,7 @@ impl InitSegment {
 
     /// Remembers what the health buffer holds now, so that no command is blamed for it.
     pub(super) fn note_health_before_commands(&mut self) -> Result<()> {
-        self.before_commands = Some(self.read_health_bytes()?);
+        self.before_commands = Some(self.read_health()?);
         Ok(())
     }
 
@@ -174,7 +164,7 @@ impl InitSegment {
             return Ok(Health::Gone);
         }
         if self.read(init_seg::HEALTH.at(health_buffer::SYND))? != 0 {
-            return self.read_health_buffer();
+            return self.read_error();
         }
         Ok(if self.counter_age()? >= self.stall_time() { self.stalled() } else { Health::Good })
     }
@@ -220,37 +210,35 @@ impl InitSegment {
         }
     }
 
-    fn read_health_bytes(&self) -> Result<HealthBytes> {
-        const WORD: Field = Field::new(0, u32::BITS as usize);
-        let mut bytes = [0; health_buffer::BYTES];
-        for index in 0..bytes.len() / size_of::<u32>() {
-            let word = WORD.nth(index);
-            word.set(&mut bytes, self.read(init_seg::HEALTH.at(word))?.into());
+    fn read_health(&self) -> Result<defs::HealthBuffer> {
+        let mut buffer = defs::HealthBuffer::new();
+        let offsets = (init_seg::HEALTH.dword_offset() as u64..).step_by(size_of::<u32>());
+        for (word, offset) in buffer.as_mut_bytes().as_chunks_mut().0.iter_mut().zip(offsets) {
+            *word = self.bar.read32(offset)?.to_be_bytes();
         }
-        Ok(bytes)
+        Ok(buffer)
     }
 
-    fn read_health_buffer(&self) -> Result<Health> {
-        let bytes = self.read_health_bytes()?;
-        if health_buffer::FW_VER.get(&bytes) == u64::from(pci::ALL_ONES) {
+    fn read_error(&self) -> Result<Health> {
+        let buffer = self.read_health()?;
+        if buffer.fw_ver() == pci::ALL_ONES {
             return Ok(Health::Gone);
         }
-        let (variables, _) = health_buffer::ASSERT_VAR.bytes(&bytes).as_chunks();
-        // Older firmware leaves the severity and its valid bit zero, which would read as emergency.
-        let has_severity = health_flags::VALID.is_set(&bytes);
+        let (variables, _) = buffer.assert_var().as_chunks();
         Ok(Health::Fatal(Box::new(HealthBuffer {
-            syndrome: Some(health_buffer::SYND.get(&bytes) as u8),
-            extended_syndrome: Some(health_buffer::EXT_SYND.get(&bytes) as u16),
+            syndrome: Some(buffer.synd()),
+            extended_syndrome: Some(buffer.ext_synd()),
             assert_variables: variables.iter().copied().map(u32::from_be_bytes).collect(),
-            assert_exit_pointer: Some(health_buffer::ASSERT_EXIT_PTR.get(&bytes) as u32),
-            assert_return_address: Some(health_buffer::ASSERT_CALLRA.get(&bytes) as u32),
+            assert_exit_pointer: Some(buffer.assert_exit_ptr()),
+            assert_return_address: Some(buffer.assert_callra()),
             firmware: self.firmware_version()?,
-            time: Some(health_buffer::TIME.get(&bytes) as u32),
-            hardware_id: Some(health_buffer::HW_ID.get(&bytes) as u32),
-            reset_required: Some(health_flags::RFR.is_set(&bytes)),
-            severity: has_severity.then(|| health_flags::SEVERITY.get(&bytes) as u8),
-            irisc_index: Some(health_buffer::IRISC_INDEX.get(&bytes) as u8),
-            predates_run: self.before_commands.is_none_or(|before| before == bytes),
+            time: Some(buffer.time()),
+            hardware_id: Some(buffer.hw_id()),
+            reset_required: Some(buffer.rfr()),
+            // Older firmware leaves the severity and its valid bit zero, which reads as emergency.
+            severity: buffer.valid().then(|| buffer.severity()),
+            irisc_index: Some(buffer.irisc_index()),
+            predates_run: self.before_commands.is_none_or(|before| before == buffer),
         })))
     }
 }
@@ -267,17 +255,20 @@ pub(super) fn is_beyond_commands(health: &Health) -> bool {
 }
 
 /// A firmware version as the vendor writes it.
-pub(super) fn version_text(major: u64, minor: u64, subminor: u64) -> String {
+pub(super) fn version_text(major: u16, minor: u16, subminor: u16) -> String {
     format!("{major}.{minor}.{subminor:04}")
 }
 
-/// Reads a [`default_timeout`]; zero asks for none.
-pub(super) fn requested_timeout(word: u32) -> Option<Duration> {
+/// Zero asks for none.
+pub(super) fn requested_timeout(timeout: &DefaultTimeout) -> Option<Duration> {
     const UNIT_MILLISECONDS: [u64; 4] = [1, 1_000, 60_000, 3_600_000];
-    let unit = default_timeout::TO_MULTIPLIER.of_dword(word) as usize % UNIT_MILLISECONDS.len();
-    let milliseconds =
-        u64::from(default_timeout::TO_VALUE.of_dword(word)) * UNIT_MILLISECONDS[unit];
-    (milliseconds != 0).then(|| Duration::from_millis(milliseconds).min(LONGEST_REQUESTED_TIMEOUT))
+    let unit = UNIT_MILLISECONDS[usize::from(timeout.to_multiplier()) % UNIT_MILLISECONDS.len()];
+    let milliseconds = u64::from(timeout.to_value()) * unit;
+    (milliseconds != 0).then(|| Duration::from_millis(milliseconds).min(MAX_REQUESTED_TIMEOUT))
+}
+
+fn timeout_in(word: u32) -> Option<Duration> {
+    requested_timeout(&DefaultTimeout::copied_from(&word.to_be_bytes()))
 }
 
 #[cfg(test)]
@@ -286,11 +277,11 @@ mod tests {
 
     #[test]
     fn timeouts_read_as_in_linux_but_are_bounded() {
-        assert_eq!(requested_timeout(0), None);
-        assert_eq!(requested_timeout(2000), Some(Duration::from_secs(2)));
-        assert_eq!(requested_timeout(1 << 29 | 60), Some(Duration::from_secs(60)));
-        assert_eq!(requested_timeout(2 << 29 | 2), Some(Duration::from_secs(120)));
-        assert_eq!(requested_timeout(u32::MAX), Some(LONGEST_REQUESTED_TIMEOUT));
+        assert_eq!(timeout_in(0), None);
+        assert_eq!(timeout_in(2000), Some(Duration::from_secs(2)));
+        assert_eq!(timeout_in(1 << 29 | 60), Some(Duration::from_secs(60)));
+        assert_eq!(timeout_in(2 << 29 | 2), Some(Duration::from_secs(120)));
+        assert_eq!(timeout_in(u32::MAX), Some(MAX_REQUESTED_TIMEOUT));
     }
 
     /// As `sensor_fw_synd_rfr` in the core's `health.c`.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use hw_defs::mlx5::{CMD_INLINE_BYTES, MAILBOX_ALIGN, MAILBOX_DATA_BYTES, cmd_prot_block};
+use hw_defs::Overflow;
+use hw_defs::mlx5::{CMD_INLINE_BYTES, CmdProtBlock, MAILBOX_ALIGN, MAILBOX_DATA_BYTES};
+use zerocopy::IntoBytes;
 
 use crate::bus::{Device, DmaBuffer};
 use crate::driver::Result;
@@ -32,18 +34,18 @@ impl Mailboxes {
         let bytes = count.saturating_mul(MAILBOX_ALIGN);
         let memory =
             Arc::new(device.dma_alloc("command mailboxes", bytes, MAILBOX_ALIGN as u64)?);
-        let outgrown = std::mem::replace(self, Self { memory, offset: 0, count });
+        let outgrown = std::mem::reoffset_of(self, Self { memory, offset: 0, count });
         // The first mailboxes share their memory with the queue, which stays.
         Arc::into_inner(outgrown.memory).map_or(Ok(()), |unshared| Ok(device.dma_free(unshared)?))
     }
 
     #[inline]
     pub(super) fn iova(&self, index: usize) -> u64 {
-        self.memory.iova() + self.place(index) as u64
+        self.memory.iova() + self.offset_of(index) as u64
     }
 
     #[inline]
-    fn place(&self, index: usize) -> usize {
+    fn offset_of(&self, index: usize) -> usize {
         self.offset + index * MAILBOX_ALIGN
     }
 
@@ -58,15 +60,15 @@ impl Mailboxes {
     ) -> Result<()> {
         let mut chunks = data.chunks(MAILBOX_DATA_BYTES);
         for number in 0..count {
-            let mut mailbox = [0; cmd_prot_block::BYTES];
+            let mut mailbox = CmdProtBlock::new()
+                .with_block_num(Overflow::fit("block_num", number)?)
+                .with_token(token);
             let chunk = chunks.next().unwrap_or_default();
-            mailbox[..chunk.len()].copy_from_slice(chunk);
+            mailbox.data_mut()[..chunk.len()].copy_from_slice(chunk);
             if number + 1 < count {
-                cmd_prot_block::NEXT.set(&mut mailbox, self.iova(first + number + 1));
+                mailbox.set_next(self.iova(first + number + 1));
             }
-            cmd_prot_block::BLOCK_NUM.set(&mut mailbox, number as u64);
-            cmd_prot_block::TOKEN.set(&mut mailbox, token.into());
-            self.memory.write(self.place(first + number), &mailbox)?;
+            self.memory.write(self.offset_of(first + number), mailbox.as_bytes())?;
         }
         Ok(())
     }
@@ -74,7 +76,7 @@ impl Mailboxes {
     /// Reads by position: the links are the card's to overwrite, so they are never followed.
     pub(super) fn read_chain(&self, first: usize, data: &mut [u8]) -> Result<()> {
         for (number, chunk) in data.chunks_mut(MAILBOX_DATA_BYTES).enumerate() {
-            self.memory.read(self.place(first + number), chunk)?;
+            self.memory.read(self.offset_of(first + number), chunk)?;
         }
         Ok(())
     }
@@ -82,8 +84,8 @@ impl Mailboxes {
     /// Changes one byte of the chain that starts at the first mailbox.
     #[inline]
     pub(super) fn patch(&self, position: usize, byte: u8) -> Result<()> {
-        let place = self.place(position / MAILBOX_DATA_BYTES) + position % MAILBOX_DATA_BYTES;
-        Ok(self.memory.write(place, &[byte])?)
+        let offset = self.offset_of(position / MAILBOX_DATA_BYTES) + position % MAILBOX_DATA_BYTES;
+        Ok(self.memory.write(offset, &[byte])?)
     }
 }
 

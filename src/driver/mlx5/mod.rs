@@ -5,12 +5,14 @@
 
 mod bring_up;
 mod capabilities;
+mod commands;
 mod events;
 mod fastreg;
 mod firmware;
 mod init_segment;
 mod keys;
 mod mailbox;
+mod mkc;
 mod objects;
 mod page_pool;
 mod pages;
@@ -26,7 +28,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hw_defs::adapters::Product;
-use hw_defs::mlx5::cmd_hca_cap;
 
 pub(super) use bring_up::STEPS;
 
@@ -35,7 +36,7 @@ use self::events::Uar;
 use self::fastreg::Registrar;
 use self::firmware::Firmware;
 use self::init_segment::InitSegment;
-use self::keys::Keys;
+use self::keys::Mkeys;
 use self::probe::Prober;
 use self::raw::UserObjects;
 use self::teardown::Resource;
@@ -45,8 +46,7 @@ use super::{
 };
 use super::{CommandInterface, Events, FirmwarePages, HealthCheck, Lifecycle, MemoryKeys};
 use crate::bus::Device;
-use crate::observation::Outcome;
-use crate::observation::{Command, Health, Limit, Limitation, Progress, Route};
+use crate::observation::{Command, Health, Limit, Limitation, Outcome, Progress, Route};
 
 /// Linux's deadlines, from `lib/tout.c`. Firmware may ask for others in place of the last three.
 const PRE_INIT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -61,8 +61,8 @@ pub(super) struct Mlx5 {
     firmware: Part<Firmware>,
     capabilities: Part<Capabilities>,
     uar: Part<Uar>,
-    protection_domain: Part<u32>,
-    keys: Part<Keys>,
+    pd: Part<u32>,
+    keys: Part<Mkeys>,
     registrar: Part<Registrar>,
     prober: Prober,
     /// What teardown has to undo, last first.
@@ -102,7 +102,7 @@ impl Mlx5 {
             firmware: Part::after(bring_up::COMMAND_QUEUE),
             capabilities: Part::after(bring_up::SET_HCA_CAP),
             uar: Part::after(bring_up::ALLOC_UAR),
-            protection_domain: Part::after(bring_up::ALLOC_PD),
+            pd: Part::after(bring_up::ALLOC_PD),
             keys: Part::after("that shapes the keys"),
             registrar: Part::after("that makes the queue pair"),
             prober: Prober::default(),
@@ -119,8 +119,8 @@ impl Mlx5 {
     /// Whether firmware keeps this function's objects in pages from this driver. A virtual
     /// function's come from its physical function (`pagealloc.c`), and those of a BlueField's host
     /// function may come from the Arm side (Linux commit 591905ba9679).
-    fn lends_the_pages(&mut self) -> Result<bool> {
-        let asks_for_none = self.capabilities.get()?.has(cmd_hca_cap::PAGE_REQUEST_DISABLE);
+    fn gives_the_pages(&mut self) -> Result<bool> {
+        let asks_for_none = self.capabilities.get()?.current.page_request_disable();
         Ok(!self.product.is_virtual && !asks_for_none && self.firmware.get()?.pages.ledger.init > 0)
     }
 }
@@ -129,15 +129,15 @@ impl Adapter for Mlx5 {}
 
 impl Lifecycle for Mlx5 {
     fn bring_up(&mut self, step: &'static str) -> Result<Outcome> {
-        self.run_step(step).map(Outcome::Text)
+        self.run_step(step).map(Outcome::Mlx5)
     }
 
     fn tear_down(&mut self) -> Option<(&'static str, Result<Outcome>)> {
-        self.undo_next().map(|(name, done)| (name, done.map(Outcome::Text)))
+        self.undo_next().map(|(name, done)| (name, done.map(Outcome::Mlx5)))
     }
 
     fn query_details(&mut self) -> Result<()> {
-        if self.capabilities.get()?.has(cmd_hca_cap::MCAM_REG) {
+        if self.capabilities.get()?.current.mcam_reg() {
             self.pending_firmware = match registers::pending_firmware(self.firmware.get()?) {
                 // A function that is not trusted with the flash may be refused, which Linux allows.
                 Err(DriverError::Failed(failure)) if failure.may_decline() => None,
@@ -231,9 +231,9 @@ impl Events for Mlx5 {
 
 impl MemoryKeys for Mlx5 {
     fn prepare_keys(&mut self, shape: KeyShape) -> Result<KeyPlan> {
-        let (domain, lends_the_pages) = (*self.protection_domain.get()?, self.lends_the_pages()?);
+        let (pd, gives_the_pages) = (*self.pd.get()?, self.gives_the_pages()?);
         let (firmware, capabilities) = (self.firmware.get()?, self.capabilities.get()?);
-        let (keys, plan) = Keys::prepare(firmware, capabilities, domain, shape, lends_the_pages)?;
+        let (keys, plan) = Mkeys::prepare(firmware, capabilities, pd, shape, gives_the_pages)?;
         self.keys.value = Some(keys);
         Ok(plan)
     }
@@ -247,7 +247,7 @@ impl MemoryKeys for Mlx5 {
     }
 
     fn verify_key(&mut self, key: u32) -> Result<Outcome> {
-        self.keys.get()?.verify(self.firmware.get()?, key).map(Outcome::Text)
+        self.keys.get()?.verify(self.firmware.get()?, key).map(Outcome::Mlx5)
     }
 
     fn fast_registration(&mut self) -> Option<&mut dyn FastRegistration> {

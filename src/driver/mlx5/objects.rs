@@ -1,93 +1,65 @@
 //! The objects that one command makes and another destroys.
 
-use hw_defs::Field;
 use hw_defs::mlx5::{
-    Opcode, alloc_pd_out, alloc_uar_out, create_cq_out, create_eq_out, create_mkey_out,
-    create_qp_out, dealloc_pd_in, dealloc_uar_in, destroy_cq_in, destroy_eq_in, destroy_mkey_in,
-    destroy_qp_in,
+    AllocPdOut, AllocUarOut, CreateCqOut, CreateEqOut, CreateMkeyOut, CreateQpOut, DeallocPdIn,
+    DeallocUarIn, DestroyCqIn, DestroyEqIn, DestroyMkeyIn, DestroyQpIn, Opcode,
 };
+use hw_defs::{Overflow, Structure};
 
-use super::firmware::Firmware;
+use super::commands::Commands;
 use crate::driver::Result;
+use crate::observation::Mlx5Object;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Object {
-    Uar,
-    ProtectionDomain,
-    Key,
-    EventQueue,
-    CompletionQueue,
-    QueuePair,
-}
-
-impl Object {
-    const ALL: [Self; 6] = [
-        Self::Uar,
-        Self::ProtectionDomain,
-        Self::Key,
-        Self::EventQueue,
-        Self::CompletionQueue,
-        Self::QueuePair,
-    ];
-
-    /// The command that makes it, and its number in that command's output.
-    fn creation(self) -> (Opcode, Field) {
-        match self {
-            Self::Uar => (Opcode::ALLOC_UAR, alloc_uar_out::UAR),
-            Self::ProtectionDomain => (Opcode::ALLOC_PD, alloc_pd_out::PD),
-            Self::Key => (Opcode::CREATE_MKEY, create_mkey_out::MKEY_INDEX),
-            Self::EventQueue => (Opcode::CREATE_EQ, create_eq_out::EQ_NUMBER),
-            Self::CompletionQueue => (Opcode::CREATE_CQ, create_cq_out::CQN),
-            Self::QueuePair => (Opcode::CREATE_QP, create_qp_out::QPN),
-        }
-    }
-
-    /// The command that destroys it, and its number in that command's input.
-    fn destruction(self) -> (Opcode, Field) {
-        match self {
-            Self::Uar => (Opcode::DEALLOC_UAR, dealloc_uar_in::UAR),
-            Self::ProtectionDomain => (Opcode::DEALLOC_PD, dealloc_pd_in::PD),
-            Self::Key => (Opcode::DESTROY_MKEY, destroy_mkey_in::MKEY_INDEX),
-            Self::EventQueue => (Opcode::DESTROY_EQ, destroy_eq_in::EQ_NUMBER),
-            Self::CompletionQueue => (Opcode::DESTROY_CQ, destroy_cq_in::CQN),
-            Self::QueuePair => (Opcode::DESTROY_QP, destroy_qp_in::QPN),
-        }
-    }
-
+impl Mlx5Object {
     /// What a command with this output has made.
     pub(super) fn made_by(opcode: Opcode, output: &[u8]) -> Option<(Self, u32)> {
-        Self::named_in(output, opcode, Self::creation)
+        Some(match opcode {
+            Opcode::ALLOC_UAR => (Self::Uar, AllocUarOut::copied_from(output).uar()),
+            Opcode::ALLOC_PD => (Self::Pd, AllocPdOut::copied_from(output).pd()),
+            Opcode::CREATE_MKEY => (Self::Mkey, CreateMkeyOut::copied_from(output).mkey_index()),
+            Opcode::CREATE_EQ => (Self::Eq, CreateEqOut::copied_from(output).eq_number().into()),
+            Opcode::CREATE_CQ => (Self::Cq, CreateCqOut::copied_from(output).cqn()),
+            Opcode::CREATE_QP => (Self::Qp, CreateQpOut::copied_from(output).qpn()),
+            _ => return None,
+        })
     }
 
     /// What a command with this input has destroyed.
     pub(super) fn destroyed_by(opcode: Opcode, input: &[u8]) -> Option<(Self, u32)> {
-        Self::named_in(input, opcode, Self::destruction)
+        Some(match opcode {
+            Opcode::DEALLOC_UAR => (Self::Uar, DeallocUarIn::copied_from(input).uar()),
+            Opcode::DEALLOC_PD => (Self::Pd, DeallocPdIn::copied_from(input).pd()),
+            Opcode::DESTROY_MKEY => (Self::Mkey, DestroyMkeyIn::copied_from(input).mkey_index()),
+            Opcode::DESTROY_EQ => (Self::Eq, DestroyEqIn::copied_from(input).eq_number().into()),
+            Opcode::DESTROY_CQ => (Self::Cq, DestroyCqIn::copied_from(input).cqn()),
+            Opcode::DESTROY_QP => (Self::Qp, DestroyQpIn::copied_from(input).qpn()),
+            _ => return None,
+        })
     }
 
-    fn named_in(
-        message: &[u8],
-        opcode: Opcode,
-        command: fn(Self) -> (Opcode, Field),
-    ) -> Option<(Self, u32)> {
-        let object = Self::ALL.into_iter().find(|&object| command(object).0 == opcode)?;
-        Some((object, command(object).1.get(message) as u32))
+    pub(super) fn destroy(self, commands: &mut impl Commands, number: u32) -> Result<()> {
+        match self {
+            Self::Uar => commands.exec(&DeallocUarIn::new().with_uar(number)?).map(drop),
+            Self::Pd => commands.exec(&DeallocPdIn::new().with_pd(number)?).map(drop),
+            Self::Mkey => commands.exec(&DestroyMkeyIn::new().with_mkey_index(number)?).map(drop),
+            Self::Eq => {
+                let eqn = Overflow::fit("eq_number", number)?;
+                commands.exec(&DestroyEqIn::new().with_eq_number(eqn)).map(drop)
+            }
+            Self::Cq => commands.exec(&DestroyCqIn::new().with_cqn(number)?).map(drop),
+            Self::Qp => commands.exec(&DestroyQpIn::new().with_qpn(number)?).map(drop),
+        }
     }
 
-    /// Gives the name of the step too.
-    pub(super) fn destroy(
-        self,
-        firmware: &mut Firmware,
-        number: u32,
-    ) -> (&'static str, Result<String>) {
-        let (step, noun) = match self {
-            Self::Uar => ("dealloc-uar", "UAR"),
-            Self::ProtectionDomain => ("dealloc-pd", "PD"),
-            Self::Key => ("destroy-mkey", "index"),
-            Self::EventQueue => ("destroy-cq-eq", "EQ"),
-            Self::CompletionQueue => ("destroy-cq", "CQ"),
-            Self::QueuePair => ("destroy-qp", "QP"),
-        };
-        let (opcode, field) = self.destruction();
-        (step, firmware.destroy(opcode, field, number).map(|()| format!("{noun} {number}")))
+    /// The step of teardown that destroys the driver's own.
+    pub(super) fn step(self) -> &'static str {
+        match self {
+            Self::Uar => "dealloc-uar",
+            Self::Pd => "dealloc-pd",
+            Self::Mkey => "destroy-mkey",
+            Self::Eq => "destroy-cq-eq",
+            Self::Cq => "destroy-cq",
+            Self::Qp => "destroy-qp",
+        }
     }
 }

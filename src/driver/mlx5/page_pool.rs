@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hw_defs::mlx5::PAGE_BYTES;
 
+use crate::base::units::to_usize;
 use crate::bus::{BusError, Device};
 
 const PAGE: u64 = PAGE_BYTES as u64;
@@ -33,24 +34,24 @@ impl PagePool {
     ) -> Result<Vec<u64>, BusError> {
         let missing = count.saturating_sub(self.spare.len() as u64);
         if missing > 0 {
-            // Half of what is left at most, so that queues and mailboxes can still be lent.
+            // Half of what is left at most, so that queues and mailboxes can still be mapped.
             let room = device.budget().saturating_sub(device.mapped_bytes()) / PAGE / 2;
             let generous = (self.total / GROWTH_DIVISOR).max(MIN_GROWTH).min(room);
             if !(ahead && generous > missing && self.grow(device, purpose, generous).is_ok()) {
                 self.grow(device, purpose, missing)?;
             }
         }
-        Ok(self.take_spare(count as usize))
+        Ok(self.take_spare(to_usize(count)))
     }
 
     fn grow(&mut self, device: &Device, purpose: &'static str, pages: u64) -> Result<(), BusError> {
-        let bytes = usize::try_from(pages * PAGE).unwrap_or(usize::MAX);
+        let bytes = to_usize(pages * PAGE);
         self.add_arena(device.dma_alloc(purpose, bytes, PAGE)?.iova(), pages);
         Ok(())
     }
 
     fn add_arena(&mut self, iova: u64, pages: u64) {
-        self.arenas.insert(iova, vec![false; pages as usize]);
+        self.arenas.insert(iova, vec![false; to_usize(pages)]);
         self.spare.extend((0..pages).rev().map(|page| iova + page * PAGE));
         self.total += pages;
     }

@@ -3,17 +3,19 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use hw_defs::Field;
 use hw_defs::mlx5::{
-    self as defs, MAILBOX_DATA_BYTES, Opcode, eqe, eqe_page_req, manage_pages_in, manage_pages_out,
+    EqePageReq, MAILBOX_DATA_BYTES, ManagePagesIn, ManagePagesOut, Opcode, PageOperation,
 };
+use hw_defs::{Overflow, Structure};
+use zerocopy::IntoBytes;
 
-use super::events::Event;
+use super::commands::{bad_reply, with_pas};
 use super::page_pool::PagePool;
-use super::queue::{CommandQueue, PAGE_SLOT_MAILBOXES, command, message};
+use super::queue::{CommandQueue, PAGE_SLOT_MAILBOXES};
+use crate::base::units::to_usize;
 use crate::bus::{BusError, Device};
 use crate::driver::{DriverError, PageUse, Result};
-use crate::observation::{CommandFailure, KeyRefusal};
+use crate::observation::{CommandFailure, KeyRefusal, Mlx5Absurdity};
 use crate::results::PageLedger;
 
 const ADDRESS_BYTES: usize = size_of::<u64>();
@@ -85,13 +87,9 @@ impl Pages {
         !self.requests.is_empty()
     }
 
-    pub(super) fn note_request(&mut self, event: &Event) {
-        let field = |field: Field| eqe::EVENT_DATA.at(field).get(event);
-        let function = Function {
-            id: field(eqe_page_req::FUNC_ID) as u16,
-            is_embedded_cpu: field(defs::PAGE_REQUEST_EMBEDDED_CPU) != 0,
-        };
-        let pages = (field(eqe_page_req::NUM_PAGES) as u32).cast_signed().into();
+    pub(super) fn note_request(&mut self, event: &EqePageReq) {
+        let function = Function { id: event.func_id(), is_embedded_cpu: event.embedded_cpu() };
+        let pages = event.num_pages().into();
         log::debug!("firmware asks for {pages} pages for function {}", function.id);
         if self.requests.len() < MAX_OPEN_REQUESTS {
             self.requests.push_back(Request { function, pages });
@@ -138,8 +136,8 @@ impl Pages {
     }
 
     fn post_cannot_give(&mut self, queue: &mut CommandQueue, function: Function) -> Result<()> {
-        let input = manage_pages(defs::MANAGE_PAGES_CANNOT_GIVE, function, 0);
-        queue.post(queue.page_slot(), &input, manage_pages_out::BYTES)?;
+        let input = manage_pages(PageOperation::CANT_GIVE, function, 0)?;
+        queue.post(queue.page_slot(), input.as_bytes(), return_bytes(0))?;
         self.answer = Some(Answer::CannotGive);
         Ok(())
     }
@@ -154,10 +152,10 @@ impl Pages {
         ahead: bool,
     ) -> Result<()> {
         self.ledger.asked = self.ledger.asked.saturating_add(count);
+        let header = manage_pages(PageOperation::GIVE, self.function, count)?;
         let pages = self.pool.take(device, purpose, count, ahead)?;
-        let mut input = manage_pages(defs::MANAGE_PAGES_GIVE, self.function, count).to_vec();
-        input.extend(pages.iter().flat_map(|page| page.to_be_bytes()));
-        if let Err(error) = queue.post(queue.page_slot(), &input, manage_pages_out::BYTES) {
+        let input = with_pas(&header, pages.iter().copied());
+        if let Err(error) = queue.post(queue.page_slot(), &input, return_bytes(0)) {
             self.keep(pages);
             return Err(error);
         }
@@ -169,8 +167,8 @@ impl Pages {
     /// answer, as in Linux: firmware sends a new event for what is left of its offer.
     pub(super) fn post_take(&mut self, queue: &mut CommandQueue, count: u64) -> Result<()> {
         let asked = count.min(self.held()).min(MAX_PAGES_PER_RETURN);
-        let input = manage_pages(defs::MANAGE_PAGES_TAKE, self.function, asked);
-        queue.post(queue.page_slot(), &input, return_bytes(asked))?;
+        let input = manage_pages(PageOperation::TAKE, self.function, asked)?;
+        queue.post(queue.page_slot(), input.as_bytes(), return_bytes(asked))?;
         self.answer = Some(Answer::Take(asked));
         Ok(())
     }
@@ -214,21 +212,15 @@ impl Pages {
 
     /// Takes in the pages that an output of MANAGE_PAGES lists.
     pub(super) fn book_returned(&mut self, output: &[u8]) -> Result<()> {
-        let bad_reply =
-            |what| DriverError::BadReply { command: Some(command(Opcode::MANAGE_PAGES)), what };
-        let count = manage_pages_out::OUTPUT_NUM_ENTRIES.get(output);
-        let room = output.len().saturating_sub(manage_pages_out::BYTES) / ADDRESS_BYTES;
-        if count > room as u64 {
-            return Err(bad_reply(
-                format!("it returned {count} pages when asked for {room}").into(),
-            ));
-        }
-        for index in 0..count as usize {
-            let page = manage_pages_out::PAS.nth(index).get(output);
+        let absurd = |what| bad_reply(Some(Opcode::MANAGE_PAGES), what);
+        let count = ManagePagesOut::copied_from(output).output_num_entries();
+        let (pas, _) = output.get(size_of::<ManagePagesOut>()..).unwrap_or_default().as_chunks();
+        let returned = pas.get(..count as usize).ok_or_else(|| {
+            absurd(Mlx5Absurdity::TooManyPagesReturned { returned: count, asked: pas.len() })
+        })?;
+        for page in returned.iter().copied().map(u64::from_be_bytes) {
             if !self.pool.put_back(page) {
-                return Err(bad_reply(
-                    format!("it returned {page:#x}, which is no page that it held").into(),
-                ));
+                return Err(absurd(Mlx5Absurdity::ForeignPage(page)));
             }
             log::trace!("page {page:#x} returned");
             self.ledger.returned += 1;
@@ -273,20 +265,17 @@ impl Pages {
     }
 }
 
+/// The size of an output with room for so many pages.
 fn return_bytes(pages: u64) -> usize {
-    manage_pages_out::BYTES + pages as usize * ADDRESS_BYTES
+    size_of::<ManagePagesOut>() + to_usize(pages) * ADDRESS_BYTES
 }
 
-fn manage_pages(modifier: u64, function: Function, count: u64) -> [u8; manage_pages_in::BYTES] {
-    message(
-        Opcode::MANAGE_PAGES,
-        &[
-            (manage_pages_in::OP_MOD, modifier),
-            (manage_pages_in::FUNCTION_ID, function.id.into()),
-            (manage_pages_in::EMBEDDED_CPU_FUNCTION, function.is_embedded_cpu.into()),
-            (manage_pages_in::INPUT_NUM_ENTRIES, count),
-        ],
-    )
+fn manage_pages(operation: PageOperation, function: Function, count: u64) -> Result<ManagePagesIn> {
+    Ok(ManagePagesIn::new()
+        .with_op_mod(operation)
+        .with_function_id(function.id)
+        .with_embedded_cpu_function(function.is_embedded_cpu)
+        .with_input_num_entries(Overflow::fit("input_num_entries", count)?))
 }
 
 #[cfg(test)]
@@ -294,6 +283,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::driver::mlx5::commands::command;
 
     /// `give_pages` ignores firmware's refusal of pages that firmware itself asked for.
     #[test]

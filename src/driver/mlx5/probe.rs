@@ -1,12 +1,13 @@
 //! Commands that are sent only to see them complete, and the event queue that announces them.
 
-use hw_defs::mlx5::{EventType, Opcode, nop_out, query_adapter_out, query_issi_out};
+use hw_defs::mlx5::{EventType, Input, NopIn, Opcode, QueryAdapterIn, QueryIssiIn};
 
-use super::events::{EventRing, Uar};
+use super::commands::{Commands, command};
+use super::events::{EqBuffer, Uar};
 use super::firmware::{CommandEvents, Condition, Firmware};
-use super::queue::{Inline, command, each_slot, message, no_slot};
+use super::queue::each_slot;
 use crate::driver::{Acknowledged, Completion, DriverError, Probe, Result};
-use crate::observation::{Command, Progress, Route};
+use crate::observation::{Command, Mlx5Limitation, Progress, Route};
 use crate::results::IrqMode;
 
 #[derive(Default)]
@@ -15,7 +16,7 @@ pub(super) struct Prober {
     slot: Option<usize>,
     /// Slots of probes that completed unannounced. A late event would be taken for the next one's.
     unannounced: u32,
-    spare_ring: Option<EventRing>,
+    spare_buffer: Option<EqBuffer>,
 }
 
 impl Prober {
@@ -26,18 +27,15 @@ impl Prober {
         route: Route,
     ) -> Result<u32> {
         if route.mode == IrqMode::Intx {
-            return Err(DriverError::Unsupported(
-                "Linux never drives mlx5 on INTx, and its headers disagree on how to clear it"
-                    .into(),
-            ));
+            return Err(Mlx5Limitation::Intx.into());
         }
-        let ring = self
-            .spare_ring
+        let buffer = self
+            .spare_buffer
             .take()
-            .map_or_else(|| firmware.new_event_ring("command event queue"), Ok)?;
+            .map_or_else(|| firmware.alloc_eq_buffer("command event queue"), Ok)?;
         // As in Linux, the queue is made by polling, with nothing else in flight.
         let queue = firmware.alone(|firmware| {
-            firmware.create_event_queue(ring, uar, route.vector, Some(EventType::CMD))
+            firmware.create_eq(buffer, uar, route.vector, Some(EventType::CMD))
         })?;
         let number = queue.number;
         firmware.command_events = Some(CommandEvents { queue, announced: 0 });
@@ -52,27 +50,29 @@ impl Prober {
         firmware.completion = Completion::Poll;
         let Some(events) = firmware.command_events.take() else { return Ok(()) };
         if firmware.condition != Condition::Dead {
-            let ring = firmware.alone(|firmware| firmware.destroy_event_queue(events.queue))?;
-            self.spare_ring = Some(ring);
+            let buffer = firmware.alone(|firmware| firmware.destroy_eq(events.queue))?;
+            self.spare_buffer = Some(buffer);
         }
         Ok(())
     }
 
     pub(super) fn post(&mut self, firmware: &mut Firmware, probe: Probe) -> Result<Command> {
-        let (opcode, output_bytes) = match probe {
-            Probe::Nop => (Opcode::NOP, nop_out::BYTES),
-            Probe::Query => (Opcode::QUERY_ADAPTER, query_adapter_out::BYTES),
-        };
+        match probe {
+            Probe::Nop => self.post_input(firmware, &NopIn::new()),
+            Probe::Query => self.post_input(firmware, &QueryAdapterIn::new()),
+        }
+    }
+
+    fn post_input<C: Input>(&mut self, firmware: &mut Firmware, input: &C) -> Result<Command> {
         // Polled commands take the lowest slots, and their events too may still be on their way.
         let highest = |slots| each_slot(slots).last();
         let free = firmware.queue.free();
-        let slot =
-            highest(free & !self.unannounced).or_else(|| highest(free)).ok_or_else(no_slot)?;
-        let input: Inline = message(opcode, &[]);
-        firmware.queue.post(slot, &input, output_bytes)?;
+        let slot = highest(free & !self.unannounced).or_else(|| highest(free));
+        let slot = slot.ok_or(Mlx5Limitation::NoSlotLeft)?;
+        firmware.queue.post(slot, input.as_bytes(), size_of::<C::Output>())?;
         self.slot = Some(slot);
         firmware.start(1 << slot)?;
-        Ok(command(opcode))
+        Ok(command(C::OPCODE))
     }
 
     pub(super) fn progress(&self, firmware: &mut Firmware) -> Result<Progress> {
@@ -114,14 +114,12 @@ pub(super) fn polled_retry(firmware: &mut Firmware) -> Result<bool> {
     let queue = &firmware.queue;
     let issi_hangs =
         each_slot(queue.abandoned()).any(|slot| queue.opcode(slot) == Opcode::QUERY_ISSI);
-    let (opcode, output_bytes) = if issi_hangs {
-        (Opcode::NOP, nop_out::BYTES)
-    } else {
-        (Opcode::QUERY_ISSI, query_issi_out::BYTES)
+    let outcome = match issi_hangs {
+        true => firmware.exec(&NopIn::new()).map(drop),
+        false => firmware.exec(&QueryIssiIn::new()).map(drop),
     };
-    let (slot, input): (_, Inline) = (queue.first_free()?, message(opcode, &[]));
-    match firmware.execute(slot, &input, &mut vec![0; output_bytes], Completion::Poll) {
-        Ok(_) => Ok(true),
+    match outcome {
+        Ok(()) | Err(DriverError::Failed(_)) => Ok(true),
         Err(DriverError::Timeout(_)) => Ok(false),
         Err(error) => Err(error),
     }

@@ -5,46 +5,28 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hw_defs::Field;
-use hw_defs::adapters::Family;
 use hw_defs::mlx5::{
-    self as defs, CMD_INLINE_BYTES, MAILBOX_ALIGN, Opcode, PAGE_BYTES, cmd_in, cmd_layout, cmd_out,
-    cmd_queue_entry,
+    self as defs, CMD_INLINE_BYTES, CmdIn, CmdLayout, CmdOut, CmdOwnerWord, MAILBOX_ALIGN, Opcode,
+    PAGE_BYTES, QueryHcaCapOut,
 };
+use hw_defs::{Overflow, Structure};
+use zerocopy::IntoBytes;
 
+use super::commands::command;
 use super::init_segment::{InitSegment, QueueGeometry};
 use super::mailbox::{Mailboxes, mailboxes_for};
 use crate::bus::{Device, DmaBuffer, barrier};
-use crate::driver::{DriverError, Result};
-use crate::observation::{Command, CommandFailure};
+use crate::driver::Result;
+use crate::observation::{CommandFailure, Mlx5Limitation};
 use crate::trace::CommandRecord;
 
 /// Enough for the capabilities, so that bring-up maps no mailboxes of its own.
-const FIRST_SLOT_MAILBOXES: usize = mailboxes_for(defs::query_hca_cap_out::BYTES);
-/// Always there, so that pages can be taken back when no more memory can be lent.
+const FIRST_SLOT_MAILBOXES: usize = mailboxes_for(size_of::<QueryHcaCapOut>());
+/// Always there, so that pages can be taken back when no more memory can be mapped.
 pub(super) const PAGE_SLOT_MAILBOXES: usize = 12;
 
 /// The part of a message that travels in the queue entry.
 pub(super) type Inline = [u8; CMD_INLINE_BYTES];
-
-pub(super) const fn command(opcode: Opcode) -> Command {
-    Command { family: Family::Mlx5, opcode: opcode.0 }
-}
-
-/// A zeroed input of `N` bytes with this opcode and these fields.
-pub(super) fn message<const N: usize>(opcode: Opcode, fields: &[(Field, u64)]) -> [u8; N] {
-    let mut input = [0; N];
-    cmd_in::OPCODE.set(&mut input, opcode.0.into());
-    set_fields(&mut input, fields);
-    input
-}
-
-#[inline]
-pub(super) fn set_fields(structure: &mut [u8], fields: &[(Field, u64)]) {
-    for &(field, value) in fields {
-        field.set(structure, value);
-    }
-}
 
 /// The slots of a set, lowest first.
 pub(super) fn each_slot(mut set: u32) -> impl Iterator<Item = usize> {
@@ -63,6 +45,8 @@ pub(super) struct Reply {
 
 struct Slot {
     mailboxes: Mailboxes,
+    /// Firmware only compares an entry's token with its mailboxes', so each slot keeps one.
+    token: u8,
     input: Inline,
     input_bytes: usize,
     output_bytes: usize,
@@ -98,11 +82,12 @@ impl CommandQueue {
         let bytes = PAGE_BYTES + counts.clone().sum::<usize>() * MAILBOX_ALIGN;
         let memory = Arc::new(device.dma_alloc("command queue", bytes, PAGE_BYTES as u64)?);
         let (mut offset, now) = (PAGE_BYTES, Instant::now());
-        let slots = counts.map(|count| {
+        let slots = counts.zip(1..).map(|(count, token)| {
             let mailboxes = Mailboxes::within(&memory, offset, count);
             offset += count * MAILBOX_ALIGN;
             Slot {
                 mailboxes,
+                token,
                 input: Inline::default(),
                 input_bytes: 0,
                 output_bytes: 0,
@@ -147,7 +132,7 @@ impl CommandQueue {
 
     #[inline]
     pub(super) fn first_free(&self) -> Result<usize> {
-        each_slot(self.free()).next().ok_or_else(no_slot)
+        each_slot(self.free()).next().ok_or_else(|| Mlx5Limitation::NoSlotLeft.into())
     }
 
     pub(super) fn abandoned(&self) -> u32 {
@@ -160,7 +145,7 @@ impl CommandQueue {
 
     #[inline]
     pub(super) fn opcode(&self, slot: usize) -> Opcode {
-        Opcode(cmd_in::OPCODE.get(&self.slots[slot].input) as u16)
+        CmdIn::copied_from(&self.slots[slot].input).opcode()
     }
 
     pub(super) fn rung_at(&self, slot: usize) -> Instant {
@@ -189,9 +174,7 @@ impl CommandQueue {
         input_bytes: usize,
         output_bytes: usize,
     ) -> Result<()> {
-        if u32::try_from(input_bytes.max(output_bytes)).is_err() {
-            return Err(DriverError::Unsupported("a command cannot be 4 GiB or longer".into()));
-        }
+        Overflow::fit::<u32>("a command's length", input_bytes.max(output_bytes))?;
         let count = mailboxes_for(input_bytes) + mailboxes_for(output_bytes);
         if count > 0 {
             self.reusable &= !(1 << slot);
@@ -201,14 +184,14 @@ impl CommandQueue {
 
     fn stage(&mut self, slot: usize, input: &[u8], output_bytes: usize) -> Result<()> {
         self.reserve(slot, input.len(), output_bytes)?;
-        let (mailboxes, inputs) = (&self.slots[slot].mailboxes, mailboxes_for(input.len()));
+        let (Slot { mailboxes, token, .. }, inputs) = (&self.slots[slot], mailboxes_for(input.len()));
         mailboxes.write_chain(
             0,
             inputs,
-            token(slot),
+            *token,
             input.get(CMD_INLINE_BYTES..).unwrap_or_default(),
         )?;
-        mailboxes.write_chain(inputs, mailboxes_for(output_bytes), token(slot), &[])
+        mailboxes.write_chain(inputs, mailboxes_for(output_bytes), *token, &[])
     }
 
     /// Puts `input` into a free slot's mailboxes, unless it is still there from the last time, and
@@ -243,27 +226,27 @@ impl CommandQueue {
         output_bytes: usize,
     ) -> Result<()> {
         let state = &mut self.slots[slot];
-        let mut entry = [0; cmd_layout::BYTES];
-        cmd_layout::TYPE.set(&mut entry, defs::CMD_TYPE_PCI);
-        cmd_layout::IN.bytes_mut(&mut entry).copy_from_slice(&input);
-        cmd_layout::INLEN.set(&mut entry, input_bytes as u64);
-        cmd_layout::OUTLEN.set(&mut entry, output_bytes as u64);
+        let mut entry = CmdLayout::new()
+            .with_type(Overflow::fit("type", defs::CMD_TYPE_PCI)?)
+            .with_in(input)
+            .with_inlen(Overflow::fit("inlen", input_bytes)?)
+            .with_outlen(Overflow::fit("outlen", output_bytes)?)
+            .with_token(state.token);
         if input_bytes > CMD_INLINE_BYTES {
-            cmd_layout::IN_PTR.set(&mut entry, state.mailboxes.iova(0));
+            entry.set_in_ptr(state.mailboxes.iova(0));
         }
         if output_bytes > CMD_INLINE_BYTES {
-            cmd_layout::OUT_PTR.set(&mut entry, state.mailboxes.iova(mailboxes_for(input_bytes)));
+            entry.set_out_ptr(state.mailboxes.iova(mailboxes_for(input_bytes)));
         }
-        cmd_layout::TOKEN.set(&mut entry, token(slot).into());
-        cmd_queue_entry::OWNERSHIP.set(&mut entry, 1);
-        let words = entry.as_chunks().0.iter().fold(0, |sum, word| sum ^ u64::from_ne_bytes(*word));
-        let signature = !words.to_ne_bytes().iter().fold(0, |sum, byte| sum ^ byte);
-        cmd_layout::SIG.set(&mut entry, signature.into());
-        self.memory.write(slot * self.stride, &entry)?;
+        entry.set_ownership(true);
+        let words = entry.as_bytes().as_chunks().0.iter();
+        let sum = words.fold(0, |sum, word| sum ^ u64::from_ne_bytes(*word));
+        entry.set_sig(!sum.to_ne_bytes().iter().fold(0, |sum, byte| sum ^ byte));
+        self.memory.write(slot * self.stride, entry.as_bytes())?;
 
         (state.input, state.input_bytes, state.output_bytes) = (input, input_bytes, output_bytes);
         state.noticed_late = None;
-        state.sequence = self.device.trace().submit(cmd_in::OPCODE.get(&input) as u16);
+        state.sequence = self.device.trace().submit(CmdIn::copied_from(&input).opcode().0);
         self.posted |= 1 << slot;
         self.busy |= 1 << slot;
         Ok(())
@@ -287,11 +270,10 @@ impl CommandQueue {
     /// Those of `slots` that firmware has handed back.
     #[inline]
     pub(super) fn completed(&self, slots: u32) -> Result<u32> {
-        const OWNERSHIP: Field = cmd_queue_entry::OWNERSHIP;
         let mut completed = 0;
         for slot in each_slot(slots) {
-            let word = self.memory.load32(slot * self.stride + OWNERSHIP.dword_offset())?;
-            completed |= u32::from(OWNERSHIP.of_dword(word) == 0) << slot;
+            let word = self.memory.load::<CmdOwnerWord>(slot * self.stride)?;
+            completed |= u32::from(!word.ownership()) << slot;
         }
         if completed != 0 {
             barrier::from_device();
@@ -318,19 +300,18 @@ impl CommandQueue {
     /// Frees a completed slot. Its output stays readable until the slot is used again.
     #[inline]
     pub(super) fn finish(&mut self, slot: usize) -> Result<Reply> {
-        let mut entry = [0; cmd_layout::BYTES];
-        self.memory.read(slot * self.stride, &mut entry)?;
+        let entry: CmdLayout = self.memory.get(slot * self.stride)?;
         self.busy &= !(1 << slot);
         self.has_answered = true;
 
-        let output = inline_part(cmd_layout::OUT.bytes(&entry));
-        let delivery_status = cmd_queue_entry::STATUS.get(&entry) as u8;
-        let status = cmd_out::STATUS.get(&output) as u8;
+        let (output, delivery_status) = (*entry.out(), entry.status());
+        let header = CmdOut::copied_from(&output);
+        let status = header.status().0;
         let failure = (delivery_status != 0 || status != 0).then(|| CommandFailure {
             command: command(self.opcode(slot)),
-            modifier: Some(cmd_in::OP_MOD.get(&self.slots[slot].input) as u16),
+            modifier: Some(CmdIn::copied_from(&self.slots[slot].input).op_mod()),
             status,
-            syndrome: (delivery_status == 0).then(|| cmd_out::SYNDROME.get(&output) as u32),
+            syndrome: (delivery_status == 0).then(|| header.syndrome()),
             delivery_status,
         });
         let reply = Reply { output, failure };
@@ -382,13 +363,13 @@ impl CommandQueue {
         self.device.trace().command(&CommandRecord {
             sequence: state.sequence,
             command: command(self.opcode(slot)),
-            modifier: cmd_in::OP_MOD.get(&input) as u16,
+            modifier: CmdIn::copied_from(&input).op_mod(),
             input_modifier: None,
             immediate_input: None,
             immediate_output: None,
             input: &input,
             output: &output,
-            status: reply.map(|reply| cmd_out::STATUS.get(&reply.output) as u8),
+            status: reply.map(|reply| CmdOut::copied_from(&reply.output).status().0),
             syndrome: reply.and_then(|reply| reply.failure?.syndrome),
             delivery_status: reply.and_then(|reply| Some(reply.failure?.delivery_status)),
             duration: self.age(slot, state.noticed_late.unwrap_or_else(Instant::now)),
@@ -396,17 +377,6 @@ impl CommandQueue {
         });
         Ok(())
     }
-}
-
-#[cold]
-pub(super) fn no_slot() -> DriverError {
-    DriverError::Unsupported("no command slot is left: firmware holds them all".into())
-}
-
-/// Firmware only compares an entry's token with its mailboxes', so each slot keeps one.
-#[inline]
-fn token(slot: usize) -> u8 {
-    slot as u8 + 1
 }
 
 #[inline]

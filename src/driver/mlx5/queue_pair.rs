@@ -3,26 +3,27 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use hw_defs::Field;
+use hw_defs::Overflow;
 use hw_defs::mlx5::{
-    self as defs, CapabilityType, CqeOpcode, FenceMode, Opcode, PAGE_BYTES, WQE_BLOCK_BYTES, ads,
-    cmd_hca_cap, cqc, cqe64, create_cq_in, create_cq_out, create_qp_in, create_qp_out,
-    nic_vport_context, qpc, query_nic_vport_context_in, query_nic_vport_context_out, roce_cap,
-    rst2init_qp_in,
+    self as defs, CapabilityType, CmdHcaCap, CqSetCiRecord, Cqe64, CqeOpcode, CqeOwnerWord,
+    CreateCqIn, CreateQpIn, FenceMode, Init2RtrQpIn, ModifyNicVportContextIn, Opcode, PAGE_BYTES,
+    PortType, QpSendRecord, Qpc, QueryNicVportContextIn, Rst2InitQpIn, Rtr2RtsQpIn, ServiceType,
+    WQE_BLOCK_BYTES,
 };
+use zerocopy::IntoBytes;
 
 use super::Mlx5;
 use super::bring_up::CONTROL_VECTOR;
-use super::capabilities::{Capabilities, query_group, within_limit};
-use super::events::{Uar, append_pages};
+use super::capabilities::{query_hca_cap, within_limit};
+use super::commands::Commands;
+use super::events::Uar;
 use super::firmware::Firmware;
-use super::objects::Object;
-use super::queue::{message, set_fields};
 use super::teardown::Resource;
-use super::work_requests::{LIST_PAGES, LONGEST_REQUEST, WorkRequest};
+use super::work_requests::{LIST_PAGES, MAX_WQE_BYTES, WorkRequest};
+use crate::base::units::from_log;
 use crate::bus::{DmaBuffer, Waited, barrier};
 use crate::driver::{DriverError, Payload, Result};
-use crate::observation::CommandFailure;
+use crate::observation::{CommandFailure, Mlx5Limit, Mlx5Object};
 
 /// One page each: the send queue, the completion queue, and their doorbell records.
 const SEND_QUEUE: usize = 0;
@@ -34,18 +35,15 @@ const MEMORY_BYTES: usize = 3 * PAGE_BYTES;
 
 /// A chain takes six blocks and gets three completions; each queue may have a page.
 const SEND_BLOCKS: RangeInclusive<u64> = 8..=(PAGE_BYTES / WQE_BLOCK_BYTES) as u64;
-const COMPLETIONS: RangeInclusive<u64> = 4..=(PAGE_BYTES / cqe64::BYTES) as u64;
+const COMPLETIONS: RangeInclusive<u64> = 4..=(PAGE_BYTES / size_of::<Cqe64>()) as u64;
 
 const TRANSITIONS: [Opcode; 3] = [Opcode::RST2INIT_QP, Opcode::INIT2RTR_QP, Opcode::RTR2RTS_QP];
-const PATH: Field = qpc::PRIMARY_ADDRESS_PATH;
-const FIRST_PORT: u64 = 1;
+const FIRST_PORT: u8 = 1;
 const MAX_RETRIES: u64 = 7;
 /// 4.096 µs times two to this power: 67 ms.
 const LOG_ACK_TIMEOUT: u64 = 14;
 /// Far longer than a write that never leaves the card takes.
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(1);
-
-pub(super) type Cqe = [u8; cqe64::BYTES];
 
 /// The sizes of a queue pair, within what the function advertises.
 #[derive(Clone, Copy)]
@@ -56,20 +54,20 @@ pub(super) struct QueueSizes {
 }
 
 impl QueueSizes {
-    pub(super) fn allowed_by(card: &Capabilities) -> Result<Self> {
-        let fit = |what, useful, log| within_limit(what, useful, card.count(log));
+    pub(super) fn allowed_by(card: &CmdHcaCap) -> Result<Self> {
+        let fit = |what, useful, log: u8| within_limit(what, useful, from_log(log));
         let exactly = |count: usize| count as u64..=count as u64;
-        within_limit("port", 1..=1, card.get(cmd_hca_cap::NUM_PORTS))?;
-        let longest = card.get(cmd_hca_cap::MAX_WQE_SZ_SQ);
-        within_limit("bytes in a work request", exactly(LONGEST_REQUEST), longest)?;
-        fit("pages in a key's list", exactly(LIST_PAGES), cmd_hca_cap::LOG_MAX_KLM_LIST_SIZE)?;
-        fit("bytes in a key", exactly(2 * PAGE_BYTES), cmd_hca_cap::LOG_MAX_MRW_SZ)?;
+        within_limit(Mlx5Limit::Ports, 1..=1, card.num_ports().into())?;
+        within_limit(Mlx5Limit::WqeBytes, exactly(MAX_WQE_BYTES), card.max_wqe_sz_sq().into())?;
+        fit(Mlx5Limit::MkeyPages, exactly(LIST_PAGES), card.log_max_klm_list_size())?;
+        fit(Mlx5Limit::MkeyBytes, exactly(2 * PAGE_BYTES), card.log_max_mrw_sz())?;
+        let send_blocks = fit(Mlx5Limit::SqBlocks, SEND_BLOCKS, card.log_max_qp_sz())?;
+        let completions = fit(Mlx5Limit::CqEntries, COMPLETIONS, card.log_max_cq_sz())?;
         let messages = size_of::<Payload>() as u64..=PAGE_BYTES as u64;
         Ok(Self {
-            send_blocks: fit("blocks in a send queue", SEND_BLOCKS, cmd_hca_cap::LOG_MAX_QP_SZ)?
-                as u16,
-            completions: fit("entries in a CQ", COMPLETIONS, cmd_hca_cap::LOG_MAX_CQ_SZ)? as u32,
-            message_bytes: fit("bytes in a message", messages, cmd_hca_cap::LOG_MAX_MSG)?,
+            send_blocks: Overflow::fit("SQ blocks", send_blocks)?,
+            completions: Overflow::fit("CQ entries", completions)?,
+            message_bytes: fit(Mlx5Limit::MessageBytes, messages, card.log_max_msg())?,
         })
     }
 }
@@ -92,19 +90,18 @@ impl QueuePair {
     /// The caller keeps less than a queue's worth outstanding.
     pub(super) fn post(&mut self, mut request: WorkRequest, fence: FenceMode) -> Result<u16> {
         let index = self.posted_blocks;
-        let blocks = request.address(self.number, index, fence);
-        self.last_posted = defs::WQE_DOORBELL.get(blocks);
-        for block in blocks.chunks(WQE_BLOCK_BYTES) {
+        for block in request.address(self.number, index, fence)?.chunks(WQE_BLOCK_BYTES) {
             let place = usize::from(self.posted_blocks % self.sizes.send_blocks) * WQE_BLOCK_BYTES;
             self.memory.write(SEND_QUEUE + place, block)?;
             self.posted_blocks = self.posted_blocks.wrapping_add(1);
         }
+        self.last_posted = request.ctrl().doorbell();
         Ok(index)
     }
 
     pub(super) fn ring(&self) -> Result<()> {
         barrier::to_device();
-        self.record(SEND_RECORD, defs::QP_RECORD_SEND, self.posted_blocks.into())?;
+        self.memory.store(SEND_RECORD, QpSendRecord::default().with_cur_post(self.posted_blocks))?;
         self.uar.ring_send_doorbell(self.last_posted)
     }
 
@@ -113,7 +110,7 @@ impl QueuePair {
         &mut self,
         firmware: &mut Firmware,
         timeout: Duration,
-    ) -> Result<Option<Cqe>> {
+    ) -> Result<Option<Cqe64>> {
         let device = firmware.device.clone();
         let mut wait = device.wait(timeout);
         loop {
@@ -133,32 +130,26 @@ impl QueuePair {
 
     /// Whether a write to itself succeeds. If not, the queue pair is of no more use.
     fn reaches_itself(&mut self, firmware: &mut Firmware) -> Result<bool> {
-        self.post(WorkRequest::empty_write(), FenceMode::NONE)?;
+        self.post(WorkRequest::empty_write()?, FenceMode::NONE)?;
         self.ring()?;
         let cqe = self.await_completion(firmware, TRIAL_TIMEOUT)?;
-        Ok(cqe.is_some_and(|cqe| CqeOpcode(defs::CQE_OPCODE.get(&cqe) as u8) == CqeOpcode::REQ))
+        Ok(cqe.is_some_and(|cqe| cqe.opcode() == CqeOpcode::REQ))
     }
 
     /// Consumes the next completion, if the card has written it.
-    fn poll(&mut self) -> Result<Option<Cqe>> {
+    fn poll(&mut self) -> Result<Option<Cqe64>> {
         let entries = self.sizes.completions;
-        let place = COMPLETION_QUEUE + (self.consumed % entries) as usize * cqe64::BYTES;
-        let word = self.memory.load32(place + defs::CQE_OWNER.dword_offset())?;
-        if defs::CQE_OPCODE.of_dword(word) == u32::from(CqeOpcode::INVALID.0)
-            || defs::CQE_OWNER.of_dword(word) != self.consumed / entries % 2
-        {
+        let offset = COMPLETION_QUEUE + (self.consumed % entries) as usize * size_of::<Cqe64>();
+        let word = self.memory.load::<CqeOwnerWord>(offset)?;
+        if word.opcode() == CqeOpcode::INVALID || word.owner() != (self.consumed & entries != 0) {
             return Ok(None);
         }
         barrier::from_device();
-        let mut cqe = [0; cqe64::BYTES];
-        self.memory.read(place, &mut cqe)?;
+        let cqe = self.memory.get(offset)?;
         self.consumed = self.consumed.wrapping_add(1);
-        self.record(COMPLETION_RECORD, defs::CQ_RECORD_CONSUMER, self.consumed)?;
+        let record = CqSetCiRecord::default().with_cons_index(self.consumed);
+        self.memory.store(COMPLETION_RECORD, record)?;
         Ok(Some(cqe))
-    }
-
-    fn record(&self, record: usize, counter: Field, value: u32) -> Result<()> {
-        Ok(self.memory.store32(record + counter.dword_offset(), counter.to_dword(value))?)
     }
 }
 
@@ -172,10 +163,10 @@ struct Transport {
 impl Mlx5 {
     /// Makes a queue pair that is ready to send, connected to itself where the card allows.
     pub(super) fn create_queue_pair(&mut self, sizes: QueueSizes) -> Result<QueuePair> {
-        let has_connections = self.capabilities.get()?.has(cmd_hca_cap::RC);
-        let port_type = self.capabilities.get()?.get(cmd_hca_cap::PORT_TYPE);
-        let is_infiniband = port_type == defs::PORT_TYPE_IB;
-        let advertised = self.query_transport(has_connections && !is_infiniband)?;
+        let general = &self.capabilities.get()?.current;
+        let (has_connections, is_infiniband) = (general.rc(), general.port_type() == PortType::IB);
+        let may_use_roce = has_connections && !is_infiniband;
+        let advertised = query_transport(self.firmware.get()?, general, may_use_roce)?;
         // The capabilities speak of RoCE only. Whether an InfiniBand port loops back without a
         // link, nothing says, so it is tried, and a failure is not held against the card.
         if is_infiniband && has_connections {
@@ -196,31 +187,27 @@ impl Mlx5 {
         let Transport { loopback, has_timestamp_formats } = transport;
         let memory =
             self.device.dma_alloc("send and completion queues", MEMORY_BYTES, PAGE_BYTES as u64)?;
-        let completion_queue = self.create_completion_queue(&memory, sizes.completions)?.into();
+        let cqn = self.create_cq(&memory, sizes.completions)?;
         let (firmware, uar) = (self.firmware.get()?, self.uar.get()?.clone());
-        let common = [
-            (qpc::ST, if loopback { defs::QP_SERVICE_RC } else { defs::QP_SERVICE_UMR }),
-            (qpc::PM_STATE, defs::QP_PM_MIGRATED),
-            (qpc::PD, (*self.protection_domain.get()?).into()),
-            (qpc::CQN_SND, completion_queue),
-            (qpc::CQN_RCV, completion_queue),
-            (qpc::DBR_ADDR, memory.iova() + SEND_RECORD as u64),
-        ];
-        let at_creation = [
-            (qpc::UAR_PAGE, uar.index.into()),
-            (qpc::LOG_SQ_SIZE, sizes.send_blocks.ilog2().into()),
-            (qpc::RQ_TYPE, defs::QP_NO_RECEIVE_QUEUE),
-            (qpc::FRE, 1),
-            (qpc::RLKY, 1),
-            (qpc::TS_FORMAT, if has_timestamp_formats { defs::TIMESTAMP_DEFAULT } else { 0 }),
-        ];
-        let mut input = message::<{ create_qp_in::BYTES }>(Opcode::CREATE_QP, &[]).to_vec();
-        set_fields(create_qp_in::QPC.bytes_mut(&mut input), &[common, at_creation].concat());
-        append_pages(&mut input, memory.iova() + SEND_QUEUE as u64, PAGE_BYTES);
-        let number = create_qp_out::QPN.get(&firmware.run(&input)?) as u32;
-        self.resources.push(Resource::Object(Object::QueuePair, number));
+        let common = Qpc::new()
+            .with_st(if loopback { ServiceType::RC } else { ServiceType::REG_UMR })
+            .with_pm_state(defs::QP_PM_MIGRATED)?
+            .with_pd(*self.pd.get()?)?
+            .with_cqn_snd(cqn)?
+            .with_cqn_rcv(cqn)?
+            .with_dbr_addr(memory.iova() + SEND_RECORD as u64);
+        let at_creation = common
+            .with_uar_page(uar.index)?
+            .with_log_sq_size(sizes.send_blocks.ilog2())?
+            .with_rq_type(defs::QP_NO_RECEIVE_QUEUE)?
+            .with_fre(true)
+            .with_rlky(true)
+            .with_ts_format(if has_timestamp_formats { defs::TIMESTAMP_DEFAULT } else { 0 })?;
+        let (input, sq) = (CreateQpIn::new().with_qpc(at_creation), memory.iova() + SEND_QUEUE as u64);
+        let number = firmware.exec_with_pas(&input, sq, PAGE_BYTES)?.qpn();
+        self.resources.push(Resource::Object(Mlx5Object::Qp, number));
 
-        make_ready(firmware, number, &common, loopback, sizes.message_bytes)?;
+        make_ready(firmware, number, common, loopback, sizes.message_bytes)?;
         Ok(QueuePair {
             number,
             loopback,
@@ -233,66 +220,52 @@ impl Mlx5 {
         })
     }
 
-    /// Decides on loopback as the core's software steering does (`dr_send_allow_fl`).
-    fn query_transport(&mut self, may_use_roce: bool) -> Result<Transport> {
-        let (firmware, general) = (self.firmware.get()?, self.capabilities.get()?);
-        let without_roce = general.has(cmd_hca_cap::FL_RC_QP_WHEN_ROCE_DISABLED);
-        if !general.has(cmd_hca_cap::ROCE) {
-            return Ok(Transport {
-                loopback: without_roce && may_use_roce,
-                has_timestamp_formats: general.has(cmd_hca_cap::SQ_TS_FORMAT),
-            });
-        }
-        let roce = query_group(firmware, CapabilityType::ROCE, true)?;
-        let has_timestamp_formats = roce_cap::QP_TS_FORMAT.is_set(&roce);
-        if !may_use_roce {
-            return Ok(Transport { loopback: false, has_timestamp_formats });
-        }
-        let query =
-            message::<{ query_nic_vport_context_in::BYTES }>(Opcode::QUERY_NIC_VPORT_CONTEXT, &[]);
-        let port = firmware.query::<{ query_nic_vport_context_out::BYTES }>(&query)?;
-        let roce_is_on = query_nic_vport_context_out::NIC_VPORT_CONTEXT
-            .at(nic_vport_context::ROCE_EN)
-            .is_set(&port);
-        let without_roce = without_roce || roce_cap::FL_RC_QP_WHEN_ROCE_DISABLED.is_set(&roce);
-        let with_roce = roce_cap::FL_RC_QP_WHEN_ROCE_ENABLED.is_set(&roce);
-        let loopback = if roce_is_on {
-            with_roce
-        } else {
-            without_roce || with_roce && enable_roce(firmware)?
-        };
-        Ok(Transport { loopback, has_timestamp_formats })
-    }
-
-    /// The queue is polled and never armed, yet firmware wants an event queue behind it.
-    fn create_completion_queue(&mut self, memory: &DmaBuffer, entries: u32) -> Result<u32> {
-        const CONTEXT: Field = create_cq_in::CQ_CONTEXT;
+    /// The CQ is polled and never armed, yet firmware wants an EQ behind it.
+    fn create_cq(&mut self, memory: &DmaBuffer, entries: u32) -> Result<u32> {
         let (firmware, uar) = (self.firmware.get()?, self.uar.get()?);
-        let ring = firmware.new_event_ring("completion event queue")?;
-        let events = firmware.create_event_queue(ring, uar, CONTROL_VECTOR, None)?.number;
-        self.resources.push(Resource::Object(Object::EventQueue, events.into()));
+        let buffer = firmware.alloc_eq_buffer("completion event queue")?;
+        let eqn = firmware.create_eq(buffer, uar, CONTROL_VECTOR, None)?.number.into();
+        self.resources.push(Resource::Object(Mlx5Object::Eq, eqn));
 
-        let mut unwritten = [0; cqe64::BYTES];
-        set_fields(
-            &mut unwritten,
-            &[(defs::CQE_OPCODE, CqeOpcode::INVALID.0.into()), (defs::CQE_OWNER, 1)],
-        );
-        memory.write(COMPLETION_QUEUE, &unwritten.repeat(entries as usize))?;
-        let mut input = message::<{ create_cq_in::BYTES }>(
-            Opcode::CREATE_CQ,
-            &[
-                (CONTEXT.at(cqc::LOG_CQ_SIZE), entries.ilog2().into()),
-                (CONTEXT.at(cqc::UAR_PAGE), uar.index.into()),
-                (CONTEXT.at(cqc::C_EQN_OR_APU_ELEMENT), events.into()),
-                (CONTEXT.at(cqc::DBR_ADDR), memory.iova() + COMPLETION_RECORD as u64),
-            ],
-        )
-        .to_vec();
-        append_pages(&mut input, memory.iova() + COMPLETION_QUEUE as u64, PAGE_BYTES);
-        let number = create_cq_out::CQN.get(&firmware.run(&input)?) as u32;
-        self.resources.push(Resource::Object(Object::CompletionQueue, number));
-        Ok(number)
+        let unwritten = Cqe64::new().with_opcode(CqeOpcode::INVALID)?.with_owner(true);
+        memory.write(COMPLETION_QUEUE, &unwritten.as_bytes().repeat(entries as usize))?;
+        let mut input = CreateCqIn::new();
+        input.cqc_mut().set_log_cq_size(entries.ilog2())?;
+        input.cqc_mut().set_uar_page(uar.index)?;
+        input.cqc_mut().set_c_eqn_or_apu_element(eqn);
+        input.cqc_mut().set_dbr_addr(memory.iova() + COMPLETION_RECORD as u64);
+        let cq = memory.iova() + COMPLETION_QUEUE as u64;
+        let cqn = firmware.exec_with_pas(&input, cq, PAGE_BYTES)?.cqn();
+        self.resources.push(Resource::Object(Mlx5Object::Cq, cqn));
+        Ok(cqn)
     }
+}
+
+/// Decides on loopback as the core's software steering does (`dr_send_allow_fl`).
+fn query_transport(
+    commands: &mut impl Commands,
+    general: &CmdHcaCap,
+    may_use_roce: bool,
+) -> Result<Transport> {
+    let without_roce = general.fl_rc_qp_when_roce_disabled();
+    if !general.roce() {
+        return Ok(Transport {
+            loopback: without_roce && may_use_roce,
+            has_timestamp_formats: general.sq_ts_format() != 0,
+        });
+    }
+    let roce = *query_hca_cap(commands, CapabilityType::ROCE, true)?.roce();
+    let has_timestamp_formats = roce.qp_ts_format() != 0;
+    if !may_use_roce {
+        return Ok(Transport { loopback: false, has_timestamp_formats });
+    }
+    let with_roce = roce.fl_rc_qp_when_roce_enabled();
+    let loopback = if commands.exec(&QueryNicVportContextIn::new())?.nic_vport_context().roce_en() {
+        with_roce
+    } else {
+        without_roce || roce.fl_rc_qp_when_roce_disabled() || with_roce && enable_roce(commands)?
+    };
+    Ok(Transport { loopback, has_timestamp_formats })
 }
 
 /// Only the commands that describe the queue pair can be refused for being a loopback.
@@ -302,13 +275,11 @@ fn declines_loopback(failure: &CommandFailure) -> bool {
 }
 
 /// Turns RoCE on until TEARDOWN_HCA, as rdma-core's VFIO provider does, and says whether it may.
-fn enable_roce(firmware: &mut Firmware) -> Result<bool> {
-    use defs::{modify_nic_vport_context_in as input, modify_nic_vport_field_select as changes};
-    let fields = [
-        (input::FIELD_SELECT.at(changes::ROCE_EN), 1),
-        (input::NIC_VPORT_CONTEXT.at(nic_vport_context::ROCE_EN), 1),
-    ];
-    match firmware.run(&message::<{ input::BYTES }>(Opcode::MODIFY_NIC_VPORT_CONTEXT, &fields)) {
+fn enable_roce(commands: &mut impl Commands) -> Result<bool> {
+    let mut input = ModifyNicVportContextIn::new();
+    input.select_mut().set_roce_en(true);
+    input.nic_vport_context_mut().set_roce_en(true);
+    match commands.exec(&input) {
         Err(DriverError::Failed(failure)) if failure.may_decline() => Ok(false),
         outcome => outcome.map(|_| true),
     }
@@ -316,40 +287,24 @@ fn enable_roce(firmware: &mut Firmware) -> Result<bool> {
 
 /// Steps from reset to ready-to-send: with `loopback` as `dr_send.c` does, else as `umr.c` does.
 fn make_ready(
-    firmware: &mut Firmware,
-    number: u32,
-    common: &[(Field, u64)],
+    commands: &mut impl Commands,
+    qpn: u32,
+    common: Qpc,
     loopback: bool,
     message_bytes: u64,
 ) -> Result<()> {
-    let port = (PATH.at(ads::VHCA_PORT_NUM), FIRST_PORT);
-    let longest = (qpc::LOG_MSG_MAX, message_bytes.ilog2().into());
-    let steps: [&[(Field, u64)]; 3] = if loopback {
-        [
-            &[port, (qpc::RRE, 1), (qpc::RWE, 1)],
-            &[
-                port,
-                (PATH.at(ads::FL), 1),
-                (qpc::REMOTE_QPN, number.into()),
-                (qpc::MTU, defs::MTU_1024),
-                longest,
-                (qpc::MIN_RNR_NAK, 1),
-            ],
-            &[
-                (qpc::RETRY_COUNT, MAX_RETRIES),
-                (qpc::RNR_RETRY, MAX_RETRIES),
-                (PATH.at(ads::ACK_TIMEOUT), LOG_ACK_TIMEOUT),
-            ],
-        ]
-    } else {
-        [&[port], &[(qpc::MTU, defs::MTU_4096), longest], &[]]
-    };
-    for (opcode, fields) in TRANSITIONS.into_iter().zip(steps) {
-        // The three commands have one layout.
-        let mut input =
-            message::<{ rst2init_qp_in::BYTES }>(opcode, &[(rst2init_qp_in::QPN, number.into())]);
-        set_fields(rst2init_qp_in::QPC.bytes_mut(&mut input), &[common, fields].concat());
-        firmware.run(&input)?;
+    let (mut init, mut rts) = (common, common);
+    let mut rtr = common.with_log_msg_max(message_bytes.ilog2())?.with_mtu(defs::MTU_4096)?;
+    init.primary_address_path_mut().set_vhca_port_num(FIRST_PORT);
+    if loopback {
+        init = init.with_rre(true).with_rwe(true);
+        rtr = rtr.with_remote_qpn(qpn)?.with_mtu(defs::MTU_1024)?.with_min_rnr_nak(1)?;
+        rtr.primary_address_path_mut().set_vhca_port_num(FIRST_PORT);
+        rtr.primary_address_path_mut().set_fl(true);
+        rts = rts.with_retry_count(MAX_RETRIES)?.with_rnr_retry(MAX_RETRIES)?;
+        rts.primary_address_path_mut().set_ack_timeout(LOG_ACK_TIMEOUT)?;
     }
-    Ok(())
+    commands.exec(&Rst2InitQpIn::new().with_qpn(qpn)?.with_qpc(init))?;
+    commands.exec(&Init2RtrQpIn::new().with_qpn(qpn)?.with_qpc(rtr))?;
+    commands.exec(&Rtr2RtsQpIn::new().with_qpn(qpn)?.with_qpc(rts)).map(drop)
 }

@@ -1,16 +1,17 @@
 //! Commands as the user gave them.
 
-use hw_defs::mlx5::{self as defs, CMD_INLINE_BYTES, Opcode, cmd_in};
+use hw_defs::mlx5::{CMD_INLINE_BYTES, CmdIn, CreateMkeyIn, Opcode, PageOperation};
+use hw_defs::Structure;
+use zerocopy::IntoBytes;
 
 use super::Mlx5;
 use super::firmware::Firmware;
-use super::keys::estimated_bytes;
-use super::objects::Object;
-use super::queue::{Inline, inline_part, set_fields};
+use super::mkc::estimated_bytes;
+use super::queue::{Inline, inline_part};
 use super::teardown::Resource;
-use crate::base::units;
 use crate::bus::BusError;
 use crate::driver::{Completion, RawCommand, RawReply, Result};
+use crate::observation::{Mlx5Object, Mlx5Outcome};
 
 /// More objects than this are not remembered, and are left to TEARDOWN_HCA.
 const MAX_USER_OBJECTS: usize = 1 << 16;
@@ -19,7 +20,7 @@ const MAX_USER_OBJECTS: usize = 1 << 16;
 #[derive(Default)]
 pub(super) struct UserObjects {
     /// Oldest first.
-    known: Vec<(Object, u32)>,
+    known: Vec<(Mlx5Object, u32)>,
     /// Those that no command of teardown will destroy by name.
     left: u64,
     /// An estimate of what their keys take of another function's memory.
@@ -32,7 +33,7 @@ impl UserObjects {
     }
 
     /// Destroys them, newest first, until one is refused or a signal comes. `None` if there are none.
-    pub(super) fn destroy(&mut self, firmware: &mut Firmware) -> Option<Result<String>> {
+    pub(super) fn destroy(&mut self, firmware: &mut Firmware) -> Option<Result<Mlx5Outcome>> {
         let (mut known, mut destroyed) = (std::mem::take(&mut self.known), 0_u64);
         let mut outcome = known.first().map(|_| Ok(()))?;
         while outcome.is_ok()
@@ -40,16 +41,13 @@ impl UserObjects {
             && !firmware.device.cancel().is_requested()
             && let Some(&(object, number)) = known.last()
         {
-            outcome = object.destroy(firmware, number).1.map(|_| {
+            outcome = object.destroy(firmware, number).map(|()| {
                 known.pop();
                 destroyed += 1;
             });
         }
         self.left += known.len() as u64;
-        Some(outcome.map(|()| match self.left {
-            0 => format!("{} of the command's", units::counted(destroyed, "object")),
-            left => format!("{destroyed} destroyed, and {left} left to TEARDOWN_HCA"),
-        }))
+        Some(outcome.map(|()| Mlx5Outcome::UserObjects { destroyed, left: self.left }))
     }
 }
 
@@ -69,10 +67,8 @@ impl Mlx5 {
             long = command.input.clone();
             &mut long
         };
-        set_fields(
-            input,
-            &[(cmd_in::OPCODE, opcode.0.into()), (cmd_in::OP_MOD, command.modifier.into())],
-        );
+        let header = CmdIn::copied_from(input).with_opcode(opcode).with_op_mod(command.modifier);
+        input[..size_of::<CmdIn>()].copy_from_slice(header.as_bytes());
         let slot = match opcode {
             Opcode::MANAGE_PAGES => firmware.free_page_slot()?,
             _ => firmware.queue.first_free()?,
@@ -83,7 +79,7 @@ impl Mlx5 {
         let command_eq = firmware.command_events.as_ref().map(|events| events.queue.number.into());
         if command_eq.is_some_and(|eq| {
             opcode == Opcode::DESTROY_EQ
-                && Object::destroyed_by(opcode, input) == Some((Object::EventQueue, eq))
+                && Mlx5Object::destroyed_by(opcode, input) == Some((Mlx5Object::Eq, eq))
         }) {
             firmware.completion = Completion::Poll;
         }
@@ -100,10 +96,10 @@ impl Mlx5 {
 
     /// Holds keys that live in another function's pages against the budget, by estimate.
     fn afford_key(&mut self, creation: &[u8]) -> Result<()> {
-        if self.lends_the_pages()? {
+        if self.gives_the_pages()? {
             return Ok(());
         }
-        let (wanted, budget) = (estimated_bytes(creation), self.device.budget());
+        let (wanted, budget) = (estimated_bytes(CreateMkeyIn::copied_from(creation).mkc()), self.device.budget());
         let lent = self.device.mapped_bytes().saturating_add(self.user_objects.unseen_bytes);
         if lent.saturating_add(wanted) > budget {
             return Err(BusError::OverBudget { wanted, lent, budget }.into());
@@ -116,7 +112,7 @@ impl Mlx5 {
     /// has destroyed. Says whether there is one.
     fn follow_objects(&mut self, opcode: Opcode, input: &[u8], output: &[u8]) -> Result<bool> {
         let UserObjects { known, left, .. } = &mut self.user_objects;
-        if let Some(made) = Object::made_by(opcode, output) {
+        if let Some(made) = Mlx5Object::made_by(opcode, output) {
             if known.len() < MAX_USER_OBJECTS {
                 known.push(made)
             } else {
@@ -124,12 +120,12 @@ impl Mlx5 {
             }
             return Ok(true);
         }
-        let Some(gone @ (object, number)) = Object::destroyed_by(opcode, input) else {
+        let Some(gone @ (object, number)) = Mlx5Object::destroyed_by(opcode, input) else {
             return Ok(false);
         };
         known.retain(|&made| made != gone);
         self.resources.retain(|&resource| resource != Resource::Object(object, number));
-        let is_gone = |eq: u8| gone == (Object::EventQueue, eq.into());
+        let is_gone = |eq: u8| gone == (Mlx5Object::Eq, eq.into());
         let firmware = self.firmware.get()?;
         firmware.page_events.take_if(|queue| is_gone(queue.number));
         firmware.command_events.take_if(|events| is_gone(events.queue.number));
@@ -152,7 +148,7 @@ impl Mlx5 {
                 (firmware.page_events, firmware.command_events) = (None, None);
                 self.user_objects = UserObjects::default();
             }
-            Opcode::MANAGE_PAGES if u64::from(modifier) == defs::MANAGE_PAGES_TAKE => {
+            Opcode::MANAGE_PAGES if PageOperation(modifier) == PageOperation::TAKE => {
                 firmware.pages.book_returned(output)?;
             }
             Opcode::DISABLE_HCA if self.resources == Resource::OF_ENABLE_HCA => {

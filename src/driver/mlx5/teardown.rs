@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use hw_defs::mlx5::{self as defs, Opcode, disable_hca_in, disable_hca_out, teardown_hca_in};
+use hw_defs::mlx5::{DisableHcaIn, TeardownHcaIn, TeardownProfile};
 
 use super::Mlx5;
+use super::commands::{Commands, command};
 use super::firmware::{Condition, Firmware};
-use super::objects::Object;
-use super::queue::{command, each_slot, message};
+use super::queue::each_slot;
 use crate::base::time::AFTER_TIMEOUT;
-use crate::base::units;
 use crate::driver::{DriverError, Result};
+use crate::observation::{Mlx5Object, Mlx5Outcome};
 
 /// How long firmware is left alone after it has returned no page.
 const PAGE_RETURN_PAUSE: Duration = Duration::from_millis(10);
@@ -22,7 +22,7 @@ pub(super) enum Resource {
     Pages,
     Initialized,
     PageEvents,
-    Object(Object, u32),
+    Object(Mlx5Object, u32),
 }
 
 impl Resource {
@@ -30,7 +30,7 @@ impl Resource {
     pub(super) const OF_ENABLE_HCA: [Self; 2] = [Self::Enabled, Self::Pages];
 }
 
-type Undone = Option<(&'static str, Result<String>)>;
+type Undone = Option<(&'static str, Result<Mlx5Outcome>)>;
 
 impl Mlx5 {
     pub(super) fn undo_next(&mut self) -> Undone {
@@ -41,11 +41,11 @@ impl Mlx5 {
         }
         if let Some(keys) = self.keys.value.as_mut().filter(|keys| keys.has_outstanding_work()) {
             let outcome = keys.settle(firmware);
-            return Some(("settle-keys", outcome.map(|()| "no command is in flight".to_owned())));
+            return Some(("settle-keys", outcome.map(|()| Mlx5Outcome::Settled)));
         }
         if let Some(number) = firmware.command_events.as_ref().map(|events| events.queue.number) {
             let outcome = self.prober.unroute(firmware);
-            return Some(("destroy-command-eq", outcome.map(|()| format!("EQ {number}"))));
+            return Some(("destroy-command-eq", outcome.map(|()| destroyed_eq(number))));
         }
         if let Some(outcome) = self.user_objects.destroy(firmware) {
             if !self.user_objects.are_gone() {
@@ -62,34 +62,32 @@ impl Mlx5 {
     fn undo(&mut self, resource: Resource) -> Undone {
         let firmware = self.firmware.value.as_mut()?;
         Some(match resource {
-            // Firmware would refuse. TEARDOWN_HCA frees the keys and their domain together.
-            Resource::Object(Object::ProtectionDomain, _)
+            // Firmware would refuse. TEARDOWN_HCA frees the keys and their PD together.
+            Resource::Object(Mlx5Object::Pd, _)
                 if self.keys.value.as_ref().is_some_and(|keys| keys.live() > 0) =>
             {
                 return None;
             }
-            Resource::Object(object, number) => object.destroy(firmware, number),
+            Resource::Object(object, number) => {
+                let outcome = object.destroy(firmware, number);
+                (object.step(), outcome.map(|()| Mlx5Outcome::Object(object, number)))
+            }
             Resource::PageEvents => {
-                ("destroy-eq", stop_listening_for_page_requests(firmware).transpose()?)
+                ("destroy-eq", destroy_page_eq(firmware).transpose()?)
             }
             Resource::Initialized => {
-                let profile = (teardown_hca_in::PROFILE, defs::TEARDOWN_GRACEFUL);
-                let outcome = firmware
-                    .run(&message::<{ teardown_hca_in::BYTES }>(Opcode::TEARDOWN_HCA, &[profile]));
+                let input = TeardownHcaIn::new().with_profile(TeardownProfile::GRACEFUL_CLOSE);
+                let outcome = firmware.exec(&input);
                 // A function that still runs needs its pages, so Linux stops here too.
                 let outcome = outcome.inspect_err(|_| self.resources.clear());
-                ("teardown-hca", outcome.map(|_| "stopped".to_owned()))
+                ("teardown-hca", outcome.map(|_| Mlx5Outcome::TornDown))
             }
             Resource::Pages if firmware.pages.held() == 0 => return None,
             Resource::Pages => ("reclaim-pages", reclaim_pages(firmware, self.page_return_timeout)),
             Resource::Enabled => {
-                let embedded = (
-                    disable_hca_in::EMBEDDED_CPU_FUNCTION,
-                    firmware.pages.function.is_embedded_cpu.into(),
-                );
-                let input = message::<{ disable_hca_in::BYTES }>(Opcode::DISABLE_HCA, &[embedded]);
-                let outcome = firmware.query::<{ disable_hca_out::BYTES }>(&input);
-                ("disable-hca", outcome.map(|_| "function disabled".to_owned()))
+                let is_embedded_cpu = firmware.pages.function.is_embedded_cpu;
+                let input = DisableHcaIn::new().with_embedded_cpu_function(is_embedded_cpu);
+                ("disable-hca", firmware.exec(&input).map(|_| Mlx5Outcome::Disabled))
             }
         })
     }
@@ -103,7 +101,7 @@ fn can_go_on(firmware: &Firmware) -> bool {
             .all(|slot| command(firmware.queue.opcode(slot)).only_reads())
 }
 
-fn stop_listening_for_page_requests(firmware: &mut Firmware) -> Result<Option<String>> {
+fn destroy_page_eq(firmware: &mut Firmware) -> Result<Option<Mlx5Outcome>> {
     // A request that has come is answered, so that firmware does not go on waiting for it.
     let answered = firmware.catch_up(false);
     firmware.pages.drop_requests();
@@ -111,11 +109,15 @@ fn stop_listening_for_page_requests(firmware: &mut Firmware) -> Result<Option<St
     let number = queue.number;
     answered.and_then(|()| firmware.await_page_answer())?;
     firmware.pages.drop_requests();
-    firmware.destroy_event_queue(queue).map(|_| Some(format!("EQ {number}")))
+    firmware.destroy_eq(queue).map(|_| Some(destroyed_eq(number)))
+}
+
+fn destroyed_eq(number: u8) -> Mlx5Outcome {
+    Mlx5Outcome::Object(Mlx5Object::Eq, number.into())
 }
 
 /// Asks until all pages are back, or none has come for as long as firmware may take.
-fn reclaim_pages(firmware: &mut Firmware, timeout: Duration) -> Result<String> {
+fn reclaim_pages(firmware: &mut Firmware, timeout: Duration) -> Result<Mlx5Outcome> {
     let (held_at_first, mut without_progress) = (firmware.pages.held(), Duration::ZERO);
     while firmware.pages.held() > 0 {
         let (held, asked_at) = (firmware.pages.held(), Instant::now());
@@ -142,5 +144,5 @@ fn reclaim_pages(firmware: &mut Firmware, timeout: Duration) -> Result<String> {
         }
         firmware.device.pause(PAGE_RETURN_PAUSE);
     }
-    Ok(format!("{} returned; firmware holds none", units::counted(held_at_first, "page")))
+    Ok(Mlx5Outcome::PagesReclaimed(held_at_first))
 }

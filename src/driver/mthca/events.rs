@@ -1,70 +1,59 @@
 //! InfiniHost's event queues, whose doorbells differ between its two modes.
 
-use hw_defs::hcr::{self, PAGE_BYTES, eq_context as common_context};
-use hw_defs::mthca::{self, Chip, EqCommand, eq_context, eq_doorbell, query_fw};
+use hw_defs::Structure;
+use hw_defs::adapters::Family;
+use hw_defs::hcr::{self, PAGE_BYTES};
+use hw_defs::mthca::{self, Chip, EqCommand, EqContext, EqDoorbell, QueryFw};
+use zerocopy::IntoBytes;
 
 use super::register_offset;
 use crate::bus::barrier;
-use crate::driver::hcr::{Card, Doorbell, InterruptLine, NewQueue, Place};
-use crate::driver::{DriverError, Result};
-use crate::observation::Route;
+use crate::driver::Result;
+use crate::driver::hcr::{BarOffset, DescribedEq, Doorbell, Hca, InterruptLine, NewEq};
+use crate::observation::{HcrLimitation, Route};
 use crate::results::IrqMode;
 
 const REGISTER_BYTES: u64 = size_of::<u64>() as u64;
 
 pub(super) fn describe(
     chip: Chip,
-    card: &Card,
-    queue: &NewQueue,
-    context: &mut [u8],
-) -> Result<Box<dyn Doorbell>> {
-    common_context::OWNER.set(context, mthca::EQ_OWNER_HARDWARE);
-    common_context::INTERRUPT.set(context, interrupt(queue.route, card.inta_pin)?.into());
-    eq_context::TRANSLATE.set(context, 1);
-    eq_context::LKEY.set(context, queue.key.into());
-    let (number, registers) = (queue.number, card.registers()?);
+    hca: &Hca,
+    eq: &NewEq,
+    common: hcr::EqContext,
+) -> Result<DescribedEq> {
+    let common = common
+        .with_owner(mthca::EQ_OWNER_HARDWARE)?
+        .with_interrupt(interrupt(eq.route, hca.inta_pin)?)
+        .with_state(if chip.is_memfree() { hcr::EQ_ARMED } else { mthca::TAVOR_EQ_ARMED })?;
+    let context = EqContext::copied_from(common.as_bytes()).with_translate(true).with_lkey(eq.key);
+    let (number, registers) = (eq.number, hca.registers()?);
     let line = |register| {
-        (queue.route.mode == IrqMode::Intx)
-            .then_some(InterruptLine { register, pin: card.inta_pin })
+        (eq.route.mode == IrqMode::Intx).then_some(InterruptLine { register, pin: hca.inta_pin })
     };
     if chip.is_memfree() {
-        common_context::STATE.set(context, hcr::EQ_ARMED);
-        eq_context::MEMFREE_PD.set(context, queue.protection_domain.into());
-        let place = |name, field, bytes| {
-            card.firmware.place(
-                name,
-                registers.clone(),
-                register_offset(card.firmware.get(field)),
-                bytes,
-            )
+        let fw = hca.firmware.of_family::<QueryFw>();
+        let register = |field, address, bytes| {
+            fw.register(field, registers.clone(), register_offset(address), bytes)
         };
-        Ok(Box::new(MemFreeDoorbell {
+        let doorbell = MemFreeDoorbell {
             number,
-            line: line(place(
-                "clear-interrupt register",
-                hcr::query_fw::CLEAR_INTERRUPT,
-                REGISTER_BYTES,
-            )?),
-            arm: place("EQ arm register", query_fw::EQ_ARM, REGISTER_BYTES)?,
-            consumer_indexes: place(
-                "EQ index registers",
-                query_fw::EQ_SET_CI,
-                mthca::EQS * mthca::EQ_SET_CI_STRIDE,
-            )?,
-        }))
+            line: line(register("clear_interrupt", fw.clear_interrupt(), REGISTER_BYTES)?),
+            arm: register("eq_arm", fw.eq_arm(), REGISTER_BYTES)?,
+            consumer_indexes: register("eq_set_ci", fw.eq_set_ci(), mthca::EQS * mthca::EQ_SET_CI_STRIDE)?,
+        };
+        Ok(DescribedEq { context: *context.with_memfree_pd(eq.pd), doorbell: Box::new(doorbell) })
     } else {
-        let uar = super::tables::driver_uar(&card.limits);
-        common_context::STATE.set(context, mthca::TAVOR_EQ_ARMED);
-        eq_context::TAVOR_PD.set(context, queue.protection_domain.into());
-        eq_context::UAR.set(context, uar);
-        Ok(Box::new(TavorDoorbell {
+        let uar = super::tables::driver_uar(&hca.limits);
+        let doorbell = TavorDoorbell {
             number,
-            line: line(Place { bar: registers, offset: mthca::CLEAR_INTERRUPT }),
-            doorbell: Place {
-                bar: card.device().bar(hcr::UAR_BAR)?,
+            line: line(BarOffset { bar: registers, offset: mthca::CLEAR_INTERRUPT }),
+            doorbell: BarOffset {
+                bar: hca.device().bar(hcr::UAR_BAR)?,
                 offset: uar * PAGE_BYTES + mthca::EQ_DOORBELL,
             },
-        }))
+        };
+        let context = *context.with_tavor_pd(eq.pd).with_uar(uar)?;
+        Ok(DescribedEq { context, doorbell: Box::new(doorbell) })
     }
 }
 
@@ -79,25 +68,21 @@ fn interrupt(route: Route, inta_pin: u8) -> Result<u8> {
         .and_then(|vector| vector.checked_add(mthca::MSIX_INTERRUPT_BASE));
     number.ok_or_else(|| {
         let last = u8::MAX - mthca::MSIX_INTERRUPT_BASE;
-        DriverError::Unsupported(
-            format!("an InfiniHost event queue can name no vector above {last}").into(),
-        )
+        HcrLimitation::VectorAbove { family: Family::Mthca, last }.into()
     })
 }
 
 struct TavorDoorbell {
     number: u32,
     line: Option<InterruptLine>,
-    doorbell: Place,
+    doorbell: BarOffset,
 }
 
 impl TavorDoorbell {
     fn ring(&self, command: EqCommand, parameter: u32) -> Result<()> {
-        let mut word = [0; eq_doorbell::BYTES];
-        eq_doorbell::COMMAND.set(&mut word, command.0.into());
-        eq_doorbell::EQ.set(&mut word, self.number.into());
-        eq_doorbell::PARAMETER.set(&mut word, parameter.into());
-        Ok(self.doorbell.bar.write64(self.doorbell.offset, u64::from_be_bytes(word))?)
+        let word = EqDoorbell::new().with_command(command.0).with_eq(self.number)?.with_parameter(parameter);
+        let word = u64::from_be_bytes(zerocopy::transmute!(word));
+        Ok(self.doorbell.bar.write64(self.doorbell.offset, word)?)
     }
 }
 
@@ -122,8 +107,8 @@ impl Doorbell for TavorDoorbell {
 struct MemFreeDoorbell {
     number: u32,
     line: Option<InterruptLine>,
-    arm: Place,
-    consumer_indexes: Place,
+    arm: BarOffset,
+    consumer_indexes: BarOffset,
 }
 
 impl Doorbell for MemFreeDoorbell {
@@ -132,7 +117,7 @@ impl Doorbell for MemFreeDoorbell {
     }
 
     fn arm(&self, consumed: u32, _entries: u32) -> Result<()> {
-        let Place { bar, offset } = &self.consumer_indexes;
+        let BarOffset { bar, offset } = &self.consumer_indexes;
         bar.write32(offset + u64::from(self.number) * mthca::EQ_SET_CI_STRIDE, consumed)?;
         barrier::to_device();
         Ok(self.arm.bar.write32(self.arm.offset + mthca::EQ_ARM_LOW, 1 << self.number)?)

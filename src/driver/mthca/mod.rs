@@ -8,17 +8,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hw_defs::adapters::{Family, Product};
-use hw_defs::hcr::{self as common, PAGE_BYTES, Status};
-use hw_defs::mthca::{self, Chip, Opcode, ddr_error, init_hca, query_ddr, query_fw};
+use hw_defs::hcr::{self as common, EqContext, Mpt, PAGE_BYTES, Status};
+use hw_defs::mthca::{self, Chip, DdrError, InitHca, QueryFw, cmd, init_hca};
+use hw_defs::{Overflow, Structure};
+use zerocopy::IntoBytes;
 
 use super::hcr::{
-    self, Answer, Card, Doorbell, Generation, KeyFormat, KeyRule, NewQueue, Output, Request, Reset,
-    Undo,
+    self, Answer, DescribedEq, Generation, Hca, KeyFormat, KeyRule, NewEq, Request, Reset, Undo,
 };
 use super::icm::Space;
 use super::{Adapter, DriverError, Result, Settings};
-use crate::base::units;
+use crate::base::units::from_log;
 use crate::bus::Device;
+use crate::observation::{HcrAbsurdity, HcrLimitation, HcrOutcome};
 
 const TAVOR_STEPS: &[&str] = &[
     "reset",
@@ -57,12 +59,10 @@ pub(super) fn attach(
     device: Arc<Device>,
     settings: Settings,
 ) -> Result<Box<dyn Adapter>> {
-    let chip = Chip::from_device_id(product.device_id).ok_or_else(|| {
-        DriverError::Unsupported(format!("{} is no InfiniHost", product.name).into())
-    })?;
+    let chip = Chip::from_device_id(product.device_id).ok_or(HcrLimitation::NoInfiniHost(product.name))?;
     hcr::attach(
         Family::Mthca,
-        Box::new(InfiniHost { chip, card_memory: None, queues: 0..0 }),
+        Box::new(InfiniHost { chip, ddr: None, queues: 0..0 }),
         device,
         settings,
     )
@@ -71,120 +71,108 @@ pub(super) fn attach(
 struct InfiniHost {
     chip: Chip,
     /// Tavor mode: where the tables go.
-    card_memory: Option<Space>,
+    ddr: Option<Space>,
     queues: Range<u32>,
 }
 
 impl Generation for InfiniHost {
-    fn bring_up(&mut self, card: &mut Card, step: &'static str) -> Result<String> {
+    fn bring_up(&mut self, hca: &mut Hca, step: &'static str) -> Result<HcrOutcome> {
         match step {
-            "reset" => self.reset(card),
-            "sys-en" => enable_system(card),
-            "query-fw" => query_firmware(card),
-            "query-ddr" => self.query_card_memory(card),
-            "enable-lam" => enable_card_memory(card),
-            "run-fw" => card.run_firmware(),
-            "query-limits" => card.query_limits(mthca::limits::LAYOUT),
-            "profile" => self.plan(card),
-            "map-icm" => card.map_tables(&tables::reserved(&card.plan, &card.limits)),
-            "init-hca" => self.init_hca(card),
-            "query-adapter" => card.query_adapter(),
+            "reset" => self.reset(hca),
+            "sys-en" => enable_system(hca),
+            "query-fw" => query_firmware(hca),
+            "query-ddr" => self.query_ddr(hca),
+            "enable-lam" => enable_lam(hca),
+            "run-fw" => {
+let bytes = hca.run_firmware()?;
+Ok(HcrOutcome::FirmwareRunning { bytes, page_size_refusal: None })
+}
+            "query-limits" => hca.query_limits(mthca::limits::LAYOUT),
+            "profile" => self.plan(hca),
+            "map-icm" => hca.map_tables(&tables::reserved(&hca.plan, &hca.limits)),
+            "init-hca" => self.init_hca(hca),
+            "query-adapter" => hca.query_adapter(),
             _ => Err(hcr::unknown_step(step)),
         }
     }
 
-    fn queue_numbers(&self) -> Range<u32> {
+    fn eq_numbers(&self) -> Range<u32> {
         self.queues.clone()
     }
 
-    fn describe_queue(
-        &self,
-        card: &Card,
-        queue: &NewQueue,
-        context: &mut [u8],
-    ) -> Result<Box<dyn Doorbell>> {
-        events::describe(self.chip, card, queue, context)
+    fn describe_eq(&self, hca: &Hca, eq: &NewEq, common: EqContext) -> Result<DescribedEq> {
+        events::describe(self.chip, hca, eq, common)
     }
 }
 
 impl InfiniHost {
-    fn reset(&self, card: &Card) -> Result<String> {
-        card.registers()?;
+    fn reset(&self, hca: &Hca) -> Result<HcrOutcome> {
+        hca.registers()?;
         Reset { semaphore: None, timeout: RESET_TIMEOUT, has_bridge: self.chip == Chip::Tavor }
-            .run(card.device())
+            .run(hca.device())
     }
 
-    fn query_card_memory(&mut self, card: &mut Card) -> Result<String> {
-        let memory = Answer::to(&mut card.commands, Opcode::QUERY_DDR)?;
-        card.replies.memory = memory.bytes.to_vec();
-        let (start, end) = (memory.get(query_ddr::START), memory.get(query_ddr::END));
-        let firmware = card.firmware.get(query_fw::START);
+    fn query_ddr(&mut self, hca: &mut Hca) -> Result<HcrOutcome> {
+        let ddr = Answer::to(&mut hca.commands, &cmd::QUERY_DDR.call())?;
+        hca.replies.memory = ddr.as_bytes().to_vec();
+        let (start, end) = (ddr.start(), ddr.end());
+        let firmware = hca.firmware.of_family::<QueryFw>().start();
         if !(start.is_multiple_of(PAGE_BYTES) && start < firmware && firmware <= end) {
-            return Err(memory.absurd(format!(
-                "the card's memory runs from {start:#x} to {end:#x}, but must start on a page and hold firmware, at {firmware:#x}"
-            )));
+            return Err(ddr.absurd(HcrAbsurdity::Ddr { start, end, firmware }));
         }
-        self.card_memory = Some(Space::Card { start, bytes: firmware - start });
-        let [all, free] = [(end - start).saturating_add(1), firmware - start].map(units::size);
-        Ok(format!("{all} on the card, {free} of it for tables"))
+        self.ddr = Some(Space::Ddr { start, bytes: firmware - start });
+        Ok(HcrOutcome::Ddr { bytes: (end - start).saturating_add(1), for_tables: firmware - start })
     }
 
-    fn plan(&mut self, card: &mut Card) -> Result<String> {
+    fn plan(&mut self, hca: &mut Hca) -> Result<HcrOutcome> {
         let plan = tables::plan(
-            &card.settings.profile,
-            &card.limits,
-            card.uar_pages()?,
-            self.card_memory,
+            &hca.settings.profile,
+            &hca.limits,
+            hca.uar_pages()?,
+            self.ddr,
         )?;
-        self.queues = card.limits.reserved(common::limits::LOG_RESERVED_EQS) as u32
-            ..plan.table("eq").entries.min(mthca::EQS) as u32;
-        Ok(card.adopt(plan))
+        let end = Overflow::fit("EQs", plan.table("eq").entries.min(mthca::EQS))?;
+        self.queues = 1 << hca.limits.log_reserved_eqs()..end;
+        Ok(hca.adopt(plan))
     }
 
-    fn init_hca(&self, card: &mut Card) -> Result<String> {
+    fn init_hca(&self, hca: &mut Hca) -> Result<HcrOutcome> {
         let [mpt, mtt, eec, mcg, uar, uarc] =
-            ["mpt", "mtt", "eec", "mcg", "uar", "uarc"].map(|name| card.plan.table(name));
+            ["mpt", "mtt", "eec", "mcg", "uar", "uarc"].map(|name| hca.plan.table(name));
         let rule = match self.chip {
             Chip::Sinai if mpt.entries <= mthca::SINAI_MAX_MPTS => KeyRule::Sinai,
             Chip::Sinai | Chip::Arbel => KeyRule::Rotated,
             Chip::Tavor | Chip::ArbelCompatible => KeyRule::Tavor,
         };
-        let places = [
-            (init_hca::EEC_BASE, "eec"),
-            (init_hca::EQP_BASE, "eqp"),
-            (init_hca::EEEC_BASE, "eeec"),
-            (init_hca::RDB_BASE, "rdb"),
-            (init_hca::UAR_SCRATCH_BASE, "uar"),
-            (init_hca::UARC_BASE, "uarc"),
-        ];
-        let mut fields = vec![
-            (init_hca::SINAI_KEYS, (rule == KeyRule::Sinai).into()),
-            (init_hca::LOG_EECS, eec.log_entries()),
-            (init_hca::MCG_HASH_ENTRIES, mcg.entries / 2),
-        ];
-        if self.chip.is_memfree() {
-            let checksum = if card.limits.has(common::limits::FLAG_IPOIB_CHECKSUM) {
-                init_hca::IPOIB_CHECKSUM.max()
-            } else {
-                0
-            };
-            fields.extend([
-                (init_hca::IPOIB_CHECKSUM, checksum),
-                (init_hca::LOG_UARC_PAGES, (uarc.entry_bytes / PAGE_BYTES).trailing_zeros().into()),
-                (common::init_hca::LOG_UARS, uar.log_entries()),
-            ]);
-        }
         let keys = KeyFormat {
             rule,
             mpt,
             mtt,
-            reserved_keys: card.limits.reserved(common::limits::LOG_RESERVED_MPTS),
-            reserved_mtt_bytes: tables::reserved_mtt_bytes(&card.limits, self.chip.is_memfree()),
+            reserved_keys: from_log(hca.limits.log_reserved_mpts()),
+            reserved_mtt_bytes: tables::reserved_mtt_bytes(&hca.limits, self.chip.is_memfree()),
             mtt_origin: mtt.offset,
-            protection_domain: card.limits.get(common::limits::RESERVED_PDS) as u32,
-            fields: &[],
+            pd: hca.limits.reserved_pds().into(),
+            own_fields: Mpt::new(),
         };
-        card.init_hca(&places, &fields, keys)
+        let mut input = InitHca::copied_from(hca.init_hca_input(&keys)?.as_bytes())
+            .with_sinai_keys(rule == KeyRule::Sinai)
+            .with_eec_base(eec.short_base())?
+            .with_log_eecs(eec.log_entries())
+            .with_eqp_base(hca.plan.table("eqp").offset)
+            .with_eeec_base(hca.plan.table("eeec").offset)
+            .with_rdb_base(hca.plan.table("rdb").offset)
+            .with_uar_scratch_base(uar.offset)
+            .with_uarc_base(uarc.offset)
+            .with_mcg_hash_entries(Overflow::fit("mcg_hash_entries", mcg.entries / 2)?);
+        if self.chip.is_memfree() {
+            if hca.limits.flag_ipoib_checksum() {
+                input.set_ipoib_checksum(init_hca::IPOIB_CHECKSUM.max())?;
+            }
+            let log_uarc_pages = (uarc.entry_bytes / PAGE_BYTES).trailing_zeros();
+            input.set_log_uarc_pages(Overflow::fit("log_uarc_pages", log_uarc_pages)?);
+            input.set_log_uars(uar.log_entries());
+        }
+        hca.init_hca(&input, keys)
     }
 }
 
@@ -193,45 +181,39 @@ fn register_offset(address: u64) -> u64 {
     address % common::REGISTER_BAR_BYTES
 }
 
-fn enable_system(card: &mut Card) -> Result<String> {
-    let reply = card
-        .commands
-        .exchange(&Request { output: Output::Immediate, ..Opcode::SYS_EN.into() }, &mut []);
+fn enable_system(hca: &mut Hca) -> Result<HcrOutcome> {
+    let reply = hca.commands.exchange(&Request::of(&cmd::SYS_EN.call()), &mut []);
     let enabled = reply.and_then(|reply| match reply.failure {
         Some(failure) if Status(failure.status) == Status::DDR_MEM_ERR => {
-            let [syndrome, socket] = [ddr_error::SYNDROME, ddr_error::SOCKET]
-                .map(|field| field.get(&reply.immediate.to_be_bytes()));
+            let error = DdrError::copied_from(&reply.immediate.to_be_bytes());
+            let (syndrome, socket) = (error.syndrome(), error.socket());
             log::warn!("the card's memory failed with syndrome {syndrome:#x}, in socket {socket}");
             Err(DriverError::Failed(failure))
         }
         Some(failure) => Err(DriverError::Failed(failure)),
-        None => Ok("firmware runs in the card's memory".to_owned()),
+        None => Ok(HcrOutcome::SystemEnabled),
     });
-    card.unless_refused(Undo::System, enabled)
+    hca.unless_refused(Undo::System, enabled)
 }
 
-fn query_firmware(card: &mut Card) -> Result<String> {
-    let summary = card.query_firmware()?;
-    card.watch_errors(
-        card.registers()?,
-        register_offset(card.firmware.get(common::query_fw::ERROR_BUFFER)),
+fn query_firmware(hca: &mut Hca) -> Result<HcrOutcome> {
+    let summary = hca.query_firmware()?;
+    hca.watch_errors(
+        hca.registers()?,
+        register_offset(hca.firmware.error_buffer()),
     )?;
     Ok(summary)
 }
 
-fn enable_card_memory(card: &mut Card) -> Result<String> {
-    let memory = Answer::to(&mut card.commands, Opcode::ENABLE_LAM);
-    match card.unless_refused(Undo::System, memory) {
-        Ok(memory) => {
-            card.replies.memory = memory.bytes.to_vec();
-            let bytes = memory
-                .get(query_ddr::END)
-                .saturating_sub(memory.get(query_ddr::START))
-                .saturating_add(1);
-            Ok(format!("{} on the card, which stays unused", units::size(bytes)))
+fn enable_lam(hca: &mut Hca) -> Result<HcrOutcome> {
+    let enabled = hca.commands.exec(&cmd::ENABLE_LAM.call());
+    match hca.unless_refused(Undo::System, enabled) {
+        Ok(lam) => {
+            hca.replies.memory = lam.as_bytes().to_vec();
+            Ok(HcrOutcome::Lam(Some(lam.end().saturating_sub(lam.start()).saturating_add(1))))
         }
         Err(DriverError::Failed(failure)) if Status(failure.status) == Status::LAM_NOT_PRE => {
-            Ok("the card has no memory of its own".to_owned())
+            Ok(HcrOutcome::Lam(None))
         }
         Err(error) => Err(error),
     }

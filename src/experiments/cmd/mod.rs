@@ -171,7 +171,8 @@ impl CommandPlan {
         });
         let (immediate, input) = (self.immediate.unwrap_or(0), self.input.clone());
         let raw = RawCommand { opcode: command.opcode, modifier, input_modifier, immediate, input };
-        raw.fits_register(output_bytes).map(|()| (raw, output_bytes))
+        raw.fits_register(output_bytes).map_err(|why| why.to_string())?;
+        Ok((raw, output_bytes))
     }
 }
 

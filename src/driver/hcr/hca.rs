@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hw_defs::adapters::Family;
-use hw_defs::hcr::{self, PAGE_BYTES, init_hca, limits, query_adapter, query_fw};
+use hw_defs::hcr::{self, Immediate, InitHca, Limits, PAGE_BYTES, QueryFw, cmd, limits};
 use hw_defs::mthca::Opcode;
-use hw_defs::{Field, Layout, mlx4};
+use hw_defs::{Field, Layout, Overflow, mlx4};
+use zerocopy::IntoBytes;
 
-use super::keys::Keys;
+use super::keys::MptKeys;
 use super::queue::Queue;
-use super::{Answer, Commands, KeyFormat, Output, Request};
-use crate::base::units;
+use super::{Answer, Hcr, KeyFormat, Request, answer};
 use crate::bus::{Bar, Device};
 use crate::driver::icm::{Area, Icm, Plan, Table};
 use crate::driver::{DriverError, Facts, HcrReplies, Result, Settings, psid};
+use crate::observation::{Absurdity, HcrAbsurdity, HcrLimitation, HcrOutcome};
 use crate::results::{Capability, IcmMap};
 
 /// Tokens have 16 bits.
@@ -39,18 +40,18 @@ pub(crate) enum Undo {
 }
 
 /// One card, as far as it has been brought up.
-pub(crate) struct Card {
+pub(crate) struct Hca {
     pub(crate) family: Family,
     pub(crate) settings: Settings,
-    pub(crate) commands: Commands,
-    pub(crate) firmware: Answer,
-    pub(crate) limits: Answer,
+    pub(crate) commands: Hcr,
+    pub(crate) firmware: Answer<QueryFw>,
+    pub(crate) limits: Answer<Limits>,
     /// Those that bring-up itself has no more use for.
     pub(crate) replies: HcrReplies,
     pub(crate) plan: Plan,
     pub(crate) inta_pin: u8,
     pub(super) icm: Icm,
-    pub(super) keys: Option<Keys>,
+    pub(super) keys: Option<MptKeys>,
     pub(super) queue: Option<Queue>,
     /// Event queues that firmware would not give back, whose numbers are therefore taken.
     pub(super) lost_queues: u32,
@@ -58,10 +59,10 @@ pub(crate) struct Card {
     undo: Vec<Undo>,
 }
 
-impl Card {
+impl Hca {
     pub(super) fn new(device: Arc<Device>, family: Family, settings: Settings) -> Result<Self> {
         Ok(Self {
-            commands: Commands::new(device, family, &settings)?,
+            commands: Hcr::new(device, family, &settings)?,
             family,
             settings,
             firmware: Answer::default(),
@@ -86,11 +87,7 @@ impl Card {
     pub(crate) fn registers(&self) -> Result<Bar> {
         let bar = self.device().bar(hcr::REGISTER_BAR)?;
         if bar.bytes() != hcr::REGISTER_BAR_BYTES {
-            let [found, expected] = [bar.bytes(), hcr::REGISTER_BAR_BYTES].map(units::size);
-            return Err(DriverError::Unsupported(
-                format!("BAR 0 has {found}, where a working {} card has {expected}", self.family)
-                    .into(),
-            ));
+            return Err(HcrLimitation::RegisterBar { family: self.family, bytes: bar.bytes() }.into());
         }
         Ok(bar)
     }
@@ -118,163 +115,131 @@ impl Card {
         outcome
     }
 
-    pub(crate) fn query_firmware(&mut self) -> Result<String> {
-        self.firmware = Answer::to(&mut self.commands, Opcode::QUERY_FW)?;
-        let [major, minor, subminor] = [query_fw::MAJOR, query_fw::MINOR, query_fw::SUBMINOR]
-            .map(|part| self.firmware.get(part));
+    pub(crate) fn query_firmware(&mut self) -> Result<HcrOutcome> {
+        self.firmware = Answer::to(&mut self.commands, &cmd::QUERY_FW.call())?;
+        let fw = &self.firmware;
         let digits = if self.family == Family::Mlx4 { 3 } else { 1 };
-        let version = self.facts.firmware.insert(format!("{major}.{minor}.{subminor:0digits$}"));
-        let most = 1
-            << self.firmware.within(
-                query_fw::LOG_MAX_COMMANDS,
-                "log2 of the most commands",
-                0..=LOG_MAX_COMMANDS,
-            )?;
-        self.commands.allow(most);
-        Ok(format!("firmware {version}, {} at once", units::counted(most, "command")))
+        let version = format!("{}.{}.{:0digits$}", fw.major(), fw.minor(), fw.subminor());
+        self.facts.firmware = Some(version.clone());
+        let max_commands =
+            1 << fw.within("log_max_commands", fw.log_max_commands(), 0..=LOG_MAX_COMMANDS)?;
+        self.commands.allow(max_commands);
+        Ok(HcrOutcome::Firmware { version, max_commands })
     }
 
     /// Watches the catastrophic error buffer from now on.
     pub(crate) fn watch_errors(&mut self, bar: Bar, offset: u64) -> Result<()> {
-        let dwords = self.firmware.within(
-            query_fw::ERROR_BUFFER_DWORDS,
-            "the length of the error buffer",
-            1..=MAX_ERROR_DWORDS,
-        )?;
-        let place =
-            self.firmware.place("error buffer", bar, offset, dwords * size_of::<u32>() as u64)?;
-        self.commands.register.watch_errors(place, dwords)
+        let fw = &self.firmware;
+        let dwords = fw.within("error_buffer_dwords", fw.error_buffer_dwords(), 1..=MAX_ERROR_DWORDS)?;
+        let bytes = u64::from(dwords) * size_of::<u32>() as u64;
+        self.commands.register.watch_errors(fw.register("error_buffer", bar, offset, bytes)?, dwords)
     }
 
-    /// Lends firmware its memory, and starts it.
-    pub(crate) fn run_firmware(&mut self) -> Result<String> {
-        let pages = self.firmware.within(
-            query_fw::PAGES,
-            "the firmware area's page count",
-            1..=query_fw::PAGES.max(),
-        )?;
+    /// Maps firmware's memory, starts it, and gives the size of that memory.
+    pub(crate) fn run_firmware(&mut self) -> Result<u64> {
+        let pages = self.firmware.within("pages", self.firmware.pages().into(), 1..=u16::MAX.into())?;
         self.map_area(Area::Firmware, pages)?;
-        self.commands.run(&Opcode::RUN_FW.into())?;
-        Ok(format!("running in {} of host memory", units::size(pages * PAGE_BYTES)))
+        self.commands.run(&cmd::RUN_FW.call())?;
+        Ok(pages * PAGE_BYTES)
     }
 
     /// `own` is the family's part of the reply.
-    pub(crate) fn query_limits(&mut self, own: Layout) -> Result<String> {
-        self.limits = Answer::to(&mut self.commands, Opcode::QUERY_DEV_LIM)?;
+    pub(crate) fn query_limits(&mut self, own: Layout) -> Result<HcrOutcome> {
+        self.limits = Answer::to(&mut self.commands, &cmd::QUERY_DEV_LIM.call())?;
         let fields = limits::LAYOUT.fields.iter().chain(own.fields);
         let capability = |&(name, field): &(&str, Field)| Capability {
             name: name.to_ascii_lowercase(),
-            current: self.limits.get(field),
+            current: field.get(self.limits.as_bytes()),
             maximum: None,
         };
         self.facts.capabilities = fields.map(capability).collect();
-        let [qps, keys] =
-            [limits::LOG_MAX_QPS, limits::LOG_MAX_MPTS].map(|log| self.limits.get(log));
-        Ok(format!(
-            "{}, up to 2^{qps} queue pairs and 2^{keys} keys",
-            units::counted(self.limits.get(limits::PORTS), "port")
-        ))
+        Ok(HcrOutcome::Limits {
+            ports: self.limits.ports(),
+            log_qps: self.limits.log_max_qps(),
+            log_mpts: self.limits.log_max_mpts(),
+        })
     }
 
     pub(crate) fn uar_pages(&self) -> Result<u64> {
         self.limits.uar_pages(self.device().bar(hcr::UAR_BAR)?.bytes())
     }
 
-    pub(crate) fn adopt(&mut self, plan: Plan) -> String {
+    pub(crate) fn adopt(&mut self, plan: Plan) -> HcrOutcome {
         self.plan = plan;
-        format!("{} tables, {} KB", self.plan.tables().len(), self.plan.total_bytes() >> 10)
+        HcrOutcome::Profile { tables: self.plan.tables().len(), bytes: self.plan.total_bytes() }
     }
 
     /// Announces the tables, and backs the first so many bytes of each of these for good.
-    pub(crate) fn map_tables(&mut self, reserved: &[(Table, u64)]) -> Result<String> {
-        let total = self.plan.total_bytes();
-        let announce =
-            Request { immediate: total, output: Output::Immediate, ..Opcode::SET_ICM_SIZE.into() };
-        let aux_pages = self.commands.run(&announce)?;
-        let most = total / PAGE_BYTES / MIN_ICM_PAGES_PER_AUX_PAGE + AUX_PAGES_TO_SPARE;
-        if !(1..=most).contains(&aux_pages) {
-            let what = format!(
-                "firmware wants {aux_pages} auxiliary pages for {} of tables, not 1 to {most}",
-                units::size(total)
-            );
+    pub(crate) fn map_tables(&mut self, reserved: &[(Table, u64)]) -> Result<HcrOutcome> {
+        let icm_bytes = self.plan.total_bytes();
+        let pages = self.commands.run(&cmd::SET_ICM_SIZE.with(&Immediate::new(icm_bytes)))?;
+        let max = icm_bytes / PAGE_BYTES / MIN_ICM_PAGES_PER_AUX_PAGE + AUX_PAGES_TO_SPARE;
+        if !(1..=max).contains(&pages) {
             return Err(DriverError::BadReply {
-                command: Some(self.commands.command(announce.opcode)),
-                what: what.into(),
+                command: Some(self.commands.command(cmd::SET_ICM_SIZE.opcode())),
+                what: Absurdity::Hcr(HcrAbsurdity::AuxPages { pages, icm_bytes, max }),
             });
         }
-        self.replies.aux_pages = Some(aux_pages);
-        self.map_area(Area::Auxiliary, aux_pages)?;
+        self.replies.aux_pages = Some(pages);
+        self.map_area(Area::Auxiliary, pages)?;
         self.will_undo(Undo::Tables);
         let before = self.device().mapped_bytes();
         for (table, bytes) in reserved {
             self.icm.hold(&mut self.commands, table, 0..*bytes)?;
         }
-        let [aux, backed] =
-            [aux_pages * PAGE_BYTES, self.device().mapped_bytes() - before].map(units::size);
-        Ok(format!("{aux} of auxiliary pages, {backed} behind reserved entries"))
+        let reserved_bytes = self.device().mapped_bytes() - before;
+        Ok(HcrOutcome::IcmMapped { aux_bytes: pages * PAGE_BYTES, reserved_bytes })
     }
 
-    /// `places` gives the family's own tables their fields, and `fields` holds the rest of its part.
-    pub(crate) fn init_hca(
-        &mut self,
-        places: &[(Field, &str)],
-        fields: &[(Field, u64)],
-        keys: KeyFormat,
-    ) -> Result<String> {
-        let mut input = [0; init_hca::BYTES];
-        init_hca::BIG_ENDIAN_HOST.set(&mut input, cfg!(target_endian = "big").into());
-        init_hca::CHECK_UD_PORT.set(&mut input, 1);
-        init_hca::LOG_MCG_ENTRY_BYTES
-            .set(&mut input, self.plan.table("mcg").entry_bytes.trailing_zeros().into());
-        for (base, log_entries, table) in [
-            (init_hca::QP_BASE, init_hca::LOG_QPS, "qp"),
-            (init_hca::SRQ_BASE, init_hca::LOG_SRQS, "srq"),
-            (init_hca::CQ_BASE, init_hca::LOG_CQS, "cq"),
-            (init_hca::EQ_BASE, init_hca::LOG_EQS, "eq"),
-            (init_hca::MCG_BASE, init_hca::LOG_MCGS, "mcg"),
-            (init_hca::MPT_BASE, init_hca::LOG_MPTS, keys.mpt.name),
-        ] {
-            hcr::set_base(base, &mut input, self.plan.table(table).offset);
-            log_entries.set(&mut input, self.plan.table(table).log_entries());
-        }
-        hcr::set_base(init_hca::MTT_BASE, &mut input, keys.mtt.offset);
-        places.iter().for_each(|&(base, table)| {
-            hcr::set_base(base, &mut input, self.plan.table(table).offset)
-        });
-        fields.iter().for_each(|&(field, value)| field.set(&mut input, value));
-        let opened = self.commands.run(&Request { input: &input, ..Opcode::INIT_HCA.into() });
+    /// The part of INIT_HCA's input that both families have.
+    pub(crate) fn init_hca_input(&self, keys: &KeyFormat) -> Result<InitHca> {
+        let [qp, srq, cq, eq, mcg] = ["qp", "srq", "cq", "eq", "mcg"].map(|name| self.plan.table(name));
+        Ok(InitHca::new()
+            .with_big_endian_host(cfg!(target_endian = "big"))
+            .with_check_ud_port(true)
+            .with_qp_base(qp.short_base())?
+            .with_log_qps(qp.log_entries())
+            .with_srq_base(srq.short_base())?
+            .with_log_srqs(srq.log_entries())
+            .with_cq_base(cq.short_base())?
+            .with_log_cqs(cq.log_entries())
+            .with_eq_base(eq.short_base())?
+            .with_log_eqs(eq.log_entries())
+            .with_mcg_base(mcg.offset)
+            .with_log_mcgs(mcg.log_entries())
+            .with_log_mcg_entry_bytes(Overflow::fit("log_mcg_entry_bytes", mcg.entry_bytes.trailing_zeros())?)
+            .with_mpt_base(keys.mpt.offset)
+            .with_log_mpts(keys.mpt.log_entries())
+            .with_mtt_base(keys.mtt.offset))
+    }
+
+    pub(crate) fn init_hca(&mut self, input: &InitHca, keys: KeyFormat) -> Result<HcrOutcome> {
+        let opened = self.commands.run(&cmd::INIT_HCA.with(input));
         self.unless_refused(Undo::Hca, opened)?;
         self.commands.register.trust_errors();
-        let summary = format!(
-            "open, with room for {}",
-            units::counted(keys.mpt.entries - keys.reserved_keys, "key")
-        );
-        self.keys = Some(Keys::new(keys));
-        Ok(summary)
+        let free_mpts = keys.mpt.entries - keys.reserved_keys;
+        self.keys = Some(MptKeys::new(keys)?);
+        Ok(HcrOutcome::Initialized { free_mpts })
     }
 
-    pub(crate) fn query_adapter(&mut self) -> Result<String> {
-        let adapter = Answer::to(&mut self.commands, Opcode::QUERY_ADAPTER)?;
-        self.replies.adapter = adapter.bytes.to_vec();
-        self.inta_pin = adapter.get(query_adapter::INTA_PIN) as u8;
-        self.facts.psid = psid(&hcr::board_id(&adapter.bytes));
-        Ok(format!(
-            "board {}, interrupt pin {}",
-            self.facts.psid.as_deref().unwrap_or("unnamed"),
-            self.inta_pin
-        ))
+    pub(crate) fn query_adapter(&mut self) -> Result<HcrOutcome> {
+        let adapter = self.commands.exec(&cmd::QUERY_ADAPTER.call())?;
+        self.replies.adapter = adapter.as_bytes().to_vec();
+        self.inta_pin = adapter.inta_pin();
+        self.facts.psid = psid(&hcr::board_id(adapter.as_bytes()));
+        Ok(HcrOutcome::Adapter { psid: self.facts.psid.clone(), inta_pin: self.inta_pin })
     }
 
     pub(super) fn replies(&mut self) -> Result<HcrReplies> {
         if self.family == Family::Mlx4 {
-            let first_port = Request { input_modifier: 1, ..mlx4::Opcode::QUERY_PORT.into() };
-            match Answer::to(&mut self.commands, first_port) {
+            let first_port = mlx4::cmd::QUERY_PORT.call().in_modifier(1);
+            match self.commands.query::<[u8; answer::BYTES]>(Request::of(&first_port)) {
                 // Early firmware lacks the command.
                 Err(DriverError::Failed(_)) => {}
-                port => self.replies.port = port?.bytes.to_vec(),
+                port => self.replies.port = port?.to_vec(),
             }
         }
-        let [firmware, limits] = [&self.firmware, &self.limits].map(|answer| answer.bytes.to_vec());
+        let (firmware, limits) = (self.firmware.as_bytes().to_vec(), self.limits.as_bytes().to_vec());
         Ok(HcrReplies { firmware, limits, ..self.replies.clone() })
     }
 
@@ -287,28 +252,28 @@ impl Card {
         Facts { icm, ..self.facts.clone() }
     }
 
-    pub(super) fn tear_down(&mut self) -> Option<(&'static str, Result<String>)> {
+    pub(super) fn tear_down(&mut self) -> Option<(&'static str, Result<HcrOutcome>)> {
         if self.queue.is_some() && !self.commands.is_given_up() {
             return Some((
                 "remove-eq",
-                self.remove_queue().map(|()| "the event queue is gone".to_owned()),
+                self.remove_eq().map(|()| HcrOutcome::EqRemoved),
             ));
         }
         let (name, outcome) = loop {
-            let returned = |bytes| format!("{} returned", units::size(bytes));
+            let returned = |bytes| HcrOutcome::Unmapped { bytes };
             break match self.undo.pop()? {
                 Undo::Ownership => match self.give_up_ownership() {
                     Ok(false) => continue,
                     given => (
                         "release-ownership",
-                        given.map(|_| "the card is free for another driver".to_owned()),
+                        given.map(|_| HcrOutcome::OwnershipReleased),
                     ),
                 },
                 _ if self.commands.is_given_up() => continue,
                 Undo::Tables if !self.icm.has_chunks() => continue,
                 Undo::Hca => (
                     "close-hca",
-                    self.commands.run(&Opcode::CLOSE_HCA.into()).map(|_| "closed".to_owned()),
+                    self.commands.run(&cmd::CLOSE_HCA.call()).map(|_| HcrOutcome::Closed),
                 ),
                 Undo::Tables => {
                     ("unmap-icm", self.icm.unmap_chunks(&mut self.commands).map(returned))
@@ -320,7 +285,7 @@ impl Card {
                 // Linux also ends ENABLE_LAM with SYS_DIS.
                 Undo::System => (
                     "sys-dis",
-                    self.commands.run(&Opcode::SYS_DIS.into()).map(|_| "disabled".to_owned()),
+                    self.commands.run(&cmd::SYS_DIS.call()).map(|_| HcrOutcome::SystemDisabled),
                 ),
             };
         };
