@@ -1,4 +1,4 @@
-//! Asks a device how many memory keys fit, through the library.
+//! Asks a device how many MKeys fit, through the library.
 //!
 //! `cargo run --example count_keys -- model:sinai`
 

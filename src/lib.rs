@@ -12,13 +12,15 @@
 //! # Ok::<(), hcadiag::UsageError>(())
 //! ```
 //!
+//! For experiments of your own, hold a [`Card`].
+//!
 //! A failure of the card or the host is a [`Finding`] in the report. An `Err` means that the device
 //! was not touched. The library catches no signal: pass one on through [`Options::cancel`], so that
 //! the card is torn down.
 //!
 //! Later releases add fields and variants, so start each plan from its `default()`. Stored reports
-//! are read with `serde`. The traits of `clap` and `schemars` on these types serve the command
-//! line, and may change in any release.
+//! are read with `serde`. The traits of `clap` and `schemars` on these types, and `serde` on plans
+//! and options, serve the command line, and may change in any release.
 
 #![warn(unnameable_types, unreachable_pub)]
 
@@ -40,12 +42,16 @@ mod sources;
 mod trace;
 
 pub use base::{BadAddress, Cancel, PciAddress, UsageError};
-pub use card::{Options, Target};
-pub use driver::{Completion, KeyKind, Profile};
-pub use experiments::fastreg::cycles::FastregPlan;
-pub use experiments::irq::IrqPlan;
-pub use experiments::mkey::{ChurnPlan, FillPlan, KeyOptions};
-pub use experiments::{CheckPlan, CommandPlan, check, churn, cmd, fastreg, fill, icm, info, irq};
+pub use card::{
+    Card, CardError, DmaBuffer, Experiment, OpenError, Options, Refusal, Reply, Target,
+};
+pub use driver::{Completion, KeyKind, PagePolicy, Profile};
+pub use experiments::{
+    CheckPlan, ChurnPlan, CommandPlan, FastregPlan, FillPlan, IcmPlan, InfoPlan, IrqPlan,
+    KeyOptions, check, churn, cmd, fastreg, fill, icm, info, irq,
+};
+pub use hw_defs;
+pub use message::RawCommand;
 pub use results::{Fence, Finding, IrqMode, Report, Severity};
 pub use scenario::Scenario;
 pub use sources::explain;

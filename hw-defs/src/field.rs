@@ -55,7 +55,10 @@ impl Field {
     pub fn get(self, buffer: &[u8]) -> u64 {
         match self.dword_in(buffer.len()).and_then(|at| buffer[at..].first_chunk()) {
             Some(dword) => self.of_dword(u32::from_be_bytes(*dword)).into(),
-            None => self.get_bytewise(buffer),
+            None => match self.qword_at().and_then(|at| buffer.get(at..)?.first_chunk()) {
+                Some(qword) => u64::from_be_bytes(*qword),
+                None => self.get_bytewise(buffer),
+            },
         }
     }
 
@@ -78,8 +81,17 @@ impl Field {
                 let others = u32::from_be_bytes(*dword) & !self.to_dword(u32::MAX);
                 *dword = (others | self.to_dword(value as u32)).to_be_bytes();
             }
-            None => self.set_bytewise(buffer, value),
+            None => match self.qword_at().and_then(|at| buffer.get_mut(at..)?.first_chunk_mut()) {
+                Some(qword) => *qword = value.to_be_bytes(),
+                None => self.set_bytewise(buffer, value),
+            },
         }
+    }
+
+    /// Where the field is, if it is eight whole bytes, as addresses are.
+    #[inline(always)]
+    fn qword_at(self) -> Option<usize> {
+        (self.width == 64 && self.offset.is_multiple_of(8)).then_some(self.offset / 8)
     }
 
     /// Where the word is, if the field lies within one and a buffer of `len` bytes has it. Nearly
@@ -237,7 +249,7 @@ mod tests {
     #[test]
     fn whole_words_and_single_bytes_give_the_same() {
         let bytes = [0x12, 0x34, 0x56, 0x78, 0x9a, 0xbc, 0xde, 0xf0];
-        for field in (0..64).flat_map(|offset| (1..=32).map(move |width| Field::new(offset, width)))
+        for field in (0..64).flat_map(|offset| (1..=64).map(move |width| Field::new(offset, width)))
         {
             assert_eq!(field.get(&bytes), field.get_bytewise(&bytes));
             let (mut by_word, mut by_byte) = (bytes, bytes);

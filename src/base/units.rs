@@ -5,7 +5,7 @@ use std::time::Duration;
 const KIB: u64 = 1024;
 const SIZE_UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
 /// Keeps deadline arithmetic far from overflow.
-const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
+const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// Reads `4096`, `1_000_000` or `0x1000`.
 pub(crate) fn parse_number(text: &str) -> Result<u64, String> {
@@ -56,7 +56,7 @@ pub(crate) fn parse_size(text: &str) -> Result<u64, String> {
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
     let parsed = text.trim().to_lowercase().parse::<jiff::SignedDuration>().ok();
     match parsed.and_then(|signed| Duration::try_from(signed).ok()) {
-        Some(duration) if !duration.is_zero() && duration <= LONGEST_DURATION => Ok(duration),
+        Some(duration) if !duration.is_zero() && duration <= MAX_DURATION => Ok(duration),
         Some(_) => Err(format!("{text:?} must be longer than zero and at most a year")),
         None => Err(format!("{text:?} is not a duration with a unit, such as 200ms or 2s")),
     }

@@ -16,7 +16,7 @@ use crate::observation::{Route, StrayWrite};
 use crate::results::IrqMode;
 use crate::trace::Trace;
 
-/// A bus with its lent memory and interrupts. Dropping it, in a panic too, stops the card's DMA
+/// A bus with its DMA memory and interrupts. Dropping it, in a panic too, stops the card's DMA
 /// before any memory is unmapped.
 pub(crate) struct Device {
     // Declared first, so the function is closed before the memory that it could reach is freed.
@@ -30,7 +30,7 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    /// At most `budget` bytes will be lent to the card.
+    /// At most `budget` bytes will be mapped for the card.
     pub(crate) fn new(
         bus: Box<dyn Bus>,
         budget: u64,
@@ -125,7 +125,7 @@ impl Device {
         Wait::new(self, limit)
     }
 
-    /// Maps zeroed memory whose I/O address is a multiple of `align` and of the host's page size.
+    /// Maps zeroed memory whose IOVA is a multiple of `align` and of the host's page size.
     /// `purpose` is a noun, such as "command queue". Each call costs a mapping and two guard pages,
     /// so take small things from one buffer.
     pub(crate) fn dma_alloc(
@@ -146,16 +146,16 @@ impl Device {
         Ok(())
     }
 
-    /// The bytes lent to the card now.
+    /// The bytes mapped for the card now.
     pub(crate) fn mapped_bytes(&self) -> u64 {
-        self.dma.lock().lent
+        self.dma.lock().mapped
     }
 
     pub(crate) fn peak_mapped_bytes(&self) -> u64 {
-        self.dma.lock().peak_lent
+        self.dma.lock().peak_mapped
     }
 
-    /// The most bytes that may be lent at once.
+    /// The most bytes that may be mapped at once.
     pub(crate) fn budget(&self) -> u64 {
         self.dma.lock().budget
     }
@@ -169,6 +169,32 @@ impl Device {
         self.disable_interrupts()?;
         *self.interrupts.lock() = Some(Interrupts::enable(&*self.bus, mode, vectors)?);
         Ok(())
+    }
+
+    /// The same, unless as many are watched already.
+    pub(crate) fn enable_at_least(&self, mode: IrqMode, vectors: u32) -> Result<(), BusError> {
+        let is_enough = |now: &Interrupts| now.mode == mode && now.counts.len() >= vectors as usize;
+        if self.interrupts.lock().as_ref().is_some_and(is_enough) {
+            return Ok(());
+        }
+        self.collect_interrupts(Duration::ZERO, |_, _| {})?;
+        let earlier = self
+            .interrupts
+            .lock()
+            .as_ref()
+            .filter(|it| it.mode == mode)
+            .map(|it| it.counts.clone());
+        self.enable_interrupts(mode, vectors)?;
+        if let (Some(now), Some(earlier)) = (&mut *self.interrupts.lock(), earlier) {
+            now.counts[..earlier.len()].copy_from_slice(&earlier);
+        }
+        Ok(())
+    }
+
+    /// The interrupts that were collected on a vector since it was last asked.
+    pub(crate) fn take_interrupt_count(&self, vector: u32) -> u64 {
+        let mut enabled = self.interrupts.lock();
+        enabled.as_mut().and_then(|it| it.counts.get_mut(vector as usize)).map_or(0, std::mem::take)
     }
 
     pub(crate) fn disable_interrupts(&self) -> Result<(), BusError> {
@@ -185,7 +211,7 @@ impl Device {
         mut arrived: impl FnMut(Route, u64),
     ) -> Result<(), BusError> {
         self.bus.relax();
-        match &*self.interrupts.lock() {
+        match &mut *self.interrupts.lock() {
             Some(enabled) => enabled.collect(timeout, |route, count| {
                 self.trace.interrupt(route, count);
                 arrived(route, count);
@@ -233,7 +259,7 @@ impl Device {
         self.bus.reset()
     }
 
-    /// Stops the card's DMA, and only then unmaps what is still lent. If DMA cannot be stopped the
+    /// Stops the card's DMA, and only then unmaps what is still mapped. If DMA cannot be stopped the
     /// memory stays mapped until the function is closed, when the host stops it.
     pub(crate) fn close(&self) -> Result<(), BusError> {
         if self.closed.swap(true, Ordering::Relaxed) {
@@ -247,6 +273,11 @@ impl Device {
         log::debug!("bus mastering is off");
         let buffers = self.dma.lock().buffers();
         buffers.into_iter().try_for_each(|buffer| self.dma_free(buffer)).and(interrupts)
+    }
+
+    /// Takes a closed device into use again, with nothing mapped.
+    pub(crate) fn reopen(&self) {
+        self.closed.store(false, Ordering::Relaxed);
     }
 
     /// What the card wrote into the guards of the memory unmapped so far.

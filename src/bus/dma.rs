@@ -1,4 +1,4 @@
-//! Memory lent to the card: arenas, each between two patterned guards.
+//! Memory mapped for the card: arenas, each between two patterned guards.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -19,18 +19,18 @@ const GUARD_PATTERN: u8 = 0xa5;
 const STRAY_SAMPLE_BYTES: usize = 32;
 const MAX_STRAY_WRITES: usize = 16;
 
-/// One DMA mapping: a guard, the lent bytes, and a guard that also fills the last page.
+/// One DMA mapping: a guard, the mapped bytes, and a guard that also fills the last page.
 struct Arena {
     memory: Pages,
     purpose: &'static str,
     mapping_iova: u64,
     guard_bytes: usize,
-    lent_bytes: usize,
+    buffer_bytes: usize,
 }
 
 impl Arena {
     fn guards(&self) -> [std::ops::Range<usize>; 2] {
-        [0..self.guard_bytes, self.guard_bytes + self.lent_bytes..self.memory.size()]
+        [0..self.guard_bytes, self.guard_bytes + self.buffer_bytes..self.memory.size()]
     }
 
     fn paint_guards(&self) -> io::Result<()> {
@@ -51,8 +51,8 @@ impl Arena {
             let changed = &seen[first..=seen.iter().rposition(|&byte| byte != GUARD_PATTERN)?];
             Some(StrayWrite {
                 purpose: self.purpose,
-                lent_iova: self.mapping_iova + self.guard_bytes as u64,
-                lent_bytes: self.lent_bytes as u64,
+                buffer_iova: self.mapping_iova + self.guard_bytes as u64,
+                buffer_bytes: self.buffer_bytes as u64,
                 iova: self.mapping_iova + (guard.start + first) as u64,
                 bytes: changed.len() as u64,
                 sample: changed.iter().copied().take(STRAY_SAMPLE_BYTES).collect(),
@@ -76,7 +76,7 @@ impl DmaBuffer {
 
     #[inline]
     pub(crate) fn bytes(&self) -> usize {
-        self.0.lent_bytes
+        self.0.buffer_bytes
     }
 
     pub(crate) fn purpose(&self) -> &'static str {
@@ -149,7 +149,7 @@ impl DmaBuffer {
     #[inline]
     fn start_of(&self, offset: usize, bytes: usize) -> Result<usize, BusError> {
         match offset.checked_add(bytes) {
-            Some(end) if end <= self.0.lent_bytes => Ok(self.0.guard_bytes + offset),
+            Some(end) if end <= self.0.buffer_bytes => Ok(self.0.guard_bytes + offset),
             _ => Err(self.outside(offset, bytes)),
         }
     }
@@ -168,8 +168,8 @@ pub(super) struct DmaPool {
     arenas: BTreeMap<u64, Arc<Arena>>,
     stray_writes: Vec<StrayWrite>,
     pub(super) budget: u64,
-    pub(super) lent: u64,
-    pub(super) peak_lent: u64,
+    pub(super) mapped: u64,
+    pub(super) peak_mapped: u64,
 }
 
 impl DmaPool {
@@ -182,8 +182,8 @@ impl DmaPool {
             arenas: BTreeMap::new(),
             stray_writes: Vec::new(),
             budget,
-            lent: 0,
-            peak_lent: 0,
+            mapped: 0,
+            peak_mapped: 0,
         })
     }
 
@@ -194,13 +194,14 @@ impl DmaPool {
         bytes: usize,
         align: u64,
     ) -> Result<DmaBuffer, BusError> {
-        let (wanted, lent, budget, guard) = (bytes as u64, self.lent, self.budget, self.page_bytes);
-        if lent.saturating_add(wanted) > budget {
-            return Err(BusError::OverBudget { wanted, lent, budget });
+        let (wanted, mapped, budget, guard) =
+            (bytes as u64, self.mapped, self.budget, self.page_bytes);
+        if mapped.saturating_add(wanted) > budget {
+            return Err(BusError::OverBudget { wanted, mapped, budget });
         }
-        let refused = |source| BusError::MemoryRefused { wanted, lent, source };
+        let refused = |source| BusError::MemoryRefused { wanted, mapped, source };
         let mapping_bytes = wanted.div_ceil(guard).saturating_add(2).saturating_mul(guard);
-        // The IOMMU maps a huge page as one only where its I/O address is aligned too.
+        // The IOMMU maps a huge page as one only where its IOVA is aligned too.
         let (lead, align) = match HUGE_PAGE_BYTES as u64 {
             huge if align <= guard && mapping_bytes >= huge => (0, huge.max(guard)),
             _ => (guard, align.max(guard)),
@@ -214,17 +215,17 @@ impl DmaPool {
                 purpose,
                 mapping_iova,
                 guard_bytes: guard as usize,
-                lent_bytes: bytes,
+                buffer_bytes: bytes,
             };
             arena.paint_guards()?;
             bus.map_dma(mapping_iova, &arena.memory).map(|()| Arc::new(arena))
         });
         let arena = mapped
             .map_err(refused)
-            .inspect_err(|_| self.addresses.give_back(mapping_iova, mapping_bytes))?;
+            .inspect_err(|_| self.addresses.free(mapping_iova, mapping_bytes))?;
         self.arenas.insert(mapping_iova, Arc::clone(&arena));
-        self.lent += wanted;
-        self.peak_lent = self.peak_lent.max(self.lent);
+        self.mapped += wanted;
+        self.peak_mapped = self.peak_mapped.max(self.mapped);
         Ok(DmaBuffer(arena))
     }
 
@@ -235,8 +236,8 @@ impl DmaPool {
         self.stray_writes.extend(arena.stray_writes());
         self.stray_writes.truncate(MAX_STRAY_WRITES);
         self.arenas.remove(&arena.mapping_iova);
-        self.addresses.give_back(arena.mapping_iova, mapping_bytes);
-        self.lent -= arena.lent_bytes as u64;
+        self.addresses.free(arena.mapping_iova, mapping_bytes);
+        self.mapped -= arena.buffer_bytes as u64;
         Ok(())
     }
 

@@ -27,6 +27,8 @@ const TICK_TAG: u64 = u64::MAX;
 pub(super) struct Interrupts {
     pub(super) mode: IrqMode,
     events: Vec<OwnedFd>,
+    /// By vector: what has been collected.
+    pub(super) counts: Vec<u64>,
     tick: OwnedFd,
     watcher: OwnedFd,
 }
@@ -62,7 +64,7 @@ impl Interrupts {
                 epoll::EventData::new_u64(TICK_TAG),
                 epoll::EventFlags::IN,
             )?;
-            Ok::<_, Errno>(Self { mode, events, tick, watcher })
+            Ok::<_, Errno>(Self { mode, events, counts: vec![0; vectors as usize], tick, watcher })
         };
         let interrupts = create().map_err(BusError::trying("create eventfds for interrupts"))?;
         bus.enable_interrupts(mode, &interrupts.events)?;
@@ -71,17 +73,21 @@ impl Interrupts {
 
     /// Waits up to `timeout` for interrupts, and reports each vector that had some, with how many.
     pub(super) fn collect(
-        &self,
+        &mut self,
         timeout: Duration,
-        mut arrived: impl FnMut(Route, u64),
+        mut report: impl FnMut(Route, u64),
     ) -> Result<(), BusError> {
-        let route = |vector| Route { mode: self.mode, vector };
+        let mut arrived = |vector: u32, count| {
+            let total = &mut self.counts[vector as usize];
+            *total = total.saturating_add(count);
+            report(Route { mode: self.mode, vector }, count);
+        };
         if let [only] = &self.events[..]
             && !timeout.is_zero()
         {
             for _ in 0..READS_BEFORE_SLEEP {
                 if let Some(count) = take_count(only)? {
-                    arrived(route(0), count);
+                    arrived(0, count);
                     return Ok(());
                 }
             }
@@ -98,7 +104,7 @@ impl Interrupts {
             if let Some(count) = take_count(vector.unwrap_or(&self.tick))?
                 && vector.is_some()
             {
-                arrived(route(tag as u32), count);
+                arrived(tag as u32, count);
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Hands out I/O addresses inside the IOMMU's ranges.
+//! Hands out IOVAs inside the IOMMU's ranges.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -24,7 +24,7 @@ pub(super) fn without(
     })
 }
 
-/// The free I/O addresses, as start to end.
+/// The free IOVAs, as start to end.
 pub(super) struct IovaSpace(BTreeMap<u64, u64>);
 
 impl IovaSpace {
@@ -47,7 +47,7 @@ impl IovaSpace {
         Some(iova)
     }
 
-    pub(super) fn give_back(&mut self, iova: u64, bytes: u64) {
+    pub(super) fn free(&mut self, iova: u64, bytes: u64) {
         let end = self.0.remove(&(iova + bytes)).unwrap_or(iova + bytes);
         let before = self.0.range(..iova).next_back().filter(|(_, end)| **end == iova);
         self.0.insert(before.map_or(iova, |(start, _)| *start), end);
@@ -93,7 +93,7 @@ mod tests {
         let mut space = IovaSpace::new(&[LOWEST..=LOWEST + 0x2fff]);
         let pages = [(); 3].map(|()| space.take(0x1000, 0, 0x1000).unwrap());
         for page in [0, 2, 1] {
-            space.give_back(pages[page], 0x1000);
+            space.free(pages[page], 0x1000);
         }
         assert_eq!(space.take(0x3000, 0, 0x1000), Some(LOWEST));
     }

@@ -80,10 +80,10 @@ pub(crate) trait Registers: Send + Sync {
     fn write64(&self, offset: u64, value: u64) -> Result<(), BusError>;
 }
 
-/// Where and how much memory can be lent to the card.
+/// Where and how much memory can be mapped for the card.
 #[derive(Clone, Debug)]
 pub(crate) struct DmaLimits {
-    /// The I/O addresses that reach the IOMMU and that it can map, in ascending order.
+    /// The IOVAs that reach the IOMMU and that it can map, in ascending order.
     pub(crate) ranges: Vec<RangeInclusive<u64>>,
     /// The unit of a mapping: the larger of the host's page and the IOMMU's smallest.
     pub(crate) page_bytes: u64,
@@ -104,10 +104,10 @@ pub(crate) enum BusError {
     OutsideBar { bar: u8, offset: u64 },
     #[error("{bytes} bytes at offset {offset:#x} lie outside the {purpose}")]
     OutsideBuffer { purpose: &'static str, offset: usize, bytes: usize },
-    #[error("{wanted} more bytes, with {lent} lent already, exceed the budget of {budget}")]
-    OverBudget { wanted: u64, lent: u64, budget: u64 },
-    #[error("the host refused {wanted} more bytes, with {lent} lent already: {source}")]
-    MemoryRefused { wanted: u64, lent: u64, source: io::Error },
+    #[error("{wanted} more bytes, with {mapped} mapped already, exceed the budget of {budget}")]
+    OverBudget { wanted: u64, mapped: u64, budget: u64 },
+    #[error("the host refused {wanted} more bytes, with {mapped} mapped already: {source}")]
+    MemoryRefused { wanted: u64, mapped: u64, source: io::Error },
     #[error("the host has only {available} of the {wanted} interrupt vectors")]
     TooFewVectors { wanted: u32, available: u32 },
 }

@@ -45,7 +45,7 @@ pub(crate) struct ModelBus {
     withheld_bits: Config,
     /// Whether the driver has left memory decoding on, whatever the card has done since.
     decodes: Arc<AtomicBool>,
-    /// The length of each mapping, by I/O address.
+    /// The length of each mapping, by IOVA.
     mappings: Mutex<BTreeMap<u64, u64>>,
     irq_mode: Mutex<Option<IrqMode>>,
 }

@@ -3,33 +3,22 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::session::{self, Experiment};
-use super::{Bench, Options, Stopped, Target};
-use crate::driver::{
-    self, Completion, DriverError, KeyOutcome, KeyShape, KeyWork, Probe, RawCommand,
-};
+use super::{Card, Options, Target};
+use crate::driver::{self, Completion, DriverError, KeyOutcome, KeyShape, KeyWork, Probe};
+use crate::message::RawCommand;
 use crate::observation::{FullTable, KeyRefusal, Route};
-use crate::results::{IrqMode, Report};
+use crate::results::IrqMode;
 
 const CARDS: [&str; 5] = ["sinai", "arbel", "tavor", "cx1", "cx3"];
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MIB: u64 = 1 << 20;
 
-struct Test<F>(F);
-
-impl<F: FnMut(&mut Bench) -> driver::Result<()>> Experiment for Test<F> {
-    fn command(&self) -> &'static str {
-        "test"
-    }
-
-    fn run(&mut self, bench: &mut Bench, _: &Options, _: &mut Report) -> Result<(), Stopped> {
-        bench.step("test", |bench| self.0(bench).map(|()| String::new()))
-    }
-}
-
 /// Runs `test` on a card that is up. Any finding fails it, the model's violations included.
-fn on(card: &str, options: &Options, test: impl FnMut(&mut Bench) -> driver::Result<()>) {
-    let report = session::run(&Target::Model(card.to_owned()), options, &mut Test(test)).unwrap();
+fn on(card: &str, options: &Options, test: impl FnOnce(&mut Card) -> driver::Result<()>) {
+    let mut open = Card::open(&Target::Model(card.to_owned()), options).unwrap();
+    open.bring_up().unwrap();
+    open.step("test", |card| test(card).map(|()| String::new())).unwrap();
+    let report = open.close();
     assert!(report.findings.is_empty(), "{card}: {:#?}", report.findings);
 }
 
@@ -37,32 +26,32 @@ fn with_profile(profile: &str) -> Options {
     Options { profile: profile.parse().unwrap(), ..Options::default() }
 }
 
-fn route(bench: &mut Bench, mode: IrqMode, vector: u32) -> driver::Result<()> {
-    bench.adapter.unroute_events()?;
-    bench.device.enable_interrupts(mode, vector + 1)?;
-    bench.adapter.route_events(Route { mode, vector }).map(drop)
+fn route(card: &mut Card, mode: IrqMode, vector: u32) -> driver::Result<()> {
+    card.adapter.unroute_events()?;
+    card.device.enable_interrupts(mode, vector + 1)?;
+    card.adapter.route_events(Route { mode, vector }).map(drop)
 }
 
 fn work(
-    bench: &mut Bench,
+    card: &mut Card,
     batch: impl ExactSizeIterator<Item = KeyWork>,
 ) -> driver::Result<Vec<KeyOutcome>> {
     let (count, mut done) = (batch.len(), Vec::new());
     for work in batch {
-        bench.adapter.submit_key(work)?;
+        card.adapter.submit_key(work)?;
     }
     while done.len() < count {
-        bench.adapter.reap_keys(&mut done)?;
+        card.adapter.reap_keys(&mut done)?;
     }
     Ok(done.into_iter().map(|done| done.outcome).collect())
 }
 
 /// Makes keys until one is refused, checks the last, and destroys all. Their memory must come back.
-fn fill(bench: &mut Bench, bytes: Option<u64>) -> driver::Result<(usize, KeyRefusal)> {
-    let plan = bench.adapter.prepare_keys(KeyShape { bytes, ..KeyShape::default() })?;
-    let (lent, mut keys, mut refusal) = (bench.device.mapped_bytes(), Vec::new(), None);
+fn fill(card: &mut Card, bytes: Option<u64>) -> driver::Result<(usize, KeyRefusal)> {
+    let plan = card.adapter.prepare_keys(KeyShape { bytes, ..KeyShape::default() })?;
+    let (mapped, mut keys, mut refusal) = (card.device.mapped_bytes(), Vec::new(), None);
     let refusal = loop {
-        for outcome in work(bench, std::iter::repeat_n(KeyWork::Create, plan.depth))? {
+        for outcome in work(card, std::iter::repeat_n(KeyWork::Create, plan.depth))? {
             match outcome {
                 KeyOutcome::Created(key) => keys.push(key),
                 KeyOutcome::NotCreated(reason) => refusal = Some(reason),
@@ -75,42 +64,41 @@ fn fill(bench: &mut Bench, bytes: Option<u64>) -> driver::Result<(usize, KeyRefu
     };
     assert_eq!(keys.iter().copied().map(plan.index_of).collect::<HashSet<_>>().len(), keys.len());
     if let Some(&last) = keys.last() {
-        bench.adapter.verify_key(last)?;
+        card.adapter.verify_key(last)?;
     }
     for batch in keys.chunks(plan.depth) {
-        let outcomes = work(bench, batch.iter().copied().map(KeyWork::Destroy))?;
+        let outcomes = work(card, batch.iter().copied().map(KeyWork::Destroy))?;
         assert!(
             outcomes.iter().all(|outcome| matches!(outcome, KeyOutcome::Destroyed)),
             "{outcomes:?}"
         );
     }
-    assert_eq!(bench.device.mapped_bytes(), lent);
+    assert_eq!(card.device.mapped_bytes(), mapped);
     Ok((keys.len(), refusal))
 }
 
 #[test]
 fn probes_interrupt_in_every_mode_through_several_passes_of_the_ring() {
-    for card in CARDS {
-        on(card, &Options::default(), |bench| {
+    for name in CARDS {
+        on(name, &Options::default(), |card| {
             for (mode, vector) in
                 [(IrqMode::Msix, 5), (IrqMode::Intx, 0), (IrqMode::Msi, 0), (IrqMode::Msix, 0)]
             {
-                if bench.device.vector_count(mode) == 0 {
-                    assert_eq!((mode, &card[..2]), (IrqMode::Msi, "cx"));
+                if card.device.vector_count(mode) == 0 {
+                    assert_eq!((mode, &name[..2]), (IrqMode::Msi, "cx"));
                     continue;
                 }
-                route(bench, mode, vector)?;
+                route(card, mode, vector)?;
                 for probe in [Probe::Nop, Probe::Query].repeat(300) {
-                    bench.adapter.post_probe(probe)?;
+                    card.adapter.post_probe(probe)?;
                     let mut arrived = Vec::new();
-                    bench
-                        .device
+                    card.device
                         .collect_interrupts(TIMEOUT, |route, count| arrived.push((route, count)))?;
-                    assert_eq!(arrived, [(Route { mode, vector }, 1)], "{card}");
-                    assert_eq!(bench.adapter.probe_progress()?.event_written, Some(true));
-                    let acknowledged = bench.adapter.acknowledge()?;
+                    assert_eq!(arrived, [(Route { mode, vector }, 1)], "{name}");
+                    assert_eq!(card.adapter.probe_progress()?.event_written, Some(true));
+                    let acknowledged = card.adapter.acknowledge()?;
                     assert!(acknowledged.probe_done && acknowledged.other_events == 0);
-                    bench.device.unmask()?;
+                    card.device.unmask()?;
                 }
             }
             Ok(())
@@ -120,22 +108,22 @@ fn probes_interrupt_in_every_mode_through_several_passes_of_the_ring() {
 
 #[test]
 fn the_key_table_fills_to_its_unreserved_entries_polled_and_by_interrupt() {
-    for card in CARDS {
-        on(card, &with_profile("mpt=8192"), |bench| {
-            let unreserved = 8192 - if card == "cx3" { 256 } else { 16 };
-            let polled = fill(bench, None)?;
+    for name in CARDS {
+        on(name, &with_profile("mpt=8192"), |card| {
+            let unreserved = 8192 - if name == "cx3" { 256 } else { 16 };
+            let polled = fill(card, None)?;
             assert!(
                 matches!(polled, (count, KeyRefusal::TableFull(FullTable { name: "mpt" | "dmpt", entries: 8192, .. })) if count == unreserved),
-                "{card}: {polled:?}"
+                "{name}: {polled:?}"
             );
             for mode in [IrqMode::Msix, IrqMode::Intx] {
-                route(bench, mode, 0)?;
-                bench.adapter.set_completion(Completion::Irq)?;
-                // An InfiniHost reaches its event queue through a key.
+                route(card, mode, 0)?;
+                card.adapter.set_completion(Completion::Irq)?;
+                // An InfiniHost reaches its EQ through a key.
                 assert_eq!(
-                    fill(bench, Some(12288))?.0,
-                    unreserved - usize::from(!card.starts_with("cx")),
-                    "{card}"
+                    fill(card, Some(12288))?.0,
+                    unreserved - usize::from(!name.starts_with("cx")),
+                    "{name}"
                 );
             }
             Ok(())
@@ -145,17 +133,17 @@ fn the_key_table_fills_to_its_unreserved_entries_polled_and_by_interrupt() {
 
 #[test]
 fn keys_of_a_gibibyte_fill_the_translation_table() {
-    for card in CARDS {
+    for name in CARDS {
         // 8 MiB of entries, of which each key takes 2, and firmware's own spoil one such run.
-        let profile = if card.starts_with("cx") { "mtt=1M" } else { "mtt=128K" };
-        on(card, &with_profile(profile), |bench| {
-            let filled = fill(bench, Some(1 << 30))?;
+        let profile = if name.starts_with("cx") { "mtt=1M" } else { "mtt=128K" };
+        on(name, &with_profile(profile), |card| {
+            let filled = fill(card, Some(1 << 30))?;
             assert!(
                 matches!(filled, (3, KeyRefusal::TableFull(FullTable { name: "mtt", .. }))),
-                "{card}: {filled:?}"
+                "{name}: {filled:?}"
             );
             assert!(matches!(
-                fill(bench, Some(u64::MAX))?,
+                fill(card, Some(u64::MAX))?,
                 (0, KeyRefusal::TableFull(FullTable { name: "mtt", .. }))
             ));
             Ok(())
@@ -166,14 +154,14 @@ fn keys_of_a_gibibyte_fill_the_translation_table() {
 #[test]
 fn a_budget_stops_the_keys_of_a_connectx_but_not_those_in_tavor_mode() {
     let options = Options { memory: Some(32 * MIB), ..Options::default() };
-    on("cx1", &options, |bench| {
-        assert!(bench.device.mapped_bytes() < 28 * MIB);
-        assert!(matches!(fill(bench, Some(64 * MIB))?, (1.., KeyRefusal::Budget(None))));
+    on("cx1", &options, |card| {
+        assert!(card.device.mapped_bytes() < 28 * MIB);
+        assert!(matches!(fill(card, Some(64 * MIB))?, (1.., KeyRefusal::Budget(None))));
         Ok(())
     });
-    on("tavor", &Options { profile: "mpt=64".parse().unwrap(), ..options }, |bench| {
+    on("tavor", &Options { profile: "mpt=64".parse().unwrap(), ..options }, |card| {
         assert!(matches!(
-            fill(bench, Some(64 * MIB))?,
+            fill(card, Some(64 * MIB))?,
             (48, KeyRefusal::TableFull(FullTable { name: "mpt", entries: 64, .. }))
         ));
         Ok(())
@@ -182,14 +170,14 @@ fn a_budget_stops_the_keys_of_a_connectx_but_not_those_in_tavor_mode() {
 
 #[test]
 fn a_key_that_firmware_refuses_leaves_its_entry_free() {
-    for card in CARDS {
+    for name in CARDS {
         on(
             card,
             &Options { faults: vec!["mkey-limit=10".to_owned()], ..with_profile("mpt=512") },
-            |bench| {
+            |card| {
                 for _ in 0..60 {
                     assert!(
-                        matches!(fill(bench, Some(4096))?, (10, KeyRefusal::Firmware(failure)) if failure.status == 8)
+                        matches!(fill(card, Some(4096))?, (10, KeyRefusal::Firmware(failure)) if failure.status == 8)
                     );
                 }
                 Ok(())
@@ -200,10 +188,10 @@ fn a_key_that_firmware_refuses_leaves_its_entry_free() {
 
 #[test]
 fn a_raw_command_gets_the_mailboxes_that_it_needs_and_no_more_than_fits() {
-    for card in CARDS {
-        on(card, &Options::default(), |bench| {
+    for name in CARDS {
+        on(name, &Options::default(), |card| {
             let mut raw = |opcode, output: &mut [u8]| {
-                bench.adapter.raw(&RawCommand { opcode, ..RawCommand::default() }, output)
+                card.adapter.raw(&RawCommand { opcode, ..RawCommand::default() }, output)
             };
             let mut reply = [0xff; 4096];
             assert!(

@@ -2,86 +2,140 @@
 
 use std::time::Instant;
 
-use super::{Bench, Stopped};
-use crate::base::units;
+use super::experiment::find_step;
+use super::steps::Phase;
+use super::{Card, CardError, Stopped};
+use crate::base::{UsageError, units};
 use crate::driver::{self, DriverError};
 use crate::observation::{Health, Observation};
 
-/// Runs the driver's steps, up to and including `until`.
-pub(crate) fn bring_up(bench: &mut Bench, until: Option<&str>) -> Result<(), Stopped> {
-    bench.device.enable().map_err(|error| bench.fail(error.into()))?;
-    for &step in driver::steps(bench.product) {
-        if until.is_some_and(|last| bench.has_run(last)) {
-            break;
-        }
-        bench.step(step, |bench| Ok(bench.adapter.bring_up(step)?.to_string()))?;
+impl Card {
+    /// The names of its steps of bring-up, in order.
+    pub fn bring_up_steps(&self) -> &'static [&'static str] {
+        driver::steps(self.product)
     }
+
+    /// Runs the steps of bring-up that are left.
+    pub fn bring_up(&mut self) -> Result<(), CardError> {
+        self.demand_sound()?;
+        self.watched(|card| bring_up(card, None))
+    }
+
+    /// Runs them up to and including this one.
+    pub fn bring_up_to(&mut self, step: &str) -> Result<(), CardError> {
+        let step = find_step(step, self.bring_up_steps()).map_err(UsageError::from)?;
+        self.demand_sound()?;
+        self.watched(|card| bring_up(card, Some(step)))
+    }
+}
+
+/// Runs the driver's steps that are left, up to and including `until`.
+pub(crate) fn bring_up(card: &mut Card, until: Option<&str>) -> Result<(), Stopped> {
+    let is_first = card.record.phase == Phase::Opened;
+    let outcome = run_steps(card, until);
+    if is_first {
+        card.device.trace().identify(card.product.device_id, || card.adapter.facts().firmware);
+    }
+    outcome
+}
+
+fn run_steps(card: &mut Card, until: Option<&str>) -> Result<(), Stopped> {
+    if card.is_broken() {
+        return Err(Stopped);
+    }
+    for &step in card.bring_up_steps() {
+        if card.has_run(step) {
+            continue;
+        }
+        if until.is_some_and(|last| card.has_run(last)) {
+            return Ok(());
+        }
+        card.step(step, |card| Ok(card.adapter.bring_up(step)?.to_string()))?;
+        card.record.phase = Phase::Started;
+    }
+    card.record.phase = Phase::Up;
     Ok(())
 }
 
 /// Ends an experiment with the step `health`, after a signal too, unless the card has failed. The
 /// waits before it pass over an error that firmware has recorded and survived.
-pub(crate) fn end_with_health(bench: &mut Bench) -> Result<(), Stopped> {
-    if bench.is_broken() {
+pub(crate) fn end_with_health(card: &mut Card) -> Result<(), Stopped> {
+    if card.is_broken() {
         return Err(Stopped);
     }
-    let (started, outcome) = (Instant::now(), health(bench));
-    bench.record("health", started, outcome)
+    let (started, outcome) = (Instant::now(), health(card));
+    card.record("health", started, outcome)
 }
 
 /// Records a failed step `health` for each error of firmware's that no step has met: one from
 /// before the run, one in a run that stopped early, or one that came in teardown.
-pub(crate) fn report_ill_health(bench: &mut Bench) {
-    let has_started = driver::steps(bench.product).first().is_some_and(|step| bench.has_run(step));
-    if !has_started || bench.has_seen(|what| matches!(what, Observation::StuckInitializing { .. }))
-    {
+pub(crate) fn report_ill_health(card: &mut Card, may_stall: bool) {
+    let has_started = card.bring_up_steps().first().is_some_and(|step| card.has_run(step));
+    if !has_started || card.has_seen(|what| matches!(what, Observation::StuckInitializing { .. })) {
         return;
     }
     let started = Instant::now();
-    // The counter need not move in a function that is disabled, so only a step judges a stall.
-    let now = bench.adapter.health(false).ok();
-    let now = now.filter(|health| !matches!(health, Health::Good | Health::Stalled { .. }));
-    for health in bench.adapter.facts().old_error.into_iter().chain(now) {
+    // The counter need not move in a function that is disabled.
+    let now = card.adapter.health(false).ok();
+    let now = now.filter(|health| match health {
+        Health::Good => false,
+        Health::Stalled { .. } => may_stall,
+        _ => true,
+    });
+    for health in card.adapter.old_error().into_iter().chain(now) {
         let is_known = |what: &Observation| matches!(what, Observation::Unhealthy { health: seen, .. } if *seen == health);
-        if !bench.has_seen(is_known) {
+        if !card.has_seen(is_known) {
             let error = DriverError::Unhealthy { health, during: None };
-            let _: Result<(), Stopped> = bench.record("health", started, Err(error));
+            let _: Result<(), Stopped> = card.record("health", started, Err(error));
         }
     }
 }
 
 /// A step that fails unless the card calls itself healthy.
-pub(crate) fn health(bench: &mut Bench) -> driver::Result<String> {
-    match bench.adapter.health(false)? {
+pub(crate) fn health(card: &mut Card) -> driver::Result<String> {
+    read_health(card, false)
+}
+
+pub(super) fn read_health(card: &mut Card, watch: bool) -> driver::Result<String> {
+    match card.adapter.health(watch)? {
         Health::Good => Ok("firmware reports no error".to_owned()),
         health => Err(DriverError::Unhealthy { health, during: None }),
     }
 }
 
 /// Undoes all that was done, stops the card's DMA, unmaps its memory and reads the guards.
-pub(crate) fn tear_down(bench: &mut Bench) {
+pub(crate) fn tear_down(card: &mut Card) {
+    if card.record.phase == Phase::Down {
+        return;
+    }
+    report_ill_health(card, false);
+    card.skip_the_rest(&[card.bring_up_steps(), card.record.planned].concat());
+    card.take_facts();
+    card.record.phase = Phase::TearingDown;
     loop {
         let started = Instant::now();
-        let Some((name, outcome)) = bench.adapter.tear_down() else { break };
+        let Some((name, outcome)) = card.adapter.tear_down() else { break };
         // A failure is on record, and the rest must be undone all the same.
         let _: Result<(), Stopped> =
-            bench.record(name, started, outcome.map(|done| done.to_string()));
+            card.record(name, started, outcome.map(|done| done.to_string()));
     }
-    report_ill_health(bench);
+    report_ill_health(card, false);
     let started = Instant::now();
-    let outcome = release(bench);
-    let _: Result<(), Stopped> = bench.record("release", started, outcome);
+    let outcome = release(card);
+    let _: Result<(), Stopped> = card.record("release", started, outcome);
+    card.report.pages = card.adapter.facts().pages.or(card.report.pages);
+    card.record.phase = Phase::Down;
 }
 
-fn release(bench: &mut Bench) -> driver::Result<String> {
-    let device = &bench.device;
+fn release(card: &mut Card) -> driver::Result<String> {
+    let device = &card.device;
     // After a failure firmware may still hold memory, and only a reset makes it forget that.
-    let reset = (bench.is_broken() && device.can_reset()).then(|| device.reset());
+    let reset = (card.is_broken() && device.can_reset()).then(|| device.reset());
     let closed = device.close();
     let (peak, stray_writes) = (device.peak_mapped_bytes(), device.take_stray_writes());
     let guards = if stray_writes.is_empty() { "untouched" } else { "overwritten" };
     for write in stray_writes {
-        bench.observe_problem(Observation::StrayWrite(write));
+        card.observe_problem(Observation::StrayWrite(write));
     }
     closed?;
     let reset = reset.transpose()?.map_or("", |()| "card reset, ");

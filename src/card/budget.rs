@@ -1,4 +1,4 @@
-//! How much memory a card may be lent when the user does not say.
+//! How much memory a card may be given when the user does not say.
 
 use std::fs;
 
@@ -18,13 +18,13 @@ pub(super) fn default_budget(pin_limit: Option<u64>) -> u64 {
 /// default budget.
 pub(super) fn blame_pin_limit(seen: &mut Observed, limit: u64, is_default_budget: bool) {
     let needed = match &seen.what {
-        Observation::OverBudget { wanted, lent, budget }
+        Observation::OverBudget { wanted, mapped, budget }
             if is_default_budget && *budget == pinnable(limit) =>
         {
-            lent.saturating_add(*wanted)
+            mapped.saturating_add(*wanted)
         }
-        Observation::MemoryRefused { wanted, lent, is_past_memlock: true, .. } => {
-            lent.saturating_add(*wanted)
+        Observation::MemoryRefused { wanted, mapped, is_past_memlock: true, .. } => {
+            mapped.saturating_add(*wanted)
         }
         _ => return,
     };
@@ -61,11 +61,11 @@ mod tests {
 
     #[test]
     fn the_memlock_limit_is_blamed_only_where_it_is_the_cause() {
-        let (limit, wanted, lent) = (64 << 10, 1 << 20, 0);
-        let over = |budget| Observation::OverBudget { wanted, lent, budget };
+        let (limit, wanted, mapped) = (64 << 10, 1 << 20, 0);
+        let over = |budget| Observation::OverBudget { wanted, mapped, budget };
         let refused = |is_past_memlock| Observation::MemoryRefused {
             wanted,
-            lent,
+            mapped,
             reason: String::new(),
             is_past_memlock,
         };

@@ -4,8 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::base::{Cancel, PciAddress, Progress, UsageError};
-use crate::driver::Profile;
+use serde::Serialize;
+
+use crate::base::{Cancel, PciAddress, Progress, UsageError, units};
+use crate::diagnosis::Flags;
+use crate::driver::{Profile, Settings};
 use crate::trace::TraceFile;
 
 /// A device, as the command line names it: a PCI address, `model:CARD` or `model:FILE.toml`.
@@ -44,28 +47,68 @@ impl fmt::Display for Target {
 }
 
 /// What applies to any run on a device.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args, Serialize)]
+#[command(about = None, next_help_heading = "Device")]
 #[non_exhaustive]
 pub struct Options {
-    /// The deadline of a command and of firmware's start, in place of Linux's.
+    /// The deadline of a command and of firmware's start. By default Linux's.
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration)]
+    #[serde(serialize_with = "Flags::duration_text")]
     pub timeout: Option<Duration>,
-    /// How long an interrupt may take once its event has been written.
+    /// The deadline of an interrupt, once its event is written. By default 1s.
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration)]
+    #[serde(serialize_with = "Flags::duration_text")]
     pub irq_timeout: Option<Duration>,
-    /// The most bytes to lend to the card, in place of a share of the available memory.
+    /// The most bytes to map for the card. By default half of what is available, within the
+    /// memlock limit.
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    #[serde(serialize_with = "Flags::size_text")]
     pub memory: Option<u64>,
-    /// The sizes of the context tables of an mthca or mlx4 card, where they are not Linux's.
+    /// Table sizes on mthca and mlx4: a table's name (see `icm`), mcg-entry-size or host-memory.
+    #[arg(long, value_name = "NAME=VALUE,…", default_value = "", hide_default_value = true)]
     pub profile: Profile,
-    /// Faults for a model, as `--fault` takes them.
-    pub faults: Vec<String>,
-    /// Bind the function to vfio-pci first, and release it afterwards.
+    /// Bind the device to vfio-pci first, and always release it afterwards.
+    #[arg(long)]
     pub bind: bool,
-    /// With `bind`, do the same with the card's other physical functions.
+    /// With `--bind`, also take the card's other ports from their drivers, and give them back.
+    #[arg(long, requires = "bind")]
     pub whole_card: bool,
     /// Go ahead although another function of the same card is in use.
+    #[arg(long)]
     pub shared_card: bool,
+    /// Give a model a fault; may be repeated (see `hcadiag model list`).
+    #[arg(long = "fault", value_name = "NAME[=ARG]")]
+    pub faults: Vec<String>,
     /// Stops the run from another thread or a signal handler.
+    #[arg(skip)]
+    #[serde(skip)]
     pub cancel: Cancel,
     /// Records every command, mapping and interrupt.
+    #[arg(skip)]
+    #[serde(skip)]
     pub trace: Option<TraceFile>,
+    #[arg(skip)]
+    #[serde(skip)]
     pub(crate) progress: Progress,
+}
+
+impl Options {
+    /// As flags: those that any subcommand needs to reach the same device, and the others.
+    pub(crate) fn flags(&self) -> (Flags, Flags) {
+        let flags = Flags::of(self).without(if self.bind { &[] } else { &["--whole-card"] });
+        flags.partition(&["--bind", "--whole-card", "--shared-card", "--fault"])
+    }
+
+    /// Takes what `matches` has in place of its own. Faults add up.
+    pub(crate) fn update(&mut self, matches: &clap::ArgMatches) -> Result<(), UsageError> {
+        let faults = std::mem::take(&mut self.faults);
+        clap::FromArgMatches::update_from_arg_matches(self, matches)
+            .map_err(|error| UsageError(error.to_string()))?;
+        self.faults.splice(..0, faults);
+        Ok(())
+    }
+
+    pub(super) fn driver_settings(&self) -> Settings {
+        Settings { timeout: self.timeout, profile: self.profile.clone() }
+    }
 }

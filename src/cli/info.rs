@@ -1,4 +1,4 @@
-//! `hcadiag info`.
+//! `--export-card`.
 
 use std::path::{Path, PathBuf};
 
@@ -6,35 +6,22 @@ use super::args::DeviceArgs;
 use super::{Outcome, Output};
 use crate::base::{OutputFile, UsageError};
 use crate::diagnosis::{self, for_shell};
-use crate::experiments;
 use crate::export;
 use crate::render::text;
 use crate::results::Report;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:
-  hcadiag info 0000:01:00.0
-  hcadiag info model:cx6dx --json
-  hcadiag info 0000:01:00.0 --export-card my-card.toml")]
-pub(super) struct Args {
+pub(super) struct ExportArgs {
     /// Write a card file with which the model takes on this card's identity, less serial numbers
     #[arg(long, value_name = "FILE")]
     export_card: Option<PathBuf>,
-    #[command(flatten)]
-    device: DeviceArgs,
 }
 
-pub(super) fn run(args: &Args, output: &Output) -> Outcome {
-    let target = &args.device.target;
-    let body: text::Body<'_> = &|page, report| text::info::body(page, report, output.verbose > 0);
-    let Some(path) = &args.export_card else {
-        let report = experiments::info(target, &args.device.run.options()?)?;
-        return output.emit(&report, body);
-    };
+pub(super) fn export(device: &DeviceArgs, path: &Path, output: &Output) -> Outcome {
     let file = OutputFile::create(path).map_err(UsageError)?;
-    let (mut report, card) = export::export_card(target, &args.device.run.options()?)?;
+    let (mut report, card) = export::export_card(&device.target, &device.run.options()?)?;
     save_card(file, path, card.as_deref(), &mut report);
-    output.emit(&report, body)
+    output.emit(&report, &|page, report| text::experiment(page, report, output.verbose > 0))
 }
 
 /// Writes the file of `--export-card`, if there is a card, and says so in a concluded report.

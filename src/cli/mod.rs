@@ -1,18 +1,13 @@
 //! Arguments and exit status, a file per subcommand.
 
 mod args;
-mod check;
-mod cmd;
 mod diff;
+mod experiment;
 mod explain;
-mod fastreg;
 mod generated;
 mod host;
-mod icm;
 mod info;
 mod input;
-mod irq;
-mod mkey;
 mod model;
 mod output;
 mod paths;
@@ -58,16 +53,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Bring a device up, test an interrupt and a key, tear down and diagnose
-    Check(check::Args),
-    /// Show firmware, capabilities and health
-    Info(info::Args),
-    /// Raise every interrupt from firmware, and see where it arrives
-    Irq(irq::Args),
-    /// Find the limits of memory keys, and leaks
-    Mkey(mkey::Args),
-    /// Show the context tables and the host memory behind them; on mlx5, the firmware pages
-    Icm(icm::Args),
+    #[command(flatten)]
+    Experiment(experiment::Invocation),
     /// List this host's Mellanox functions, and whether each is ready
     List(host::ListArgs),
     /// Check that the host can hand a device over, and say how to cure what is amiss
@@ -76,8 +63,6 @@ enum Command {
     Bind(host::BindArgs),
     /// Give a device back to the driver that bind took it from
     Release(host::ReleaseArgs),
-    /// Send one raw firmware command
-    Cmd(cmd::Args),
     /// Run a scenario file on one device or several
     Run(run::Args),
     /// Decode a recorded trace
@@ -102,14 +87,14 @@ pub fn main() -> ExitCode {
     let Cli { command, output } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     start_logging(&output);
-    let outcome = paths::refuse_overlap(&matches).and_then(|()| run(&command, &output));
+    let outcome = paths::refuse_overlap(&matches).and_then(|()| run(command, &output));
     outcome.unwrap_or_else(|UsageError(message)| {
         format!("error: {message}").lines().for_each(output::tell);
         ExitCode::from(signals::caught().map_or(WRONG_USAGE, |it| it.saturating_add(SIGNALLED)))
     })
 }
 
-fn run(command: &Command, output: &Output) -> Outcome {
+fn run(command: Command, output: &Output) -> Outcome {
     if matches!(
         command,
         Command::Model(_) | Command::Schema(_) | Command::Completions(_) | Command::Man(_)
@@ -121,23 +106,18 @@ fn run(command: &Command, output: &Output) -> Outcome {
         output.open_files()?;
     }
     match command {
-        Command::Check(args) => check::run(args, output),
-        Command::Explain(args) => explain::run(args, output),
-        Command::Icm(args) => icm::run(args, output),
-        Command::Info(args) => info::run(args, output),
-        Command::Irq(args) => irq::run(args, output),
-        Command::Mkey(args) => mkey::run(args, output),
+        Command::Experiment(invocation) => experiment::run(invocation, output),
+        Command::Explain(args) => explain::run(&args, output),
         Command::List(_) => host::list(output),
-        Command::Doctor(args) => host::doctor(args, output),
-        Command::Bind(args) => host::bind(args, output),
-        Command::Release(args) => host::release(args, output),
-        Command::Cmd(args) => cmd::run(args, output),
-        Command::Run(args) => run::run(args, output),
-        Command::Trace(args) => trace::run(args, output),
-        Command::Diff(args) => diff::run(args, output),
-        Command::Model(args) => model::run(args, output),
+        Command::Doctor(args) => host::doctor(&args, output),
+        Command::Bind(args) => host::bind(&args, output),
+        Command::Release(args) => host::release(&args, output),
+        Command::Run(args) => run::run(&args, output),
+        Command::Trace(args) => trace::run(&args, output),
+        Command::Diff(args) => diff::run(&args, output),
+        Command::Model(args) => model::run(&args, output),
         Command::Schema(_) => generated::schema(),
-        Command::Completions(args) => generated::completions(args),
+        Command::Completions(args) => generated::completions(&args),
         Command::Man(_) => generated::man(),
     }
 }

@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
 use crate::base::units;
 use crate::observation::Command;
 
@@ -37,56 +40,72 @@ impl CommandLine {
 
 /// Flags, each with its value if it takes one.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Flags(Vec<(&'static str, Option<String>)>);
+pub(crate) struct Flags(Vec<(String, Option<String>)>);
 
 impl Flags {
-    pub(crate) fn switch(mut self, name: &'static str, is_on: bool) -> Self {
-        self.0.extend(is_on.then_some((name, None)));
+    /// The flags that give these options, less those that are at their defaults. Each field is
+    /// serialized as its argument takes it.
+    pub(crate) fn of<T: clap::Args + Serialize + Default>(options: &T) -> Self {
+        let [given, usual] =
+            [options, &T::default()].map(|it| serde_json::to_value(it).unwrap_or_default());
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let mut flags = Self::default();
+        for argument in T::augment_args(clap::Command::new("")).get_arguments() {
+            let (id, Some(long)) = (argument.get_id().as_str(), argument.get_long()) else {
+                continue;
+            };
+            let name = format!("--{long}");
+            flags = match &given[id] {
+                value if *value == usual[id] || value.is_null() => flags,
+                Value::Bool(is_on) => flags.switch(&name, *is_on),
+                Value::Array(items) if matches!(argument.get_action(), clap::ArgAction::Append) => {
+                    flags.value(&name, items.iter().map(text))
+                }
+                Value::Array(items) => flags.list(&name, &Vec::from_iter(items.iter().map(text))),
+                value => flags.value(&name, [text(value)]),
+            };
+        }
+        flags
+    }
+
+    /// For `serialize_with`.
+    pub(crate) fn size_text<S: Serializer>(bytes: &Option<u64>, to: S) -> Result<S::Ok, S::Error> {
+        bytes.map(exact_size).serialize(to)
+    }
+
+    /// For `serialize_with`.
+    pub(crate) fn duration_text<S: Serializer>(
+        duration: &Option<Duration>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        duration.and_then(exact_duration).serialize(to)
+    }
+
+    pub(crate) fn switch(mut self, name: &str, is_on: bool) -> Self {
+        self.0.extend(is_on.then(|| (name.to_owned(), None)));
         self
     }
 
     /// Adds the flag once for each of `values`.
     pub(crate) fn value(
         mut self,
-        name: &'static str,
+        name: &str,
         values: impl IntoIterator<Item = impl ToString>,
     ) -> Self {
-        self.0.extend(values.into_iter().map(|value| (name, Some(value.to_string()))));
+        self.0.extend(values.into_iter().map(|value| (name.to_owned(), Some(value.to_string()))));
         self
     }
 
-    pub(crate) fn unless_default<T: PartialEq + ToString>(
-        self,
-        name: &'static str,
-        value: T,
-        default: T,
-    ) -> Self {
-        self.value(name, (value != default).then_some(value))
-    }
-
-    /// One of a fixed set of words, unless it is absent.
-    pub(crate) fn choice(self, name: &'static str, choice: Option<impl clap::ValueEnum>) -> Self {
-        let word = choice.and_then(|choice| choice.to_possible_value());
-        self.value(name, word.as_ref().map(|word| word.get_name()))
+    /// Adds arguments that have no flag before them.
+    pub(crate) fn positional(mut self, words: &[String]) -> Self {
+        self.0.extend(words.iter().map(|word| (word.clone(), None)));
+        self
     }
 
     /// The members with commas between them, unless there are none.
-    pub(crate) fn list(self, name: &'static str, members: &[impl ToString]) -> Self {
+    pub(crate) fn list(self, name: &str, members: &[impl ToString]) -> Self {
         let joined = Vec::from_iter(members.iter().map(ToString::to_string)).join(",");
         self.value(name, (!members.is_empty()).then_some(joined))
-    }
-
-    pub(crate) fn size(self, name: &'static str, bytes: Option<u64>) -> Self {
-        let exact = |bytes| match units::size(bytes).replace(' ', "") {
-            short if units::parse_size(&short) == Ok(bytes) => short,
-            _ => bytes.to_string(),
-        };
-        self.value(name, bytes.map(exact))
-    }
-
-    pub(crate) fn duration(self, name: &'static str, duration: Option<Duration>) -> Self {
-        let signed = duration.and_then(|duration| jiff::SignedDuration::try_from(duration).ok());
-        self.value(name, signed.map(|signed| format!("{signed:#}").replace(' ', "")))
     }
 
     pub(crate) fn and(mut self, more: Self) -> Self {
@@ -94,20 +113,35 @@ impl Flags {
         self
     }
 
-    pub(super) fn without(mut self, names: &[&str]) -> Self {
-        self.0.retain(|(name, _)| !names.contains(name));
-        self
+    /// Those of these names, and the others.
+    pub(crate) fn partition(self, names: &[&str]) -> (Self, Self) {
+        let (named, others) = self.0.into_iter().partition(|(name, _)| names.contains(&&**name));
+        (Self(named), Self(others))
     }
 
-    pub(super) fn has(&self, wanted: &str) -> bool {
+    pub(crate) fn without(self, names: &[&str]) -> Self {
+        self.partition(names).1
+    }
+
+    pub(crate) fn has(&self, wanted: &str) -> bool {
         self.0.iter().any(|(name, _)| *name == wanted)
     }
 
     pub(super) fn words(&self) -> impl Iterator<Item = String> {
-        self.0
-            .iter()
-            .flat_map(|(name, value)| [(*name).to_owned()].into_iter().chain(value.clone()))
+        self.0.iter().flat_map(|(name, value)| [name.clone()].into_iter().chain(value.clone()))
     }
+}
+
+fn exact_size(bytes: u64) -> String {
+    match units::size(bytes).replace(' ', "") {
+        short if units::parse_size(&short) == Ok(bytes) => short,
+        _ => bytes.to_string(),
+    }
+}
+
+fn exact_duration(duration: Duration) -> Option<String> {
+    let signed = jiff::SignedDuration::try_from(duration).ok()?;
+    Some(format!("{signed:#}").replace(' ', ""))
 }
 
 /// The words as a shell takes them.
@@ -129,12 +163,11 @@ mod tests {
     #[test]
     fn sizes_and_durations_read_back_exactly() {
         for bytes in [1, 4096, 4097, 1536 << 10, 1 << 30, u64::MAX] {
-            let word = Flags::default().size("--size", Some(bytes)).words().last().unwrap();
+            let word = exact_size(bytes);
             assert_eq!(units::parse_size(&word), Ok(bytes), "{word}");
         }
         for duration in [1, 1500, 300_000, 61_000_000, 5_400_000_001].map(Duration::from_micros) {
-            let word =
-                Flags::default().duration("--timeout", Some(duration)).words().last().unwrap();
+            let word = exact_duration(duration).unwrap();
             assert_eq!(units::parse_duration(&word), Ok(duration), "{word}");
         }
     }

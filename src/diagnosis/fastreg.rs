@@ -27,15 +27,15 @@ pub(super) fn problem(problem: &FastregProblem, context: &Context<'_>) -> Findin
                 finding
                     .evidence("No work request has completed, although commands do.")
                     .suspect("The send doorbell does not arrive whole: something splits 64-bit writes to the BAR.")
-                    .suspect("The card cannot read the send queue, or write the completion queue.")
+                    .suspect("The card cannot read the send queue, or write the CQ.")
                     .next("Look in `dmesg` for IOMMU faults and PCIe errors of this device.")
             } else {
                 let finding = finding
                     .evidence(format!(
-                        "It is request {} on this queue pair, so doorbells and DMA have worked.",
+                        "It is request {} on this QP, so doorbells and DMA have worked.",
                         completed_before + 1
                     ))
-                    .suspect("The card's send engine has stopped on this queue pair.");
+                    .suspect("The card's send engine has stopped on this QP.");
                 with_fence(finding, *cycle, context)
             }
         }

@@ -12,14 +12,14 @@ pub(super) fn problem(problem: &IrqProblem, context: &Context<'_>) -> Finding {
         IrqProblem::NotDelivered(lost) => not_delivered(lost, context),
         IrqProblem::WrongVector { route, arrived } => catalogue::IRQ_WRONG_VECTOR
             .finding(format!("The interrupt for {route} arrived on vector {arrived}"))
-            .evidence(format!("The event queue names vector {}, and the card wrote its event there.", route.vector))
+            .evidence(format!("The EQ names vector {}, and the card wrote its event there.", route.vector))
             .evidence("Every vector was watched, and the right one stayed silent.")
-            .suspect("Firmware maps event queues to the wrong entries of the MSI-X table.")
+            .suspect("Firmware maps EQs to the wrong entries of the MSI-X table.")
             .suspect("A hypervisor or the interrupt remapping table swaps the two.")
             .next("Run the same test with the card in another host: a fault that moves with it is the card's."),
         IrqProblem::Storm { route, spurious } => catalogue::IRQ_STORM
             .finding(format!("{route} keeps interrupting with no event behind it"))
-            .evidence(format!("{spurious} interrupts came while the event queues were empty, acknowledged and armed."))
+            .evidence(format!("{spurious} interrupts came while the EQs were empty, acknowledged and armed."))
             .suspect("The card never stops raising the interrupt.")
             .suspect("Another device raises it: on a shared line, or through a wrong remapping entry.")
             .next("Power-cycle the card; watch the count in /proc/interrupts meanwhile."),

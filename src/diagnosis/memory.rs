@@ -25,14 +25,14 @@ pub(super) fn mailbox_untouched(command: Command, context: &Context<'_>) -> Find
 }
 
 pub(super) fn stray_write(write: &StrayWrite, context: &Context<'_>) -> Finding {
-    let side = if write.iova < write.lent_iova { "before" } else { "past the end of" };
+    let side = if write.iova < write.buffer_iova { "before" } else { "past the end of" };
     let sample: Vec<String> = write.sample.iter().map(|byte| format!("{byte:02x}")).collect();
     catalogue::DMA_STRAY_WRITE
         .finding(format!("The card wrote {} {side} the {}", counted(write.bytes, "byte"), write.purpose))
         .evidence(format!(
-            "It was lent {} at I/O address {:#x}; the guard page changed at {:#x}.",
-            size(write.lent_bytes),
-            write.lent_iova,
+            "It was given {} at IOVA {:#x}; the guard page changed at {:#x}.",
+            size(write.buffer_bytes),
+            write.buffer_iova,
             write.iova
         ))
         .evidence(format!("The bytes begin {}.", sample.join(" ")))
@@ -64,7 +64,7 @@ pub(super) fn profile_refused(table: &str, reason: &str, context: &Context<'_>) 
 pub(super) fn over_budget(wanted: u64, allocated: u64, budget: u64) -> Finding {
     catalogue::MEMORY_BUDGET
         .finding(format!(
-            "The card needs more than the {} of memory that it may be lent",
+            "The card needs more than the {} of memory that it may be given",
             size(budget)
         ))
         .evidence(format!("It had {} and needed {} more.", size(allocated), size(wanted)))

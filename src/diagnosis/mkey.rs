@@ -5,9 +5,9 @@ use crate::base::units::{counted, size};
 use crate::observation::{FullTable, KeyEvent, KeyMemory, KeyRefusal};
 use crate::results::{Finding, Severity};
 
-const UNSEEN: &str = "This function's keys live in memory that another function lends, such as a virtual function's parent. That memory cannot be seen from here.";
+const UNSEEN: &str = "This function's keys live in memory that another function gives, such as a virtual function's parent. That memory cannot be seen from here.";
 const PARENT_IS_SHORT: &str =
-    "The function that lends the memory had no more to give; its host's kernel log would say so.";
+    "The function that gives the memory had no more to give; its host's kernel log would say so.";
 /// The options that only one of `fill` and `churn` takes.
 const OF_FILL: &[&str] = &["--max", "--expect-at-least"];
 const OF_CHURN: &[&str] = &["--cycles", "--duration", "--live"];
@@ -16,7 +16,7 @@ pub(super) fn event(event: &KeyEvent, context: &Context<'_>) -> Finding {
     match *event {
         KeyEvent::Limit { ref refusal, live, advertised, memory, sought } => {
             let finding = limit(refusal, &counted(live, "key"), memory, context)
-                .evidence(format!("The card advertises {advertised} keys, and had been lent {}.", size(memory.lent)));
+                .evidence(format!("The card advertises {advertised} keys, and had been given {}.", size(memory.mapped)));
             with_answer(finding, refusal, context).severity(if sought { Severity::Note } else { Severity::Error })
         }
         KeyEvent::Leak { ref refusal, reached, refilled, created, destroyed, memory } => {

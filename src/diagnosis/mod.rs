@@ -11,6 +11,7 @@ mod log;
 mod memory;
 mod mkey;
 mod stall;
+mod user;
 mod words;
 
 use std::cell::Cell;
@@ -173,6 +174,7 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         Observation::LeftToReset { after, refusal } => {
             decode::left_to_reset(*after, &judge(refusal, context))
         }
+        Observation::User(fault) => user::fault(fault, context),
         Observation::Key(event) => mkey::event(event, context),
         Observation::Fastreg(problem) => fastreg::problem(problem, context),
         Observation::Logged(logged) => log::judge(logged, context),
@@ -182,13 +184,13 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         Observation::StrayWrite(write) => memory::stray_write(write, context),
         Observation::PagesNotReturned { given, returned } => memory::pages_kept(*given, *returned),
         Observation::ProfileRefused { table, reason } => {
-            memory::profile_refused(table, reason, context)
+            memory::profile_refused(table, &reason.to_string(), context)
         }
-        Observation::OverBudget { wanted, lent, budget } => {
-            memory::over_budget(*wanted, *lent, *budget)
+        Observation::OverBudget { wanted, mapped, budget } => {
+            memory::over_budget(*wanted, *mapped, *budget)
         }
-        Observation::MemoryRefused { wanted, lent, reason, .. } => {
-            memory::refused(*wanted, *lent, reason, context)
+        Observation::MemoryRefused { wanted, mapped, reason, .. } => {
+            memory::refused(*wanted, *mapped, reason, context)
         }
         Observation::AccessFailed(reason) => catalogue::PCI_ACCESS_FAILED
             .finding(format!("The open device could not be used: {reason}"))

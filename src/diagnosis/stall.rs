@@ -81,7 +81,7 @@ fn no_entry(stall: &Stall) -> Finding {
     catalogue::EQ_NO_ENTRY
         .finding(format!("The card wrote no event for {}, although polled commands complete", stall.command))
         .evidence("With no event the card has no reason to interrupt, so this says nothing against interrupt routing.")
-        .suspect("Firmware accepted the event queue without setting it up, as some versions do after a function level reset.")
+        .suspect("Firmware accepted the EQ without setting it up, as some versions do after a function level reset.")
         .suspect("The card's writes to the queue's memory are lost.")
         .next("Power-cycle the card and run again; if that cures it, the reset is at fault.")
         .next("Try another firmware version.")
@@ -137,7 +137,7 @@ fn is_first_by_dma(command: Command) -> bool {
     matches!(command.name(), Some("ENABLE_HCA" | "QUERY_FW"))
 }
 
-/// Whether Linux sends it before it has an event queue.
+/// Whether Linux sends it before it has an EQ.
 fn is_polled(command: Command) -> bool {
     const EARLY: [&str; 10] = [
         "QUERY_ISSI",
@@ -174,11 +174,7 @@ fn with_evidence(mut finding: Finding, stall: &Stall) -> Finding {
             "The card handed the command's entry back.",
             "The card still owns the command's entry.",
         ),
-        (
-            progress.event_written,
-            "Its event is in the event queue.",
-            "The event queue holds no event for it.",
-        ),
+        (progress.event_written, "Its event is in the EQ.", "The EQ holds no event for it."),
         (
             stall.answered_before,
             "Earlier commands were answered.",

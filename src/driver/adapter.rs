@@ -1,10 +1,15 @@
 //! What every driver offers, in small traits.
 
+use std::time::Duration;
+
 use super::{
     DriverError, Facts, FastRegistration, KeyDone, KeyPlan, KeyShape, KeyWork, PageUse, Replies,
     Result,
 };
-use crate::observation::{Command, CommandFailure, Health, Limit, Outcome, Progress, Route};
+use crate::message::RawCommand;
+use crate::observation::{
+    Command, CommandFailure, Health, Limit, Limitation, Outcome, Progress, Route,
+};
 
 /// One card, from reset to teardown.
 ///
@@ -46,6 +51,19 @@ pub(crate) trait CommandInterface {
     /// Runs any command and fills `output` with its reply. A refusal is a reply, not an error.
     fn raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply>;
 
+    /// Runs commands side by side, in any order, where the card takes several at once. Each reply
+    /// goes to `done` with the place of its command, also when another command then fails.
+    fn raw_batch(
+        &mut self,
+        commands: &[RawCommand],
+        done: &mut dyn FnMut(usize, RawReply, Vec<u8>),
+    ) -> Result<()> {
+        commands.iter().enumerate().try_for_each(|(place, command)| {
+            let mut output = vec![0; command.output_bytes];
+            self.raw(command, &mut output).map(|reply| done(place, reply, output))
+        })
+    }
+
     /// The deadline of a command.
     fn command_limit(&self) -> Limit;
 
@@ -64,6 +82,11 @@ pub(crate) trait HealthCheck {
     /// it needs to tell a stopped health counter from a slow one, but no longer than until it moves.
     fn health(&mut self, watch: bool) -> Result<Health>;
 
+    /// mlx5: what the health buffer held before the first command.
+    fn old_error(&self) -> Option<Health> {
+        None
+    }
+
     /// Fails if the card shows that it will complete nothing more. An error that firmware has
     /// recorded and survived does not count.
     fn expect_alive(&mut self) -> Result<()> {
@@ -76,7 +99,7 @@ pub(crate) trait HealthCheck {
 
 /// The EQ that announces completed commands, and the probes that test its interrupt.
 pub(crate) trait Events {
-    /// Makes an armed event queue for command completions that raises `route`, and gives its
+    /// Makes an armed EQ for command completions that raises `route`, and gives its
     /// number. The caller has enabled that interrupt, and removed any earlier queue.
     fn route_events(&mut self, route: Route) -> Result<u32>;
 
@@ -93,6 +116,10 @@ pub(crate) trait Events {
     /// serves page requests and arms the queues again. A probe that was refused is an error. The
     /// caller unmasks.
     fn acknowledge(&mut self) -> Result<Acknowledged>;
+
+    /// Consumes the events that have come and answers page requests, without waiting. It works at
+    /// any step of bring-up.
+    fn serve(&mut self) -> Result<()>;
 
     /// Gives up on the probe, so that another can be posted. One that may still be running counts
     /// as timed out.
@@ -127,6 +154,11 @@ pub(crate) trait FirmwarePages {
     fn page_use(&self) -> Option<PageUse> {
         None
     }
+
+    /// Holds until teardown, which serves every request.
+    fn set_page_policy(&mut self, _policy: PagePolicy) -> Result<()> {
+        Err(DriverError::Unsupported(Limitation::NoPageRequests))
+    }
 }
 
 /// A command whose only purpose is its completion.
@@ -147,7 +179,8 @@ pub(crate) struct Acknowledged {
 }
 
 /// How the driver learns that a command has ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Completion {
     /// It watches the command itself.
@@ -157,18 +190,17 @@ pub enum Completion {
     Irq,
 }
 
-/// A command as the user gave it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct RawCommand {
-    pub(crate) opcode: u16,
-    pub(crate) modifier: u16,
-    /// The older cards only.
-    pub(crate) input_modifier: u32,
-    /// The older cards only: the input parameter, where `input` is empty.
-    pub(crate) immediate: u64,
-    /// mlx5: the whole message, padded to 16 bytes, with opcode and modifier written over it. The
-    /// older cards: the input mailbox. There an empty `output` means no output mailbox.
-    pub(crate) input: Vec<u8>,
+/// How the driver answers when mlx5 firmware asks for pages as it runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PagePolicy {
+    /// It gives them at once, within the memory budget.
+    #[default]
+    Serve,
+    /// It says that it has none, as Linux does when it is out of memory.
+    Deny,
+    /// It gives them after this long.
+    Delay(Duration),
 }
 
 /// What firmware answered beside the output bytes.

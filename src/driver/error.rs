@@ -4,7 +4,10 @@ use hw_defs::Overflow;
 
 use crate::bus::BusError;
 use crate::bus::vfio::PastMemlockLimit;
-use crate::observation::{Absurdity, HcrLimitation, Limitation, Misfit, Mlx5Limitation, Command, CommandFailure, Health, Limit, Observation, Stall};
+use crate::observation::{
+    Absurdity, Command, CommandFailure, HcrLimitation, Health, Limit, Limitation, Misfit,
+    Mlx5Limitation, Observation, Stall, UserFault,
+};
 
 /// A driver reports what it saw; the words are the diagnosis's business.
 #[derive(Debug)]
@@ -36,6 +39,8 @@ pub(crate) enum DriverError {
         given: u64,
         returned: u64,
     },
+    /// A command missed its deadline while the page policy kept from firmware what it asked for.
+    PagesWithheld(Command),
     /// The driver will not do this on this function, for this reason.
     Unsupported(Limitation),
     Cancelled,
@@ -85,15 +90,15 @@ impl DriverError {
     /// What was seen. Cancellation says nothing about the card.
     pub(crate) fn into_observation(self) -> Option<Observation> {
         Some(match self {
-            Self::Bus(BusError::OverBudget { wanted, lent, budget }) => {
-                Observation::OverBudget { wanted, lent, budget }
+            Self::Bus(BusError::OverBudget { wanted, mapped, budget }) => {
+                Observation::OverBudget { wanted, mapped, budget }
             }
-            Self::Bus(BusError::MemoryRefused { wanted, lent, source }) => {
+            Self::Bus(BusError::MemoryRefused { wanted, mapped, source }) => {
                 let is_past_memlock =
                     source.get_ref().is_some_and(|why| why.is::<PastMemlockLimit>());
                 Observation::MemoryRefused {
                     wanted,
-                    lent,
+                    mapped,
                     reason: source.to_string(),
                     is_past_memlock,
                 }
@@ -118,6 +123,7 @@ impl DriverError {
             Self::PagesNotReturned { given, returned } => {
                 Observation::PagesNotReturned { given, returned }
             }
+            Self::PagesWithheld(command) => Observation::User(UserFault::PagesWithheld(command)),
             Self::Unsupported(reason) => Observation::Unsupported(reason),
             Self::Cancelled => return None,
         })

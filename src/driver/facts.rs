@@ -1,7 +1,6 @@
 //! What a driver learns about its card.
 
 use crate::base::units;
-use crate::observation::Health;
 use crate::results::{Capability, IcmMap, PageLedger};
 
 /// Everything is absent until the step that learns it has run.
@@ -15,8 +14,6 @@ pub(crate) struct Facts {
     pub(crate) icm: Option<IcmMap>,
     /// mlx5.
     pub(crate) pages: Option<PageLedger>,
-    /// mlx5: what the health buffer held before the first command.
-    pub(crate) old_error: Option<Health>,
 }
 
 /// The PSID in bytes that firmware has padded with zeros, if it gave one.

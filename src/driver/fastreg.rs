@@ -7,13 +7,13 @@ use crate::results::Fence;
 /// The bytes that one write carries.
 pub(crate) type Payload = [u8; 64];
 
-/// The queue pair and key that [`FastRegistration::open`] made.
+/// The QP and key that [`FastRegistration::open`] made.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FastregSetup {
     pub(crate) queue_pair: u32,
     /// The fence that the card asks for, which Linux uses.
     pub(crate) advised_fence: Fence,
-    /// Whether the queue pair is connected to itself, so that [`Work::Write`] works.
+    /// Whether the QP is connected to itself, so that [`Work::Write`] works.
     pub(crate) loopback: bool,
 }
 
@@ -28,7 +28,7 @@ pub(crate) enum Work {
     Invalidate,
 }
 
-/// Why a chain of work requests did not complete. The queue pair takes no more.
+/// Why a chain of work requests did not complete. The QP takes no more.
 #[derive(Clone, Debug)]
 pub(crate) struct WorkFailure {
     /// The place in the chain of the first request that did not succeed.
@@ -44,7 +44,7 @@ pub(crate) enum WorkFailureCause {
 
 /// A send queue for work requests on a key. [`super::Lifecycle::tear_down`] removes it.
 pub(crate) trait FastRegistration {
-    /// Makes a free key, a completion queue, and a queue pair that is ready to send.
+    /// Makes a free key, a CQ, and a QP that is ready to send.
     fn open(&mut self) -> Result<FastregSetup>;
 
     /// Posts a few requests with one doorbell, and waits until all have completed or one has not.

@@ -1,11 +1,12 @@
-//! Memory keys, as every family offers them.
+//! MKeys, as every family offers them.
 
 use std::time::Duration;
 
 use crate::observation::{CommandFailure, KeyRefusal};
 
 /// What sort of key to make.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum KeyKind {
     /// A key that is ready for use.
@@ -30,7 +31,7 @@ pub(crate) struct KeyPlan {
     pub(crate) depth: usize,
     /// A key's slot in the card's table, which no two live keys share. It is below 2^24.
     pub(crate) index_of: fn(u32) -> u32,
-    /// Where keys live in memory that another function lends: an estimate of what each takes.
+    /// Where keys live in memory that another function gives: an estimate of what each takes.
     pub(crate) unseen_bytes_per_key: Option<u64>,
 }
 

@@ -18,11 +18,11 @@ use std::time::Duration;
 
 use hw_defs::adapters::{Family, Product};
 
-pub use adapter::Completion;
 pub(crate) use adapter::{
     Acknowledged, Adapter, CommandInterface, Events, FirmwarePages, HealthCheck, Lifecycle,
-    MemoryKeys, Probe, RawCommand, RawReply,
+    MemoryKeys, Probe, RawReply,
 };
+pub use adapter::{Completion, PagePolicy};
 pub(crate) use error::DriverError;
 pub(crate) use facts::*;
 pub(crate) use fastreg::{
@@ -33,6 +33,7 @@ pub use keys::KeyKind;
 pub(crate) use keys::{KeyDone, KeyOutcome, KeyPlan, KeyShape, KeyWork};
 
 use crate::bus::Device;
+use crate::message::RawCommand;
 use crate::observation::{HcrLimitation, Limit};
 
 pub(crate) type Result<T> = std::result::Result<T, DriverError>;

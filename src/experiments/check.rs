@@ -1,120 +1,69 @@
-//! `check` and `info`.
+//! `check`.
 
 use hw_defs::adapters::Product;
 
 use super::{irq, mkey};
 use crate::base::UsageError;
-use crate::card::session::{self, Experiment};
-use crate::card::{Bench, Options, Stopped, Target, bring_up};
+use crate::card::experiment::{self, Needs, Objection, Plan, find_step};
+use crate::card::{Card, Options, Stopped, Target, bring_up};
 use crate::diagnosis::Flags;
 use crate::driver;
 use crate::results::Report;
 
-/// How far to go in [`check`].
-#[derive(Clone, Debug, Default)]
+/// Bring a device up, test an interrupt and a key, tear down and diagnose.
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
+#[command(after_help = "Examples:
+  hcadiag check 0000:01:00.0
+  hcadiag check model:cx4lx --until init-hca -v
+  hcadiag check model:sinai --fault irq-drop")]
 #[non_exhaustive]
 pub struct CheckPlan {
-    /// The step to stop after, if not the last.
+    /// Stop after this step and tear down.
+    #[arg(long, value_name = "STEP")]
     pub until: Option<String>,
 }
 
-/// Brings the device up, tests an interrupt and a memory key, tears down and diagnoses.
+/// Brings the device up, tests an interrupt and an MKey, tears down and diagnoses.
 pub fn check(target: &Target, options: &Options, plan: &CheckPlan) -> Result<Report, UsageError> {
-    session::run(target, options, &mut Check { until: plan.until.as_deref() })
+    experiment::run(target, options, plan)
 }
 
-/// Brings the device up and reads its firmware, capabilities and health.
-pub fn info(target: &Target, options: &Options) -> Result<Report, UsageError> {
-    info_with(target, options, &mut |_| Ok(()))
-}
-
-/// As [`info`], with more to gather in its step `details`.
-pub(crate) fn info_with(
-    target: &Target,
-    options: &Options,
-    gather: Gather<'_>,
-) -> Result<Report, UsageError> {
-    session::run(target, options, &mut Info(gather))
-}
-
-type Gather<'a> = &'a mut dyn FnMut(&mut Bench) -> driver::Result<()>;
-
-struct Check<'a> {
-    until: Option<&'a str>,
-}
-
-impl Experiment for Check<'_> {
+impl Plan for CheckPlan {
     fn command(&self) -> &'static str {
         "check"
     }
 
-    fn validate(&mut self, product: &Product) -> Result<(), UsageError> {
-        let known = [&["open"], driver::steps(product), self.steps()].concat();
-        self.until = self.until.map(|name| session::find_step(name, &known)).transpose()?;
-        Ok(())
-    }
-
     fn flags(&self) -> Flags {
-        Flags::default().value("--until", self.until)
+        Flags::of(self)
     }
 
-    fn until(&self) -> Option<&str> {
-        self.until
+    fn validate(&self, product: &Product) -> Result<Needs, Objection> {
+        let known = [&["open"], driver::steps(product), self.steps()].concat();
+        let until = self.until.as_ref().map(|name| find_step(name, &known)).transpose()?;
+        Ok(Needs { until, ..Needs::default() })
     }
 
     fn steps(&self) -> &'static [&'static str] {
         &["irq", "mkey", "health"]
     }
 
-    fn run(
-        &mut self,
-        bench: &mut Bench,
-        options: &Options,
-        report: &mut Report,
-    ) -> Result<(), Stopped> {
+    fn run(&self, card: &mut Card, report: &mut Report) -> Result<(), Stopped> {
+        let until = self.validate(card.product).ok().and_then(|needs| needs.until);
         for &step in self.steps() {
-            if let Some(last) = self.until.filter(|&last| bench.has_run(last)) {
+            if let Some(last) = until.filter(|&last| card.has_run(last)) {
                 report.verdict.summary = format!("passed up to step {last}");
-                report
-                    .verdict
-                    .caveats
-                    .push("Not exercised: the steps that are marked as skipped.".to_owned());
+                let untested = "Not exercised: the steps that are marked as skipped.";
+                report.verdict.caveats.push(untested.to_owned());
                 return Ok(());
             }
-            bench.step(step, |bench| match step {
-                "irq" => {
-                    irq::quick_test(bench, options.into(), report.irq.insert(Default::default()))
-                }
-                "mkey" => mkey::single(bench, report.mkey.insert(Default::default())),
-                _ => bring_up::health(bench),
+            card.step(step, |card| match step {
+                "irq" => irq::quick_test(card, report.irq.insert(Default::default())),
+                "mkey" => mkey::single(card, report.mkey.insert(Default::default())),
+                _ => bring_up::health(card),
             })?;
         }
         let untested = "Not exercised: the other vectors (hcadiag irq), key limits (hcadiag mkey), ports and traffic.";
         report.verdict.caveats.push(untested.to_owned());
         Ok(())
-    }
-}
-
-struct Info<'a>(Gather<'a>);
-
-impl Experiment for Info<'_> {
-    fn command(&self) -> &'static str {
-        "info"
-    }
-
-    fn steps(&self) -> &'static [&'static str] {
-        &["details", "health"]
-    }
-
-    fn run(&mut self, bench: &mut Bench, _: &Options, report: &mut Report) -> Result<(), Stopped> {
-        bench.step("details", |bench| {
-            bench.adapter.query_details()?;
-            self.0(bench).map(|()| String::new())
-        })?;
-        report
-            .verdict
-            .caveats
-            .push("Not exercised: interrupts, memory keys, ports and traffic.".to_owned());
-        bench.step("health", bring_up::health)
     }
 }

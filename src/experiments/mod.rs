@@ -1,18 +1,33 @@
-//! Experiments on an open card.
+//! Experiments on an open card, and the list of them.
 
 pub(crate) mod check;
 pub(crate) mod cmd;
 pub(crate) mod fastreg;
 mod icm;
+mod info;
 pub(crate) mod irq;
 pub(crate) mod mkey;
+mod registry;
 mod release;
 
-pub use check::{CheckPlan, check, info};
-pub(crate) use cmd::MAX_MESSAGE_BYTES;
+pub use check::{CheckPlan, check};
 pub use cmd::{CommandPlan, cmd};
-pub use fastreg::fastreg;
-pub use icm::icm;
-pub use irq::irq;
-pub use mkey::experiment::{churn, fill};
+pub use fastreg::{FastregPlan, fastreg};
+pub use icm::{IcmPlan, icm};
+pub use info::{InfoPlan, info};
+pub use irq::{IrqPlan, irq};
+pub use mkey::{ChurnPlan, FillPlan, KeyOptions, churn, fill};
+pub(crate) use registry::Registered;
 pub(crate) use release::release;
+
+/// Each is a subcommand, and can be a step of a scenario.
+pub(crate) const EXPERIMENTS: &[Registered] = &[
+    Registered::of::<CheckPlan>(),
+    Registered::of::<InfoPlan>(),
+    Registered::of::<IcmPlan>(),
+    Registered::of::<IrqPlan>(),
+    Registered::of::<FillPlan>(),
+    Registered::of::<ChurnPlan>(),
+    Registered::of::<FastregPlan>(),
+    Registered::of::<CommandPlan>(),
+];

@@ -9,21 +9,26 @@ mod pci;
 mod recorded;
 mod sheet;
 
-use hcadiag_model::Card;
+use std::sync::OnceLock;
+use std::sync::mpsc::Receiver;
+
 use hcadiag_model::card::FORMAT_VERSION;
 use hw_defs::adapters::Product;
+use parking_lot::Mutex;
 
 pub(crate) use self::recorded::RecordedCard;
 
 use self::evidence::Evidence;
 use self::sheet::{Origin, Sheet};
 use crate::base::UsageError;
-use crate::card::{Bench, Options, Target};
+use crate::card::experiment::{self, Plan};
+use crate::card::{Card, Options, Stopped, Target};
 use crate::diagnosis::catalogue::EXPORT_UNLOADABLE;
 use crate::driver;
-use crate::experiments::check;
+use crate::experiments::InfoPlan;
 use crate::results::{Finding, Report};
 use crate::trace::TraceFile;
+use crate::trace::format::Event;
 
 /// The size of the field in which firmware gives it.
 const PSID_BYTES: usize = 16;
@@ -35,35 +40,58 @@ pub(crate) fn export_card(
     target: &Target,
     options: &Options,
 ) -> Result<(Report, Option<String>), UsageError> {
-    let mut text = None;
     // A driver does not keep what firmware numbered first; the commands of its bring-up show that.
     let (trace, events) = TraceFile::with_listener(options.trace.as_ref());
     let options = Options { trace: Some(trace), ..options.clone() };
-    let mut report = check::info_with(target, &options, &mut |bench| {
-        let mut evidence = Evidence::default();
-        events.try_iter().for_each(|event| evidence.add(bench.product.family, &event));
-        text = Some(describe(bench, &evidence, matches!(target, Target::Model(_)))?);
-        Ok(())
-    })?;
+    let simulated = matches!(target, Target::Model(_));
+    let plan = Export { events: Mutex::new(events), simulated, text: OnceLock::new() };
+    let mut report = experiment::run(target, &options, &plan)?;
+    let text = plan.text.into_inner();
     report.findings.extend(text.as_deref().and_then(unloadable));
     report.findings.sort_by_key(|finding| finding.severity);
     Ok((report, text))
 }
 
+#[derive(Debug)]
+struct Export {
+    events: Mutex<Receiver<Event>>,
+    simulated: bool,
+    text: OnceLock<String>,
+}
+
+impl Plan for Export {
+    fn command(&self) -> &'static str {
+        InfoPlan {}.command()
+    }
+
+    fn steps(&self) -> &'static [&'static str] {
+        InfoPlan {}.steps()
+    }
+
+    fn run(&self, card: &mut Card, report: &mut Report) -> Result<(), Stopped> {
+        InfoPlan::run_with(card, report, |card| {
+            let mut evidence = Evidence::default();
+            self.events.lock().try_iter().for_each(|event| evidence.add(card.family(), &event));
+            let text = describe(card, &evidence, self.simulated)?;
+            self.text.get_or_init(|| text);
+            Ok(())
+        })
+    }
+}
+
 pub(crate) fn unloadable(text: &str) -> Option<Finding> {
-    let error = Card::from_toml(text, "the card file").err()?;
+    let error = hcadiag_model::Card::from_toml(text, "the card file").err()?;
     let finding = EXPORT_UNLOADABLE.finding("The model cannot load the exported card file.");
     let advice = "Send the file with a bug report all the same: it shows what the model lacks.";
     Some(finding.evidence(error.to_string()).next(advice))
 }
 
-fn describe(bench: &mut Bench, evidence: &Evidence, simulated: bool) -> driver::Result<String> {
-    let (replies, facts, product) =
-        (bench.adapter.replies()?, bench.adapter.facts(), bench.product);
+fn describe(card: &mut Card, evidence: &Evidence, simulated: bool) -> driver::Result<String> {
+    let (replies, facts, product) = (card.adapter.replies()?, card.adapter.facts(), card.product);
     let mut sheet = Sheet::new(Origin::Live, simulated);
     let psid = facts.psid.as_deref().unwrap_or_default();
     heading(&mut sheet, product, facts.firmware.as_deref(), Some(psid));
-    pci::describe(&mut sheet, &bench.device, bench.product.family)?;
+    pci::describe(&mut sheet, &card.device, card.product.family)?;
     timing(&mut sheet);
     firmware::describe(&mut sheet, product, &facts, &replies, &evidence.mlx5);
     Ok(sheet.into_text())

@@ -111,7 +111,7 @@ fn describe(run: &Run, mut evidence: Evidence) -> Result<String, String> {
     if let Some(bytes) = uar_bar_bytes(run.family, &evidence.hcr.limits)
         && bytes > like.pci.bar_bytes(hcr::UAR_BAR)
     {
-        sheet.assumed("bar2_bytes", format_args!("{bytes:#x}"), "its doorbell pages need so much");
+        sheet.assumed("bar2_bytes", format_args!("{bytes:#x}"), "its UARs need so much");
         assumed.remove("bar2_bytes");
     }
     assume_all(&mut sheet, "pci", &assumed, &format!("as on the built-in {name}"));
@@ -150,7 +150,7 @@ fn nearest_builtin(
     Ok((name, Card::load(name).map_err(|error| error.to_string())?))
 }
 
-/// The least that holds the doorbell pages of an older card, and on mlx4 BlueFlame behind them.
+/// The least that holds the UARs of an older card, and on mlx4 BlueFlame behind them.
 fn uar_bar_bytes(family: Family, limits: &[u8]) -> Option<u64> {
     let log =
         hcr::Limits::copied_from(limits).log_uar_megabytes() + u8::from(family == Family::Mlx4);

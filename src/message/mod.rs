@@ -1,18 +1,21 @@
 //! The bytes of any command, as named fields.
 
+mod encode;
 mod hex_text;
+mod layout;
 mod queue_entry;
 
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use hw_defs::adapters::Family;
-use hw_defs::mlx5::{
-    self, CapabilityType, Register, access_register_in, manage_pages_in, manage_pages_out,
-};
-use hw_defs::{Field, Layout, hcr};
+use hw_defs::mlx5::{self, AccessRegisterIn, CmdIn, ManagePagesIn, ManagePagesOut, QueryHcaCapIn};
+use hw_defs::{Field, Structure};
 
+pub use encode::RawCommand;
+pub(crate) use encode::{Draft, MAX_MESSAGE_BYTES, Value, parse_command};
 pub(crate) use hex_text::parse_hex;
+pub(crate) use layout::{ADDRESS_BITS, Form, NamedField, find};
 pub(crate) use queue_entry::DumpedEntry;
 
 use crate::observation::Command;
@@ -42,15 +45,8 @@ const INCIDENTAL: [&str; 20] = [
     "COMM_CHANNEL",
     "CLOCK",
 ];
-/// Fields that hold text. Any other is shown in hex, however much it looks like text.
-const TEXT: [&str; 6] =
-    ["VSD", "VSD_CONTD_PSID", "DRIVER_VERSION", "VERSION_STRING", "BOARD_ID", "TOPSPIN_BOARD_ID"];
-/// Of a list of addresses, only the first is shown.
-const ADDRESS_BITS: usize = 64;
 /// Unnamed words past this offset are compared as one value, so that they cost little memory.
 const MAX_BYTES_BY_WORD: usize = 64 << 10;
-/// The header that every mlx5 message has, which a trace line already shows.
-const HEADER: [&str; 4] = ["OPCODE", "OP_MOD", "STATUS", "SYNDROME"];
 
 /// A command with its bytes: whole messages on mlx5, mailboxes on the older cards.
 #[derive(Clone, Copy)]
@@ -72,40 +68,29 @@ impl fmt::Display for Side {
     }
 }
 
-/// A field and where it lies.
-struct Placed {
-    name: String,
-    field: Field,
-    incidental: bool,
-    form: Form,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    Hex,
-    Text,
-    /// Addresses up to the end of the message.
-    List,
-}
-
-/// The fields that are known, in order.
+/// The fields that are known, in order, less the header that a trace line shows already.
 pub(crate) fn decode(message: &Message<'_>, side: Side) -> Vec<DecodedField> {
     let bytes = message.bytes(side);
-    let decoded = |Placed { name, field, form, .. }| {
-        let value = match form {
+    let decoded = |named: NamedField| {
+        let value = match named.form {
             Form::List => {
-                let first = Field::new(field.offset, ADDRESS_BITS).get(bytes);
-                match message.list_length(side, field) {
+                let first = Field::new(named.field.offset, ADDRESS_BITS).get(bytes);
+                match message.list_length(side, named.field) {
                     0 => "0".to_owned(),
                     1 => format!("{first:#x}"),
                     length => format!("{first:#x} and {} more", length - 1),
                 }
             }
-            _ => value(field, form, bytes),
+            _ => value(named, bytes),
         };
-        DecodedField { name, value }
+        DecodedField { name: named.to_string(), value }
     };
-    message.fields(side).into_iter().map(decoded).collect()
+    message
+        .fields(side)
+        .into_iter()
+        .filter(|named| named.form != Form::Header)
+        .map(decoded)
+        .collect()
 }
 
 /// All that can be compared between two runs: the known fields less addresses and tokens, then
@@ -113,20 +98,16 @@ pub(crate) fn decode(message: &Message<'_>, side: Side) -> Vec<DecodedField> {
 pub(crate) fn comparable(message: &Message<'_>, side: Side) -> Vec<DecodedField> {
     let bytes = message.bytes(side);
     let (mut rest, mut decoded) = (bytes.to_vec(), Vec::new());
-    let header = message
-        .layouts(side)
-        .into_iter()
-        .flat_map(|layout| layout.fields)
-        .filter(|field| HEADER.contains(&field.0));
-    header.for_each(|(_, field)| field.set(&mut rest, 0));
-    for Placed { name, field, incidental, form } in message.fields(side) {
-        if field.width > 64 {
-            field.bytes_mut(&mut rest).fill(0)
+    for named in message.fields(side) {
+        if named.field.width > 64 {
+            named.field.bytes_mut(&mut rest).fill(0)
         } else {
-            field.set(&mut rest, 0)
+            named.field.set(&mut rest, 0)
         }
-        if !incidental {
-            decoded.push(DecodedField { name, value: value(field, form, bytes) });
+        // A capability may bear the name of a token.
+        let is_incidental = INCIDENTAL.contains(&named.name) && named.field.width > 1;
+        if named.form != Form::Header && !is_incidental {
+            decoded.push(DecodedField { name: named.to_string(), value: value(named, bytes) });
         }
     }
     let (near, far) = rest.split_at(rest.len().min(MAX_BYTES_BY_WORD));
@@ -143,16 +124,7 @@ pub(crate) fn comparable(message: &Message<'_>, side: Side) -> Vec<DecodedField>
     decoded
 }
 
-/// The size of a side by its layouts, if the command has that side and they are known.
-pub(crate) fn usual_bytes(command: Command, side: Side) -> Option<usize> {
-    Message { command, input: &[], output: &[] }
-        .layouts(side)
-        .iter()
-        .map(|layout| layout.bytes)
-        .max()
-}
-
-fn value(field: Field, form: Form, bytes: &[u8]) -> String {
+fn value(NamedField { field, form, .. }: NamedField, bytes: &[u8]) -> String {
     if field.width <= 64 {
         return format!("{:#x}", field.get(bytes));
     }
@@ -172,21 +144,20 @@ impl Message<'_> {
     pub(crate) fn subject(&self) -> Option<String> {
         use mlx5::Opcode;
         let named = |name: Option<&str>, number| name.map_or(format!("{number:#x}"), str::to_owned);
-        let modifier = mlx5::cmd_in::OP_MOD.get(self.input);
-        let group = mlx5::CAP_MODIFIER_TYPE.get(self.input) as u16;
-        let group = || named(CapabilityType(group).name(), group);
+        let query = QueryHcaCapIn::copied_from(self.input);
+        let group = || named(query.cap_type().name(), query.cap_type().0);
         Some(match Opcode(self.command.opcode) {
             _ if self.input.is_empty() => return None,
-            Opcode::QUERY_HCA_CAP if mlx5::CAP_MODIFIER_CURRENT.is_set(self.input) => {
-                format!("{}, current", group())
-            }
+            Opcode::QUERY_HCA_CAP if query.current() => format!("{}, current", group()),
             Opcode::QUERY_HCA_CAP => format!("{}, maximum", group()),
             Opcode::SET_HCA_CAP => group(),
             Opcode::ACCESS_REG => {
-                let register = access_register_in::REGISTER_ID.get(self.input) as u16;
-                named(Register(register).name(), register)
+                let register = AccessRegisterIn::copied_from(self.input).register_id();
+                named(register.name(), register.0)
             }
-            Opcode::QUERY_PAGES | Opcode::MANAGE_PAGES => format!("modifier {modifier}"),
+            Opcode::QUERY_PAGES | Opcode::MANAGE_PAGES => {
+                format!("modifier {}", CmdIn::copied_from(self.input).op_mod())
+            }
             _ => return None,
         })
     }
@@ -204,108 +175,14 @@ impl Message<'_> {
                 let last = entries.rposition(|entry| entry.iter().any(|&byte| byte != 0));
                 last.map_or(0, |last| last as u64 + 1)
             }
-            Side::Input => manage_pages_in::INPUT_NUM_ENTRIES.get(self.input),
-            Side::Output => manage_pages_out::OUTPUT_NUM_ENTRIES.get(self.output),
+            Side::Input => ManagePagesIn::copied_from(self.input).input_num_entries().into(),
+            Side::Output => ManagePagesOut::copied_from(self.output).output_num_entries().into(),
         }
     }
 
-    /// Layouts that overlay one another.
-    fn layouts(&self, side: Side) -> Vec<Layout> {
-        let Command { family, opcode } = self.command;
-        if family == Family::Mlx5 {
-            let (input, output) = mlx5::Opcode(opcode).layouts().unzip();
-            return Vec::from_iter(if side == Side::Input { input } else { output });
-        }
-        let mailboxes = hcr::Mailboxes::of(family, opcode);
-        if side == Side::Input { mailboxes.input } else { mailboxes.output }
-            .unwrap_or_default()
-            .to_vec()
-    }
-
-    fn fields(&self, side: Side) -> Vec<Placed> {
-        let bits = self.bytes(side).len() * 8;
-        let mut fields = Vec::new();
-        for layout in self.layouts(side) {
-            if layout.name == hcr::map_entry::LAYOUT.name {
-                let entries =
-                    (0..bits.min(hcr::MAILBOX_BYTES * 8)).step_by(layout.bytes * 8).enumerate();
-                entries.for_each(|(index, offset)| {
-                    self.place(&mut fields, &layout, &format!("chunk[{index}]."), offset, bits)
-                });
-            } else {
-                self.place(&mut fields, &layout, "", 0, bits);
-            }
-        }
-        fields.sort_by_key(|placed| placed.field.offset);
-        fields
-    }
-
-    fn place(
-        &self,
-        fields: &mut Vec<Placed>,
-        layout: &Layout,
-        prefix: &str,
-        base: usize,
-        bits: usize,
-    ) {
-        for &(name, field) in layout.fields {
-            let offset = base + field.offset;
-            if offset >= bits
-                || (base == 0 && self.command.family == Family::Mlx5 && HEADER.contains(&name))
-            {
-                continue;
-            }
-            if let Some(inner) = self.nested(name) {
-                self.place(fields, &inner, &format!("{}.", inner.name), offset, bits);
-                continue;
-            }
-            // What starts at the end of its structure is an array that fills the message.
-            let is_array = field.offset == layout.bytes * 8;
-            if is_array && !INCIDENTAL.contains(&name) || name == "CAPABILITY" {
-                continue;
-            }
-            let field = Field::new(offset, if is_array { bits - offset } else { field.width });
-            fields.push(Placed {
-                name: format!("{prefix}{}", name.to_lowercase()),
-                field,
-                // The capability that announces a token has the token's name.
-                incidental: INCIDENTAL.contains(&name) && field.width > 1,
-                form: match name {
-                    _ if is_array => Form::List,
-                    _ if TEXT.contains(&name) => Form::Text,
-                    _ => Form::Hex,
-                },
-            });
-        }
-    }
-
-    /// The structure that a field of an mlx5 message holds.
-    fn nested(&self, name: &str) -> Option<Layout> {
-        Some(match name {
-            "MEMORY_KEY_MKEY_ENTRY" => mlx5::mkc::LAYOUT,
-            "EQ_CONTEXT_ENTRY" => mlx5::eqc::LAYOUT,
-            "CQ_CONTEXT" => mlx5::cqc::LAYOUT,
-            "QPC" => mlx5::qpc::LAYOUT,
-            "PRIMARY_ADDRESS_PATH" => mlx5::ads::LAYOUT,
-            "QUERY_ADAPTER_STRUCT" => mlx5::query_adapter_param_block::LAYOUT,
-            "NIC_VPORT_CONTEXT" => mlx5::nic_vport_context::LAYOUT,
-            "CAPABILITY" => match CapabilityType(mlx5::CAP_MODIFIER_TYPE.get(self.input) as u16) {
-                CapabilityType::GENERAL => mlx5::cmd_hca_cap::LAYOUT,
-                CapabilityType::GENERAL_2 => mlx5::cmd_hca_cap_2::LAYOUT,
-                CapabilityType::ROCE => mlx5::roce_cap::LAYOUT,
-                _ => return None,
-            },
-            "REGISTER_DATA" => {
-                match Register(access_register_in::REGISTER_ID.get(self.input) as u16) {
-                    Register::MCAM => mlx5::mcam_reg::LAYOUT,
-                    Register::MCQS => mlx5::mcqs_reg::LAYOUT,
-                    Register::MCQI => mlx5::mcqi_reg::LAYOUT,
-                    Register::DTOR => mlx5::dtor_reg::LAYOUT,
-                    _ => return None,
-                }
-            }
-            _ => return None,
-        })
+    /// The fields of a side, as far as its bytes reach.
+    pub(crate) fn fields(&self, side: Side) -> Vec<NamedField> {
+        layout::fields(self.command, side, self.input, self.bytes(side).len())
     }
 }
 

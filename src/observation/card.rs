@@ -50,6 +50,14 @@ impl Command {
         }
     }
 
+    /// What this status means in an answer to it.
+    pub(crate) fn status_meaning(self, status: u8) -> Option<&'static str> {
+        match self.family {
+            Family::Mthca | Family::Mlx4 => mthca::Status(status).meaning(),
+            Family::Mlx5 => mlx5::Status(status).meaning(),
+        }
+    }
+
     /// A sentence with its name, its opcode and what it is for.
     pub(crate) fn described(self) -> String {
         match (self.purpose(), self.family) {
@@ -116,7 +124,7 @@ pub(crate) struct Progress {
     pub(crate) taken: Option<bool>,
     /// mlx5: the entry is back in software's hands. The older cards, polling: as `taken`.
     pub(crate) completed: Option<bool>,
-    /// Its completion event is in the event queue. `None` if none was asked for.
+    /// Its completion event is in the EQ. `None` if none was asked for.
     pub(crate) event_written: Option<bool>,
 }
 
@@ -205,13 +213,13 @@ impl HealthBuffer {
     }
 }
 
-/// Bytes that changed in the guard page beside memory lent to the card.
+/// Bytes that changed in the guard page beside memory mapped for the card.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StrayWrite {
-    /// What the memory beside it was lent for.
+    /// What the memory beside it was mapped for.
     pub(crate) purpose: &'static str,
-    pub(crate) lent_iova: u64,
-    pub(crate) lent_bytes: u64,
+    pub(crate) buffer_iova: u64,
+    pub(crate) buffer_bytes: u64,
     /// The first byte that changed, and how far the changes reach.
     pub(crate) iova: u64,
     pub(crate) bytes: u64,

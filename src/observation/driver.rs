@@ -32,6 +32,7 @@ pub(crate) enum Limitation {
     NoCommandEq,
     NoInterrupt,
     NoWorkRequests,
+    NoPageRequests,
     Overflow(Overflow),
     Mlx5(Mlx5Limitation),
     Hcr(HcrLimitation),

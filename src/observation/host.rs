@@ -68,7 +68,7 @@ pub(crate) enum Access {
     OpenFailed(String),
 }
 
-/// How many bytes a card has to be lent.
+/// How many bytes a card has to be given.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Need {
     Unknown,

@@ -1,4 +1,4 @@
-//! Observations of memory keys.
+//! Observations of MKeys.
 
 use super::CommandFailure;
 
@@ -7,9 +7,9 @@ use super::CommandFailure;
 pub(crate) enum KeyRefusal {
     /// Firmware refused, although it had all the memory that it asked this driver for.
     Firmware(CommandFailure),
-    /// The budget had no more to lend. On mlx5 firmware is told so, and then refuses.
+    /// The budget had no more to give. On mlx5 firmware is told so, and then refuses.
     Budget(Option<CommandFailure>),
-    /// The host had no more to lend, for this reason.
+    /// The host had no more to give, for this reason.
     HostMemory(String, Option<CommandFailure>),
     /// Firmware was denied pages earlier, and has refused this key without asking for any again.
     AfterDenial(CommandFailure),
@@ -41,9 +41,9 @@ pub(crate) struct FullTable {
 /// The memory behind a card's keys.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct KeyMemory {
-    pub(crate) lent: u64,
+    pub(crate) mapped: u64,
     pub(crate) budget: u64,
-    /// Another function lends it, so nothing of it can be seen from this one.
+    /// Another function gives it, so nothing of it can be seen from this one.
     pub(crate) is_unseen: bool,
 }
 
@@ -71,6 +71,6 @@ pub(crate) enum KeyEvent {
     Duplicate { key: u32, live: u64, depth: usize },
     /// Fewer keys fit than the user expects.
     TooFew { created: u64, expected: u64 },
-    /// The card borrowed ever more memory for the same number of keys.
+    /// The card took ever more memory for the same number of keys.
     MemoryGrew { before: u64, after: u64, live: u64, cycles: u64 },
 }

@@ -12,6 +12,7 @@ mod irq;
 mod log;
 mod mkey;
 mod mlx5;
+mod user;
 
 pub(crate) use card::*;
 pub(crate) use complaint::Complaint;
@@ -23,6 +24,7 @@ pub(crate) use irq::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
 pub(crate) use mlx5::*;
+pub(crate) use user::*;
 
 /// One thing that was seen.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,16 +71,17 @@ pub(crate) enum Observation {
     Host(HostFact),
     Key(KeyEvent),
     Logged(Logged),
-    /// The memory that may be lent to the card ran out.
+    User(UserFault),
+    /// The memory that may be mapped for the card ran out.
     OverBudget {
         wanted: u64,
-        lent: u64,
+        mapped: u64,
         budget: u64,
     },
     /// The host would not allocate, pin or map memory for the card.
     MemoryRefused {
         wanted: u64,
-        lent: u64,
+        mapped: u64,
         reason: String,
         is_past_memlock: bool,
     },

@@ -50,7 +50,7 @@ pub struct FastregResult {
     pub fence: Fence,
     /// The fence that the card asks for.
     pub advised_fence: Fence,
-    /// Whether a queue pair of this card can write to itself.
+    /// Whether a QP of this card can write to itself.
     pub loopback: bool,
     /// The writes whose bytes were found in the right place.
     pub writes_verified: u64,

@@ -76,7 +76,7 @@ pub struct IrqRow {
     /// Why it failed or was not tested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The number of the event queue that pointed at it.
+    /// The number of the EQ that pointed at it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub eq: Option<u32>,
     /// Its number in `/proc/interrupts`.

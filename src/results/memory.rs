@@ -41,13 +41,13 @@ pub struct IcmChunk {
     /// Its address in ICM. The firmware area and the auxiliary pages have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub icm_address: Option<u64>,
-    /// Its I/O address.
+    /// Its IOVA.
     pub iova: u64,
     /// Its size.
     pub bytes: u64,
 }
 
-/// The 4 KiB pages that mlx5 firmware has borrowed.
+/// The 4 KiB pages that mlx5 firmware has been given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PageLedger {

@@ -12,7 +12,7 @@ use super::Latency;
 pub enum StoppedBy {
     /// Firmware refused.
     Firmware,
-    /// `--memory`, or the host, had no more to lend.
+    /// `--memory`, or the host, had no more to give.
     Memory,
     /// A table of the profile is full.
     Table,
@@ -55,10 +55,10 @@ pub struct KeyResult {
     /// Keys made per second; in `churn`, cycles per second.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per_second: Option<f64>,
-    /// `fill`: the growth of the memory lent, per key.
+    /// `fill`: the growth of the memory mapped, per key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes_per_key: Option<f64>,
-    /// In its place, where another function lends the memory, which cannot be seen from this one:
+    /// In its place, where another function gives the memory, which cannot be seen from this one:
     /// the estimate that was held against `--memory`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimated_bytes_per_key: Option<u64>,
@@ -76,7 +76,7 @@ pub struct KeyResult {
 pub struct KeySample {
     /// Keys made so far.
     pub created: u64,
-    /// All memory lent to the card by then.
+    /// All memory mapped for the card by then.
     pub lent_bytes: u64,
     /// Of the keys made since the sample before.
     pub latency: Latency,

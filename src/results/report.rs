@@ -42,7 +42,7 @@ pub struct Report {
     /// The context tables of an mthca or mlx4 card.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub icm: Option<IcmMap>,
-    /// The pages that mlx5 firmware borrowed.
+    /// The pages that mlx5 firmware was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages: Option<PageLedger>,
     /// The kernel logs that were read.
@@ -51,7 +51,7 @@ pub struct Report {
     /// The interrupts that were tested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub irq: Option<IrqResult>,
-    /// The memory keys that were made.
+    /// The MKeys that were made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mkey: Option<KeyResult>,
     /// The answer to a raw command.

@@ -37,7 +37,7 @@ impl Expectations {
         let findings = table.list("findings", code_pattern)?;
         let no_findings = table.list("no_findings", code_pattern)?;
         let mut figures = Vec::new();
-        for measure in MEASURES.iter().filter(|measure| measure.subcommands.contains(&subcommand)) {
+        for measure in MEASURES.iter().filter(|measure| measure.is_of(subcommand)) {
             if let Some(value) = table.value(measure.key) {
                 figures.push(Placed { at: value.span().start, value: figure(measure, value)? });
             }

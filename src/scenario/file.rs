@@ -2,20 +2,23 @@
 
 use std::time::Duration;
 
+use clap::Args;
 use hw_defs::adapters::Family;
 use toml::de::DeTable;
 
-use super::action::{self, Action};
 use super::expect::Expectations;
+use super::options::{self, Setting};
 use super::table::{self, Placed, Table, flag, text};
-use crate::base::units::{parse_count, parse_duration, parse_size};
+use crate::base::UsageError;
+use crate::base::units::{parse_count, parse_duration};
 use crate::card::Options;
-use crate::driver::Profile;
+use crate::card::experiment::Plan;
+use crate::experiments::{EXPERIMENTS, Registered};
 use hcadiag_model::document::Mistake;
 
 /// Each step keeps a report for each device.
 const MAX_STEPS: usize = 1000;
-const LONGEST_NAME: usize = 100;
+const MAX_NAME: usize = 100;
 
 #[derive(Debug)]
 pub(super) struct Script {
@@ -23,7 +26,7 @@ pub(super) struct Script {
     pub(super) rounds: Rounds,
     /// A failed step does not end its device's turn.
     pub(super) keep_going: bool,
-    pub(super) settings: Settings,
+    pub(super) settings: Vec<Placed<Setting>>,
     pub(super) steps: Vec<Step>,
 }
 
@@ -39,24 +42,14 @@ pub(super) enum Rounds {
 pub(super) struct Step {
     pub(super) at: usize,
     pub(super) name: String,
-    pub(super) action: Action,
+    pub(super) plan: Box<dyn Plan>,
     pub(super) repeat: u64,
     /// Empty if it is for all.
     pub(super) families: Vec<Family>,
-    pub(super) settings: Settings,
+    pub(super) settings: Vec<Placed<Setting>>,
     pub(super) expectations: Expectations,
-    /// Its keys with their values as text, to place what the harness objects to.
-    pub(super) keys: Vec<(String, Placed<String>)>,
-}
-
-/// The options of a file or a step.
-#[derive(Debug, Default)]
-pub(super) struct Settings {
-    timeout: Option<Duration>,
-    irq_timeout: Option<Duration>,
-    memory: Option<u64>,
-    pub(super) profile: Option<Placed<Profile>>,
-    pub(super) faults: Vec<Placed<String>>,
+    /// The options of its plan, to place what the plan objects to.
+    pub(super) own: Vec<Placed<Setting>>,
 }
 
 pub(super) fn read<'a>(tables: &'a DeTable<'a>) -> Result<Script, Mistake> {
@@ -70,11 +63,11 @@ pub(super) fn read<'a>(tables: &'a DeTable<'a>) -> Result<Script, Mistake> {
     let (options, steps) = (file.value("options"), file.value("step"));
     file.finish()?;
 
-    let mut settings = Settings::default();
+    let mut settings = Vec::new();
     if let Some(options) = options {
-        let mut options = Table::of(options, "[options]")?;
-        settings = Settings::read(&mut options)?;
-        options.finish()?;
+        let mut table = Table::of(options, "[options]")?;
+        settings = options::read(&mut table, Options::augment_args, true)?;
+        table.finish()?;
     }
     let steps = steps.map(table::items).unwrap_or_default();
     if steps.is_empty() {
@@ -92,78 +85,75 @@ pub(super) fn read<'a>(tables: &'a DeTable<'a>) -> Result<Script, Mistake> {
 impl Step {
     fn read(mut step: Table<'_>) -> Result<Self, Mistake> {
         let (name, repeat) = (step.get("name", name)?, step.get("repeat", parse_count)?);
-        let Some(subcommand) = step.get("run", action::subcommand)? else {
-            return Err(step.missing("run", &format!("one of {}", action::SUBCOMMANDS.join(", "))));
+        let Some(registered) = step.get("run", experiment)? else {
+            return Err(step.missing("run", &format!("one of {}", experiment_names().join(", "))));
         };
         let families = step.values("families", family)?;
-        let settings = Settings::read(&mut step)?;
-        let action = Action::read(subcommand, &mut step)?;
+        let settings = options::read(&mut step, Options::augment_args, true)?;
+        let own = options::read(&mut step, registered.augment, false)?;
+        let plan =
+            (registered.parse)(&Vec::from_iter(own.iter().map(|it| it.value.matches.clone())));
+        let plan = plan.map_err(|error| Mistake { at: step.at, reason: error.to_string() })?;
         let expect = step.value("expect");
         step.finish()?;
         let expect = expect.map(|expect| Table::of(expect, "[step.expect]")).transpose()?;
-        let expectations = expect.map(|table| Expectations::read(subcommand, table)).transpose()?;
-        let keys = step.entries().filter_map(|(key, value)| {
-            Some((key.to_owned(), table::scalar(key, value, text).ok()?))
-        });
+        let expectations =
+            expect.map(|table| Expectations::read(plan.command(), table)).transpose()?;
         Ok(Self {
             at: step.at,
-            name: name.unwrap_or_else(|| subcommand.to_owned()),
-            action,
+            name: name.unwrap_or_else(|| plan.command().to_owned()),
+            plan,
             repeat: repeat.unwrap_or(1),
             families,
             settings,
             expectations: expectations.unwrap_or_default(),
-            keys: keys.collect(),
-        })
-    }
-}
-
-impl Settings {
-    fn read(table: &mut Table<'_>) -> Result<Self, Mistake> {
-        Ok(Self {
-            timeout: table.get("timeout", parse_duration)?,
-            irq_timeout: table.get("irq_timeout", parse_duration)?,
-            memory: table.get("memory", parse_size)?,
-            profile: table.placed("profile", str::parse)?,
-            faults: table.list("faults", text)?,
+            own,
         })
     }
 }
 
 impl Script {
-    /// A step's own settings come first, then the caller's, then the file's. Faults add up.
-    pub(super) fn options(&self, step: &Step, given: &Options) -> Options {
-        let (own, file, mut options) = (&step.settings, &self.settings, given.clone());
-        options.timeout = own.timeout.or(given.timeout).or(file.timeout);
-        options.irq_timeout = own.irq_timeout.or(given.irq_timeout).or(file.irq_timeout);
-        options.memory = own.memory.or(given.memory).or(file.memory);
-        if let Some(profile) = self.profile(step, given) {
-            options.profile = profile.value.clone();
-        }
-        options.faults.extend(self.faults(step).map(|fault| fault.value.clone()));
-        options
-    }
-
-    /// The profile of this file that applies to a step, if one does.
-    pub(super) fn profile<'a>(
+    /// What a step adds to the caller's options, in order. Its own settings replace the caller's,
+    /// and those replace the file's.
+    pub(super) fn settings<'a>(
         &'a self,
         step: &'a Step,
         given: &Options,
-    ) -> Option<&'a Placed<Profile>> {
-        let file = self.settings.profile.as_ref().filter(|_| given.profile == Profile::default());
-        step.settings.profile.as_ref().or(file)
+    ) -> Vec<&'a Placed<Setting>> {
+        let (flags, has) = (given.flags().1, |option: &str| {
+            step.settings.iter().any(|own| own.value.option == option)
+        });
+        let applies = |it: &&Placed<Setting>| {
+            let Setting { option, is_repeatable, .. } = &it.value;
+            *is_repeatable || !(flags.has(&format!("--{option}")) || has(option))
+        };
+        self.settings.iter().filter(applies).chain(&step.settings).collect()
     }
 
-    pub(super) fn faults<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = &'a Placed<String>> {
-        self.settings.faults.iter().chain(&step.settings.faults)
+    pub(super) fn options(&self, step: &Step, given: &Options) -> Result<Options, UsageError> {
+        let mut options = given.clone();
+        self.settings(step, given).iter().try_for_each(|it| options.update(&it.value.matches))?;
+        Ok(options)
     }
 }
 
+fn experiment_names() -> Vec<&'static str> {
+    EXPERIMENTS.iter().map(Registered::name).collect()
+}
+
+/// Reads `mkey fill`, `mkey-fill` or `MKEY_FILL`.
+fn experiment(text: &str) -> Result<&'static Registered, String> {
+    let words = text.replace(['-', '_'], " ");
+    let name = Vec::from_iter(words.split_whitespace()).join(" ");
+    let found = EXPERIMENTS.iter().find(|registered| registered.name().eq_ignore_ascii_case(&name));
+    found.ok_or_else(|| table::none_of(&name, &experiment_names()))
+}
+
 fn name(text: &str) -> Result<String, String> {
-    if (1..=LONGEST_NAME).contains(&text.chars().count()) && !text.contains(char::is_control) {
+    if (1..=MAX_NAME).contains(&text.chars().count()) && !text.contains(char::is_control) {
         Ok(text.to_owned())
     } else {
-        Err(format!("it must be one line of 1 to {LONGEST_NAME} characters"))
+        Err(format!("it must be one line of 1 to {MAX_NAME} characters"))
     }
 }
 

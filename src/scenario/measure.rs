@@ -2,15 +2,21 @@
 
 use std::time::Duration;
 
-use super::action::{CHECK, CHURN, CMD, FASTREG, FILL, IRQ, SUBCOMMANDS};
 use crate::base::units;
 use crate::results::{IrqRow, IrqStatus, Latency, Report, StepStatus, StoppedBy};
 
 #[derive(Debug)]
 pub(super) struct Measure {
     pub(super) key: &'static str,
-    pub(super) subcommands: &'static [&'static str],
+    /// Empty if every report has it.
+    subcommands: &'static [&'static str],
     pub(super) reading: Reading,
+}
+
+impl Measure {
+    pub(super) fn is_of(&self, subcommand: &str) -> bool {
+        self.subcommands.is_empty() || self.subcommands.contains(&subcommand)
+    }
 }
 
 /// A reading is `None` where the report lacks the figure.
@@ -51,7 +57,13 @@ impl Unit {
 
 pub(super) const STATUS: &str = "status";
 
-const ALL: &[&str] = SUBCOMMANDS;
+const CHECK: &str = "check";
+const IRQ: &str = "irq";
+const FILL: &str = "mkey fill";
+const CHURN: &str = "mkey churn";
+const FASTREG: &str = "mkey fastreg";
+const CMD: &str = "cmd";
+const ALL: &[&str] = &[];
 const INTERRUPTS: &[&str] = &[CHECK, IRQ];
 const KEYS: &[&str] = &[FILL, CHURN];
 const TIMED: &[&str] = &[CHECK, IRQ, FILL, CHURN, CMD];

@@ -1,9 +1,9 @@
 //! Scenario files: steps with expectations, run on the harness.
 
-mod action;
 mod expect;
 mod file;
 mod measure;
+mod options;
 mod runner;
 mod table;
 mod tally;
@@ -39,7 +39,7 @@ impl Scenario {
     /// Lets its raw commands through although they may leave something persistent. A file cannot
     /// ask for this itself, since files are passed around.
     pub fn force(&mut self) {
-        self.script.steps.iter_mut().for_each(|step| step.action.force());
+        self.script.steps.iter_mut().for_each(|step| step.plan.force());
     }
 
     /// Checks every step against every device, and only then runs them on one after the other.

@@ -7,7 +7,7 @@ use super::file::{Rounds, Step};
 use super::tally::Tally;
 use super::vet::Vetted;
 use crate::base::{UsageError, units};
-use crate::card::Options;
+use crate::card::{Options, experiment};
 use crate::diagnosis::catalogue::SCENARIO_NOT_RUN;
 use crate::results::{self, Ending, Report, StepStatus, UNABLE};
 
@@ -90,7 +90,8 @@ fn take_turn(
 
 fn run_step(scenario: &Scenario, step: &Step, device: &Vetted<'_>, given: &Options) -> Report {
     log::info!("{}: {} on {}", scenario.cite(step.at), step.name, device.target);
-    match step.action.run(device.target, &scenario.script.options(step, given)) {
+    let options = scenario.script.options(step, given);
+    match options.and_then(|options| experiment::run(device.target, &options, &*step.plan)) {
         Ok(mut report) => {
             step.expectations.judge(scenario, &step.name, &mut report);
             report

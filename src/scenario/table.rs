@@ -18,7 +18,7 @@ pub(super) struct Placed<T> {
 pub(super) struct Table<'a> {
     pub(super) at: usize,
     entries: &'a DeTable<'a>,
-    valid: Vec<&'static str>,
+    valid: Vec<String>,
 }
 
 impl<'a> Table<'a> {
@@ -33,8 +33,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub(super) fn value(&mut self, key: &'static str) -> Option<Value<'a>> {
-        self.valid.push(key);
+    pub(super) fn value(&mut self, key: &str) -> Option<Value<'a>> {
+        self.valid.push(key.to_owned());
         self.entries.get(key)
     }
 
@@ -99,9 +99,10 @@ impl<'a> Table<'a> {
     /// Refuses the first key that nobody has asked for.
     pub(super) fn finish(&self) -> Result<(), Mistake> {
         match self.unknown().min_by_key(|key| key.at) {
-            Some(Placed { at, value }) => {
-                Err(Mistake { at, reason: document::unknown_key(value, self.valid.clone()) })
-            }
+            Some(Placed { at, value }) => Err(Mistake {
+                at,
+                reason: document::unknown_key(value, self.valid.iter().map(String::as_str)),
+            }),
             None => Ok(()),
         }
     }
@@ -113,7 +114,7 @@ impl<'a> Table<'a> {
     fn unknown(&self) -> impl Iterator<Item = Placed<&str>> {
         let keys = self.entries.keys();
         keys.map(|key| Placed { at: key.span().start, value: &**key.get_ref() })
-            .filter(|key| !self.valid.contains(&key.value))
+            .filter(|key| !self.valid.iter().any(|valid| valid == key.value))
     }
 }
 
@@ -157,21 +158,13 @@ pub(super) fn flag(text: &str) -> Result<bool, String> {
     text.to_ascii_lowercase().parse().map_err(|_| format!("{text:?} is neither true nor false"))
 }
 
-/// One of an option's values on the command line, in either case.
-pub(super) fn choice<T: clap::ValueEnum>(text: &str) -> Result<T, String> {
-    T::from_str(text, true).map_err(|_| {
-        let values = Vec::from_iter(T::value_variants().iter().filter_map(T::to_possible_value));
-        none_of(text, &Vec::from_iter(values.iter().map(|value| value.get_name())))
-    })
-}
-
 /// The one of `words` that `text` is, in either case.
 pub(super) fn word(text: &str, words: &[&'static str]) -> Result<&'static str, String> {
     let found = words.iter().find(|word| word.eq_ignore_ascii_case(text));
     found.copied().ok_or_else(|| none_of(text, words))
 }
 
-fn none_of(text: &str, words: &[&str]) -> String {
+pub(super) fn none_of(text: &str, words: &[&str]) -> String {
     let nearest = document::nearest(text, words.iter().copied()).unwrap_or_default();
     format!("{text:?} is none of {}; the nearest is {nearest:?}", words.join(", "))
 }

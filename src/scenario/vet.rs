@@ -2,11 +2,12 @@
 
 use hw_defs::adapters::Family;
 
-use super::action::Action;
 use super::file::Step;
+use super::table::Placed;
 use super::{Scenario, usage};
-use crate::base::{Cancel, UsageError};
-use crate::card::{Options, Target};
+use crate::base::UsageError;
+use crate::card::experiment::Objection;
+use crate::card::{Located, Options, Target};
 use crate::results::DeviceInfo;
 use hcadiag_model::document::Mistake;
 
@@ -29,12 +30,9 @@ pub(super) fn vet<'a>(
     target: &'a Target,
     given: &Options,
 ) -> Result<Vetted<'a>, UsageError> {
-    // A run that is cancelled from the start checks its arguments, and never opens the device.
-    let dry = Options { cancel: Cancel::default(), trace: None, ..given.clone() };
-    dry.cancel.request(1);
-    let identity = Action::Info.run(target, &dry)?.device.unwrap_or_default();
-    let family = identity.family.as_deref().and_then(Family::from_name);
-    let device = Vetted { target, identity, family };
+    let located = Located::new(target, given)?;
+    let family = located.product().map(|product| product.family);
+    let device = Vetted { target, identity: located.identity, family };
 
     let mut steps = scenario.script.steps.iter().filter(|step| device.takes(step)).peekable();
     if let (None, Some(family)) = (steps.peek(), family) {
@@ -44,7 +42,7 @@ pub(super) fn vet<'a>(
         )));
     }
     for step in steps {
-        vet_step(scenario, step, target, &dry).map_err(|Mistake { at, reason }| {
+        vet_step(scenario, step, target, given).map_err(|Mistake { at, reason }| {
             let reason = format!("step {:?} on {target}: {reason}", step.name);
             usage(&scenario.document, Mistake { at, reason })
         })?;
@@ -57,32 +55,18 @@ fn vet_step(
     scenario: &Scenario,
     step: &Step,
     target: &Target,
-    dry: &Options,
+    given: &Options,
 ) -> Result<(), Mistake> {
-    let (script, mut options) = (&scenario.script, dry.clone());
-    let attempt = |at, options: &Options| match Action::Info.run(target, options) {
-        Ok(_) => Ok(()),
-        Err(UsageError(reason)) => Err(Mistake { at, reason }),
-    };
-    let Err(UsageError(reason)) = step.action.run(target, &script.options(step, dry)) else {
-        return Ok(());
-    };
-    if let Some(profile) = script.profile(step, dry) {
-        options.profile = profile.value.clone();
-        attempt(profile.at, &options)?;
+    let mut options = given.clone();
+    let mut located = Located::new(target, given)
+        .map_err(|UsageError(reason)| Mistake { at: step.at, reason })?;
+    for Placed { at, value } in scenario.script.settings(step, given) {
+        let changed = options.update(&value.matches).and_then(|()| Located::new(target, &options));
+        located = changed.map_err(|UsageError(reason)| Mistake { at: *at, reason })?;
     }
-    for fault in script.faults(step) {
-        options.faults.push(fault.value.clone());
-        attempt(fault.at, &options)?;
-    }
-    Err(Mistake { at: place(step, &reason), reason })
-}
-
-/// The key whose option or value an objection names first, or else the step.
-fn place(step: &Step, reason: &str) -> usize {
-    let mentions = step.keys.iter().filter(|(key, _)| key != "name").filter_map(|(key, given)| {
-        let forms = [format!("--{} ", key.replace('_', "-")), format!("{:?}", given.value)];
-        Some((forms.iter().filter_map(|form| reason.find(form)).min()?, given.at))
-    });
-    mentions.min().map_or(step.at, |(_, at)| at)
+    let Some(product) = located.product() else { return Ok(()) };
+    step.plan.validate(product).map(drop).map_err(|Objection { option, reason }| {
+        let key = step.own.iter().find(|own| Some(own.value.option.as_str()) == option);
+        Mistake { at: key.map_or(step.at, |key| key.at), reason }
+    })
 }

@@ -235,7 +235,7 @@ fn a_second_fault_keeps_its_own_finding() {
 
 #[test]
 fn what_the_first_fault_explains_is_folded_under_it() {
-    // The event queue that was not destroyed keeps its UAR in use.
+    // The EQ that was not destroyed keeps its UAR in use.
     let runs = leads_with("cmd.failed", "info", &["cx4lx"], "cmd-fail=DESTROY_EQ:1");
     assert_eq!(runs[0].codes(), ["cmd.failed"]);
     assert!(

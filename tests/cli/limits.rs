@@ -47,7 +47,7 @@ fn a_limit_that_is_too_small_is_no_fault_of_the_cards() {
     });
 }
 
-/// An mlx4 event queue names its vector in eight bits.
+/// An mlx4 EQ names its vector in eight bits.
 #[test]
 fn vectors_that_cannot_be_tested_for_one_reason_give_one_warning() {
     let many = [("pci.msix.vectors", 1024.into()), ("pci.msix.pending", 0x81000.into())];

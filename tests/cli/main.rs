@@ -2,6 +2,7 @@
 
 mod advice;
 mod capabilities;
+mod card;
 mod cmd;
 mod dyndbg;
 mod explain;
@@ -19,6 +20,7 @@ mod mlx5;
 mod model;
 mod pairs;
 mod raw_bytes;
+mod released_api;
 mod reports;
 mod scenario;
 mod schema;

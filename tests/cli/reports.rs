@@ -37,7 +37,7 @@ fn the_page_has_each_picture_and_loads_nothing() {
             "irq model:sinai --count 1",
             &["Interrupts by vector and CPU", "Context tables", "<h2>Steps"][..],
         ),
-        ("mkey fill model:cx4lx --max 5000", &["<polyline", "Memory lent"]),
+        ("mkey fill model:cx4lx --max 5000", &["<polyline", "Memory mapped"]),
     ] {
         let (_, page) = written(&format!("{arguments} --html out"), "");
         parts

@@ -17,7 +17,7 @@ open_enum! {
         ENABLE_HCA = 0x104, "enables a function";
         DISABLE_HCA = 0x105, "disables a function";
         QUERY_PAGES = 0x107, "asks how many pages firmware wants";
-        MANAGE_PAGES = 0x108, "lends pages to firmware or takes them back";
+        MANAGE_PAGES = 0x108, "gives pages to firmware or takes them back";
         SET_HCA_CAP = 0x109, "sets capabilities";
         QUERY_ISSI = 0x10a, "reads the interface step";
         SET_ISSI = 0x10b, "sets the interface step";

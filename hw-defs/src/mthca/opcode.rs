@@ -64,11 +64,11 @@ open_enum! {
         DISABLE_LAM = 0xff7, "disable the memory on the card";
         ENABLE_LAM = 0xff8, "enable the memory on the card";
         UNMAP_ICM = 0xff9, "take back context table memory";
-        MAP_ICM = 0xffa, "lend memory for context tables";
+        MAP_ICM = 0xffa, "map memory for context tables";
         UNMAP_ICM_AUX = 0xffb, "take back the ICM page tables";
-        MAP_ICM_AUX = 0xffc, "lend memory for the ICM page tables";
+        MAP_ICM_AUX = 0xffc, "map memory for the ICM page tables";
         SET_ICM_SIZE = 0xffd, "announce the size of context memory";
         UNMAP_FA = 0xffe, "take back firmware's working memory";
-        MAP_FA = 0xfff, "lend firmware its working memory";
+        MAP_FA = 0xfff, "give firmware its working memory";
     }
 }

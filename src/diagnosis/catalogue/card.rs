@@ -14,7 +14,7 @@ super::catalogue! { CARD_ENTRIES:
     DIFF_DIFFERS = "diff.differs", Error, InOrder,
         "Two runs differ in more than timing.";
     DMA_STRAY_WRITE = "dma.stray-write", Error, Root,
-        "The card wrote just outside memory that was lent to it.";
+        "The card wrote just outside memory that was mapped for it.";
     DMA_UNREACHABLE = "dma.unreachable", Error, Root,
         "The card's DMA does not reach host memory: the IOMMU faulted, or a successful command left its mailbox untouched before any DMA had worked.";
     EQ_NO_ENTRY = "eq.no-entry", Error, InOrder,
@@ -40,7 +40,7 @@ super::catalogue! { CARD_ENTRIES:
     IRQ_WRONG_CPU = "irq.wrong-cpu", Error, InOrder,
         "An interrupt was taken by a CPU outside its effective affinity.";
     IRQ_WRONG_VECTOR = "irq.wrong-vector", Error, InOrder,
-        "An event queue's interrupt arrived on another vector than the queue names.";
+        "An EQ's interrupt arrived on another vector than the queue names.";
     MEMORY_BUDGET = "memory.budget", Error, InOrder,
         "The card needs more memory than `--memory` allows.";
     MEMORY_REFUSED = "memory.refused", Error, InOrder,
@@ -50,7 +50,7 @@ super::catalogue! { CARD_ENTRIES:
     OUTPUT_LOST = "output.lost", Error, InOrder,
         "An output file could be opened but not written to its end. The run itself went on, and an older file was left as it was.";
     PAGES_NOT_RETURNED = "pages.not-returned", Error, InOrder,
-        "Firmware kept pages that it had borrowed.";
+        "Firmware kept pages that it had been given.";
     PCI_ACCESS_FAILED = "pci.access-failed", Error, InOrder,
         "A system call on the open device failed.";
     PCI_DEVICE_GONE = "pci.device-gone", Error, InOrder,

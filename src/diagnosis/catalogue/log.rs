@@ -6,7 +6,7 @@ super::catalogue! { LOG_ENTRIES:
     DRIVER_STEP_FAILED = "driver.step-failed", Error, InOrder,
         "A kernel driver says that a step failed, and the log does not show why. A warning if the driver went on.";
     EQ_OVERRUN = "eq.overrun", Error, InOrder,
-        "An event or completion queue filled up before software had read it.";
+        "An event or CQ filled up before software had read it.";
     FW_DISABLED = "fw.function-disabled", Error, InOrder,
         "Firmware disabled or reset the function under its driver.";
     FW_OLD = "fw.old", Note, InOrder,
@@ -30,7 +30,7 @@ super::catalogue! { LOG_ENTRIES:
     MEMORY_CORRUPTED = "memory.corrupted", Error, InOrder,
         "Host memory was overwritten while an adapter was brought up, or in its driver. Stray DMA is among the suspects.";
     MKEY_LIMIT = "mkey.limit", Error, InOrder,
-        "Firmware refused another memory key. A result in `mkey fill`, an error in a log.";
+        "Firmware refused another MKey. A result in `mkey fill`, an error in a log.";
     MKEY_REGISTRATION = "mkey.registration-failed", Error, InOrder,
         "An application could not register memory, and the log does not show who refused.";
     NET_TIMEOUT = "net.transmit-timeout", Error, InOrder,

@@ -6,6 +6,7 @@ mod host;
 mod log;
 mod mkey;
 mod scenario;
+mod user;
 
 pub(crate) use card::*;
 pub(crate) use fastreg::*;
@@ -13,6 +14,7 @@ pub(crate) use host::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
 pub(crate) use scenario::*;
+pub(crate) use user::*;
 
 use crate::results::{Finding, Severity};
 
@@ -71,9 +73,17 @@ use catalogue;
 
 /// The whole catalogue.
 pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
-    [HOST_ENTRIES, CARD_ENTRIES, FASTREG_ENTRIES, LOG_ENTRIES, MKEY_ENTRIES, SCENARIO_ENTRIES]
-        .into_iter()
-        .flatten()
+    [
+        HOST_ENTRIES,
+        CARD_ENTRIES,
+        FASTREG_ENTRIES,
+        LOG_ENTRIES,
+        MKEY_ENTRIES,
+        SCENARIO_ENTRIES,
+        USER_ENTRIES,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub(crate) fn lookup(code: &str) -> Option<&'static Entry> {

@@ -17,7 +17,7 @@ const KNOWN_SYNDROMES: [(mlx5::Opcode, u32, &str); 2] = [
     (
         mlx5::Opcode::CREATE_MKEY,
         0x59c8a4,
-        "has no public definition; it was seen when memory keys ran out (openucx/ucx issue 6264)",
+        "has no public definition; it was seen when MKeys ran out (openucx/ucx issue 6264)",
     ),
 ];
 
@@ -180,7 +180,7 @@ fn out_of_keys(failure: &CommandFailure, context: &Context<'_>) -> Finding {
     let (command, device) = (failure.command, context.argument());
     let kind = if command.family == Family::Mlx5 { " --kind cache" } else { "" };
     let finding = catalogue::MKEY_LIMIT.finding(format!(
-        "Firmware has no room for another memory key: it refused {command} with {}",
+        "Firmware has no room for another MKey: it refused {command} with {}",
         status(command.family, failure.status)
     ));
     with_numbers(finding, failure)

@@ -31,7 +31,7 @@ const KNOWN: [(CqeSyndrome, u8, u8, &str); 6] = [
         CqeSyndrome::LOCAL_PROT_ERR,
         0x32,
         0x93,
-        "These syndromes have no public decode. Reports show them with a wrong UMR fence, and with a protection domain violation.",
+        "These syndromes have no public decode. Reports show them with a wrong UMR fence, and with a PD violation.",
     ),
     (CqeSyndrome::LOCAL_PROT_ERR, 0x51, 0x02, BESIDE_IOMMU_FAULTS),
     (CqeSyndrome::LOCAL_PROT_ERR, 0x56, 0xa9, BESIDE_IOMMU_FAULTS),
@@ -54,7 +54,7 @@ pub(in crate::diagnosis) fn error_cqe(
 
     let mut finding = catalogue::CQE_ERROR
         .finding(format!(
-            "{} on queue pair {qpn:#x} failed{}: {} (syndrome {:#04x}, vendor syndrome {vendor:#04x})",
+            "{} on QP {qpn:#x} failed{}: {} (syndrome {:#04x}, vendor syndrome {vendor:#04x})",
             request.map_or("A receive".to_owned(), |request| format!("Work request {request}")),
             cycle.map(|cycle| format!(" in cycle {}", cycle.number)).unwrap_or_default(),
             syndrome.meaning().unwrap_or("unknown error"),
@@ -81,7 +81,7 @@ pub(in crate::diagnosis) fn error_cqe(
             finding.evidence(named("WQE opcode", request.0, request.name().zip(request.meaning())));
     }
     finding = finding.evidence(format!(
-        "Queue pair {qpn:#x} ({qpn}), WQE counter {:#x}, SRQ number or user index {:#x}, signature {:#04x}, format {}, solicited {}, owner {}.",
+        "QP {qpn:#x} ({qpn}), WQE counter {:#x}, SRQ number or user index {:#x}, signature {:#04x}, format {}, solicited {}, owner {}.",
         cqe.wqe_counter(),
         cqe.srqn(),
         cqe.signature(),
@@ -98,7 +98,7 @@ pub(in crate::diagnosis) fn error_cqe(
     }
 }
 
-/// In `mkey fastreg` there is no other software, and the queue pair's peer is itself.
+/// In `mkey fastreg` there is no other software, and the QP's peer is itself.
 fn in_own_loop(
     finding: Finding,
     syndrome: CqeSyndrome,
@@ -112,7 +112,7 @@ fn in_own_loop(
         return fastreg::with_fence(finding, cycle, context);
     }
     finding
-        .evidence("The queue pair is connected to itself, so there is no peer and no fabric: the card did not loop the write back.")
+        .evidence("The QP is connected to itself, so there is no peer and no fabric: the card did not loop the write back.")
         .suspect("The port's link is down, and this card loops packets back only with a link. hcadiag does not bring the port up.")
         .suspect("Firmware advertises forced loopback and does not do it.")
         .next("Give the port a link, with a cable to a live port or a loopback plug, and run again.")
@@ -150,7 +150,7 @@ fn with_suspects(finding: Finding, syndrome: CqeSyndrome, hardware: u8) -> Findi
             &["The work request is malformed, or was overwritten in its queue."]
         }
         CqeSyndrome::WR_FLUSH_ERR => {
-            &["An earlier error, or software, put the queue pair in the error state."]
+            &["An earlier error, or software, put the QP in the error state."]
         }
         CqeSyndrome::REMOTE_ACCESS_ERR => &[
             "The peer refused the remote key: it is stale, or does not cover that range or access.",
@@ -160,10 +160,9 @@ fn with_suspects(finding: Finding, syndrome: CqeSyndrome, hardware: u8) -> Findi
         | CqeSyndrome::REMOTE_ABORTED_ERR => {
             &["The request failed at the peer, whose log has the cause."]
         }
-        CqeSyndrome::TRANSPORT_RETRY_EXC_ERR => &[
-            "The peer or its queue pair is gone.",
-            "The fabric loses packets, or the path is wrong.",
-        ],
+        CqeSyndrome::TRANSPORT_RETRY_EXC_ERR => {
+            &["The peer or its QP is gone.", "The fabric loses packets, or the path is wrong."]
+        }
         CqeSyndrome::RNR_RETRY_EXC_ERR => &["The peer posts no receive buffers."],
         _ => &[],
     };

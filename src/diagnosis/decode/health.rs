@@ -105,7 +105,7 @@ fn fatal(buffer: &HealthBuffer, when: &str, context: &Context<'_>) -> Finding {
             | HealthSyndrome::ICM_PAGE_ERR
             | HealthSyndrome::ICM_PCI_POISONED_ERR,
         ) => finding
-            .suspect("A page that firmware had borrowed was unmapped or overwritten.")
+            .suspect("A page that firmware had been given was unmapped or overwritten.")
             .suspect("The link or host memory corrupts data."),
         Some(HealthSyndrome::FW_CRC_ERR) => finding.suspect("The firmware image is damaged."),
         Some(HealthSyndrome::HW_FATAL_ERR) => finding.suspect("The card or its power is faulty."),
@@ -114,8 +114,8 @@ fn fatal(buffer: &HealthBuffer, when: &str, context: &Context<'_>) -> Finding {
             | HealthSyndrome::EQ_IN_ERR
             | HealthSyndrome::EQ_INV,
         ) => finding
-            .suspect("The driver did not drain an event queue, as when its interrupts are lost.")
-            .suspect("An event queue was destroyed or unmapped while in use."),
+            .suspect("The driver did not drain an EQ, as when its interrupts are lost.")
+            .suspect("An EQ was destroyed or unmapped while in use."),
         _ => finding.suspect("A bug in firmware.").suspect(
             "A driver gave firmware something that it does not check, such as a bad address.",
         ),

@@ -179,7 +179,7 @@ fn memlock(limit: u64, need: Need, uid: u32, shell: Option<i32>) -> Finding {
             .severity(Severity::Warning),
     };
     finding = finding
-        .evidence("All memory lent to a card is pinned, and this process lacks CAP_IPC_LOCK.");
+        .evidence("All memory mapped for a card is pinned, and this process lacks CAP_IPC_LOCK.");
     if let Some(shell) = shell {
         finding = finding
             .next(format!("For this shell, as root: `prlimit --pid {shell} --memlock=unlimited`"));

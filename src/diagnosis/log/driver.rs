@@ -71,8 +71,7 @@ fn older_command(command: Command, errno: Option<Errno>) -> Finding {
 
 pub(super) fn nop_test(test: &NopTest, context: &Context<'_>) -> Finding {
     const STUCK: &str = "Firmware is stuck, or hangs in NOP.";
-    const NO_EVENT: &str =
-        "The card's DMA does not reach the event queue, or the queue was never set up.";
+    const NO_EVENT: &str = "The card's DMA does not reach the EQ, or the queue was never set up.";
     const LOST: &str =
         "The interrupt is lost: remapping, a hypervisor, or for INTx the BIOS's routing tables.";
     let modes = [("MSI-X", test.msix_irq), ("INTx", test.intx_irq)];

@@ -15,7 +15,7 @@ pub(super) fn dma_fault(
         Some(false) => "DMA read",
         None => "DMA",
     };
-    let place = address.map(|address| format!(" at I/O address {address:#x}")).unwrap_or_default();
+    let place = address.map(|address| format!(" at IOVA {address:#x}")).unwrap_or_default();
     let device = context.argument();
     let finding = catalogue::DMA_UNREACHABLE
         .finding(format!("The IOMMU blocked the card's {access}{place}"))
@@ -102,7 +102,7 @@ pub(super) fn crash(crash: &Crash, context: &Context<'_>) -> Finding {
         Tie::BringUp => entry
             .finding(format!("{what} while the card was being brought up"))
             .evidence("Only the order of events ties this to the card. It came first, so what failed later may merely follow from it.")
-            .suspect("The card's DMA wrote to memory that it does not own: firmware overran what it was lent, or was given wrong bus addresses (as under Xen).")
+            .suspect("The card's DMA wrote to memory that it does not own: firmware overran what it was given, or was given wrong bus addresses (as under Xen).")
             .suspect("A bug in the driver, or elsewhere in the kernel.")
             .next(format!("`hcadiag check {}` brings the card up behind the IOMMU, with guard pages that catch a stray write.", context.argument()))
             .next("Boot with the IOMMU on and strict (`iommu.strict=1`): stray DMA then faults instead of corrupting."),

@@ -68,10 +68,10 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
         Topic::PagesRefused => catalogue::MEMORY_REFUSED
             .finding("The driver could not give firmware the pages that it asked for")
             .evidence("Firmware keeps its objects in host pages, so commands that create objects may fail from here on.")
-            .suspect("The host, or the card's NUMA node, is out of memory or of I/O addresses.")
+            .suspect("The host, or the card's NUMA node, is out of memory or of IOVAs.")
             .next(format!("`hcadiag icm {device}` shows how many pages firmware takes.")),
         Topic::PagesKept => catalogue::PAGES_NOT_RETURNED
-            .finding("Firmware did not return the pages that it had borrowed")
+            .finding("Firmware did not return the pages that it had been given")
             .suspect("An object was never destroyed, or a virtual function is still in use.")
             .suspect("Firmware leaks pages.")
             .next(format!("`hcadiag check {device}` counts the pages given and returned.")),
@@ -88,8 +88,8 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .next("Lower the counts in the driver's module parameters.")
             .next(format!("`hcadiag icm {device}` shows the tables, and tries other counts with `--profile`.")),
         Topic::EmptyEvent => catalogue::EQ_NO_ENTRY
-            .finding("The driver read a completion event for CQ 0, which is how an all-zero entry of an event queue reads")
-            .evidence("CQ 0 is reserved, so the card probably never wrote to that event queue.")
+            .finding("The driver read a completion event for CQ 0, which is how an all-zero entry of an EQ reads")
+            .evidence("CQ 0 is reserved, so the card probably never wrote to that EQ.")
             .suspect("Firmware accepted the queue without setting it up, as some versions do after a function level reset.")
             .suspect("The card's DMA does not reach the queue's memory.")
             .next(format!("`hcadiag check {device}` sees whether events are written."))
@@ -100,7 +100,7 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .suspect("Its interrupts are lost.")
             .next(irq()),
         Topic::MissedCompletions => catalogue::IRQ_NOT_DELIVERED
-            .finding("The driver found events in a completion event queue whose interrupt it had not handled")
+            .finding("The driver found events in a completion EQ whose interrupt it had not handled")
             .evidence("The card wrote them, so firmware and DMA work.")
             .suspect("The interrupt was lost, as when its affinity changes.")
             .suspect("The CPU that should take it was stuck.")

@@ -45,7 +45,7 @@ impl fmt::Display for HcrOutcome {
                 write!(f, "; it cannot be told to use 4 KiB pages ({status})")
             }
             Self::Limits { ports, log_qps, log_mpts } => {
-                let ports = counted(ports.into(), "port");
+                let ports = counted(ports, "port");
                 write!(f, "{ports}, up to 2^{log_qps} QPs and 2^{log_mpts} keys")
             }
             Self::Profile { tables, bytes } => write!(f, "{tables} tables, {} KB", bytes >> 10),
@@ -110,7 +110,10 @@ impl fmt::Display for HcrAbsurdity {
                 size(icm_bytes)
             ),
             Self::TableCannotFit { table, needed, allowed } => {
-                write!(f, "table {table} needs {needed} entries, but its limits allow only {allowed}")
+                write!(
+                    f,
+                    "table {table} needs {needed} entries, but its limits allow only {allowed}"
+                )
             }
             Self::OutsideTables(address) => write!(f, "ICM address {address:#x} is in no table"),
             Self::MptDiffers { key, field, found, asked } => write!(

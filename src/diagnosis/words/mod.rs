@@ -39,6 +39,7 @@ impl fmt::Display for Limitation {
                 f.write_str("the function has no interrupt; use --completion poll")
             }
             Self::NoWorkRequests => f.write_str("the driver of this family posts no work requests"),
+            Self::NoPageRequests => f.write_str("only mlx5 firmware asks for pages as it runs"),
             Self::Overflow(overflow) => overflow.fmt(f),
             Self::Mlx5(told) => told.fmt(f),
             Self::Hcr(told) => told.fmt(f),

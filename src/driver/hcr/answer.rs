@@ -48,7 +48,9 @@ impl<S: Structure> Answer<S> {
     ) -> Result<T> {
         match sane.contains(&value.into()) {
             true => Ok(value),
-            false => Err(self.absurd(HcrAbsurdity::OutOfRange { field, value: value.into(), sane })),
+            false => {
+                Err(self.absurd(HcrAbsurdity::OutOfRange { field, value: value.into(), sane }))
+            }
         }
     }
 
@@ -69,7 +71,8 @@ impl<S: Structure> Answer<S> {
         bytes: u64,
     ) -> Result<BarOffset> {
         let bar_bytes = bar.bytes();
-        if offset.is_multiple_of(size_of::<u32>() as u64) && offset.saturating_add(bytes) <= bar_bytes
+        if offset.is_multiple_of(size_of::<u32>() as u64)
+            && offset.saturating_add(bytes) <= bar_bytes
         {
             return Ok(BarOffset { bar, offset });
         }

@@ -53,7 +53,7 @@ pub(crate) struct Hca {
     pub(super) icm: Icm,
     pub(super) keys: Option<MptKeys>,
     pub(super) queue: Option<Queue>,
-    /// Event queues that firmware would not give back, whose numbers are therefore taken.
+    /// EQs that firmware would not give back, whose numbers are therefore taken.
     pub(super) lost_queues: u32,
     facts: Facts,
     undo: Vec<Undo>,
@@ -87,7 +87,9 @@ impl Hca {
     pub(crate) fn registers(&self) -> Result<Bar> {
         let bar = self.device().bar(hcr::REGISTER_BAR)?;
         if bar.bytes() != hcr::REGISTER_BAR_BYTES {
-            return Err(HcrLimitation::RegisterBar { family: self.family, bytes: bar.bytes() }.into());
+            return Err(
+                HcrLimitation::RegisterBar { family: self.family, bytes: bar.bytes() }.into()
+            );
         }
         Ok(bar)
     }
@@ -130,14 +132,18 @@ impl Hca {
     /// Watches the catastrophic error buffer from now on.
     pub(crate) fn watch_errors(&mut self, bar: Bar, offset: u64) -> Result<()> {
         let fw = &self.firmware;
-        let dwords = fw.within("error_buffer_dwords", fw.error_buffer_dwords(), 1..=MAX_ERROR_DWORDS)?;
+        let dwords =
+            fw.within("error_buffer_dwords", fw.error_buffer_dwords(), 1..=MAX_ERROR_DWORDS)?;
         let bytes = u64::from(dwords) * size_of::<u32>() as u64;
-        self.commands.register.watch_errors(fw.register("error_buffer", bar, offset, bytes)?, dwords)
+        self.commands
+            .register
+            .watch_errors(fw.register("error_buffer", bar, offset, bytes)?, dwords)
     }
 
     /// Maps firmware's memory, starts it, and gives the size of that memory.
     pub(crate) fn run_firmware(&mut self) -> Result<u64> {
-        let pages = self.firmware.within("pages", self.firmware.pages().into(), 1..=u16::MAX.into())?;
+        let pages =
+            self.firmware.within("pages", self.firmware.pages().into(), 1..=u16::MAX.into())?;
         self.map_area(Area::Firmware, pages)?;
         self.commands.run(&cmd::RUN_FW.call())?;
         Ok(pages * PAGE_BYTES)
@@ -193,7 +199,8 @@ impl Hca {
 
     /// The part of INIT_HCA's input that both families have.
     pub(crate) fn init_hca_input(&self, keys: &KeyFormat) -> Result<InitHca> {
-        let [qp, srq, cq, eq, mcg] = ["qp", "srq", "cq", "eq", "mcg"].map(|name| self.plan.table(name));
+        let [qp, srq, cq, eq, mcg] =
+            ["qp", "srq", "cq", "eq", "mcg"].map(|name| self.plan.table(name));
         Ok(InitHca::new()
             .with_big_endian_host(cfg!(target_endian = "big"))
             .with_check_ud_port(true)
@@ -207,7 +214,10 @@ impl Hca {
             .with_log_eqs(eq.log_entries())
             .with_mcg_base(mcg.offset)
             .with_log_mcgs(mcg.log_entries())
-            .with_log_mcg_entry_bytes(Overflow::fit("log_mcg_entry_bytes", mcg.entry_bytes.trailing_zeros())?)
+            .with_log_mcg_entry_bytes(Overflow::fit(
+                "log_mcg_entry_bytes",
+                mcg.entry_bytes.trailing_zeros(),
+            )?)
             .with_mpt_base(keys.mpt.offset)
             .with_log_mpts(keys.mpt.log_entries())
             .with_mtt_base(keys.mtt.offset))
@@ -239,7 +249,8 @@ impl Hca {
                 port => self.replies.port = port?.to_vec(),
             }
         }
-        let (firmware, limits) = (self.firmware.as_bytes().to_vec(), self.limits.as_bytes().to_vec());
+        let (firmware, limits) =
+            (self.firmware.as_bytes().to_vec(), self.limits.as_bytes().to_vec());
         Ok(HcrReplies { firmware, limits, ..self.replies.clone() })
     }
 
@@ -254,20 +265,14 @@ impl Hca {
 
     pub(super) fn tear_down(&mut self) -> Option<(&'static str, Result<HcrOutcome>)> {
         if self.queue.is_some() && !self.commands.is_given_up() {
-            return Some((
-                "remove-eq",
-                self.remove_eq().map(|()| HcrOutcome::EqRemoved),
-            ));
+            return Some(("remove-eq", self.remove_eq().map(|()| HcrOutcome::EqRemoved)));
         }
         let (name, outcome) = loop {
             let returned = |bytes| HcrOutcome::Unmapped { bytes };
             break match self.undo.pop()? {
                 Undo::Ownership => match self.give_up_ownership() {
                     Ok(false) => continue,
-                    given => (
-                        "release-ownership",
-                        given.map(|_| HcrOutcome::OwnershipReleased),
-                    ),
+                    given => ("release-ownership", given.map(|_| HcrOutcome::OwnershipReleased)),
                 },
                 _ if self.commands.is_given_up() => continue,
                 Undo::Tables if !self.icm.has_chunks() => continue,

@@ -1,4 +1,4 @@
-//! The tables behind memory keys: an MPT entry for each, and MTT entries for its pages.
+//! The tables behind MKeys: an MPT entry for each, and MTT entries for its pages.
 
 use std::ops::Range;
 
@@ -149,8 +149,10 @@ impl KeyTables {
             .with_local_read(true)
             .with_local_write(true)
             .with_pd(format.pd)?;
-        let (indexes, order) = (Indexes::new(format.reserved_keys, format.mpt.entries), format.mtt.log_entries());
-        let mut tables = Self { template, indexes, lists: Buddy::new(order.into()), variant: 0, format };
+        let (indexes, order) =
+            (Indexes::new(format.reserved_keys, format.mpt.entries), format.mtt.log_entries());
+        let mut tables =
+            Self { template, indexes, lists: Buddy::new(order.into()), variant: 0, format };
         // The first run to be taken starts at zero, where firmware's own entries are.
         tables.lists.take(tables.reserved_order().min(order.into()));
         Ok(tables)
@@ -160,7 +162,7 @@ impl KeyTables {
         self.format.rule.index_of()(key)
     }
 
-    /// Makes a translation list of `pages` pages, whose I/O addresses `page` gives.
+    /// Makes a translation list of `pages` pages, whose IOVAs `page` gives.
     pub(super) fn make_list(
         &mut self,
         commands: &mut Hcr,
@@ -206,7 +208,9 @@ impl KeyTables {
         let (stored, key) = self.format.rule.key(index, self.variant);
         let mut entry = self.template.with_key(stored);
         match covers {
-            Some((list, bytes)) => entry = entry.with_length(bytes).with_mtt_address(self.address_of(list)),
+            Some((list, bytes)) => {
+                entry = entry.with_length(bytes).with_mtt_address(self.address_of(list))
+            }
             None => entry = entry.with_length(u64::MAX).with_physical(true),
         }
         Ok(Draft { key, index, entry })
@@ -246,7 +250,7 @@ impl KeyTables {
     }
 
     /// The size of a table in which every key has a list of this order. Firmware's entries and the
-    /// event queue's, which are fewer, spoil at least one such run.
+    /// EQ's, which are fewer, spoil at least one such run.
     fn entries_for_all_lists(&self, order: u32) -> Option<u64> {
         let keys = self.format.mpt.entries - self.format.reserved_keys;
         let spoiled = 1 << order.max(self.reserved_order() + 1);

@@ -15,7 +15,7 @@ use crate::driver::{
 };
 use crate::observation::{Absurdity, HcrAbsurdity, HcrLimitation, HcrOutcome, KeyRefusal};
 
-/// The protection domains that Linux uses. On mlx4 the bits above them name a function.
+/// The PDs that Linux uses. On mlx4 the bits above them name a function.
 const PDS: u64 = 1 << 15;
 
 #[derive(Clone, Copy)]
@@ -122,10 +122,13 @@ impl MptKeys {
             let started = match work {
                 KeyWork::Destroy(key) => {
                     let hw2sw = self.tables.hw2sw_mpt(key);
-(commands.start(&Request::of(&hw2sw))?, Started::Destruction(key))
+                    (commands.start(&Request::of(&hw2sw))?, Started::Destruction(key))
                 }
                 KeyWork::Create => match self.draft(commands, icm) {
-                    Ok(draft) => (commands.start(&Request::of(&draft.sw2hw_mpt()))?, Started::Creation(draft.key)),
+                    Ok(draft) => (
+                        commands.start(&Request::of(&draft.sw2hw_mpt()))?,
+                        Started::Creation(draft.key),
+                    ),
                     Err(shortage) => {
                         done.push(KeyDone {
                             outcome: KeyOutcome::NotCreated(shortage.into_refusal()?),
@@ -144,11 +147,7 @@ impl MptKeys {
         Ok(())
     }
 
-    fn draft(
-        &mut self,
-        commands: &mut Hcr,
-        icm: &mut Icm,
-    ) -> std::result::Result<Draft, Shortage> {
+    fn draft(&mut self, commands: &mut Hcr, icm: &mut Icm) -> std::result::Result<Draft, Shortage> {
         let (Some(bytes), Some(page)) = (self.covers, &self.page) else {
             return self.tables.draft(commands, icm, None);
         };

@@ -1,4 +1,4 @@
-//! All that the mthca and mlx4 drivers share: the host command register (HCR), the event queue,
+//! All that the mthca and mlx4 drivers share: the host command register (HCR), the EQ,
 //! keys, reset and teardown. Each family adds a [`Generation`].
 
 mod allocators;
@@ -19,11 +19,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hw_defs::adapters::Family;
-use hw_defs::hcr::{self, EqContext, GoWord, MAILBOX_BYTES, cmd};
+use hw_defs::hcr::{self, EqContext, MAILBOX_BYTES, cmd};
 
 pub(super) use answer::Answer;
-pub(super) use hca::{Hca, Undo};
 pub(super) use commands::Hcr;
+pub(super) use hca::{Hca, Undo};
 pub(super) use key_tables::{KeyFormat, KeyRule, MAX_KEYS, MAX_TRANSLATIONS};
 pub(super) use queue::{DescribedEq, NewEq};
 pub(super) use register::BarOffset;
@@ -38,15 +38,17 @@ use super::{
 };
 use super::{CommandInterface, Events, FirmwarePages, HealthCheck, Lifecycle, MemoryKeys};
 use crate::bus::Device;
-use crate::observation::{Command, HcrLimitation, HcrOutcome, Health, Limit, Limitation, Outcome, Progress, Route};
+use crate::observation::{
+    Command, HcrLimitation, HcrOutcome, Health, Limit, Limitation, Outcome, Progress, Route,
+};
 
 /// What one family does in its own way.
 pub(super) trait Generation: Send {
     /// Runs one of the family's steps.
     fn bring_up(&mut self, hca: &mut Hca, step: &'static str) -> Result<HcrOutcome>;
-    /// The event queues that the driver may use.
+    /// The EQs that the driver may use.
     fn eq_numbers(&self) -> Range<u32>;
-    /// Fills in the family's part of an event queue's context.
+    /// Fills in the family's part of an EQ's context.
     fn describe_eq(&self, hca: &Hca, eq: &NewEq, common: EqContext) -> Result<DescribedEq>;
 }
 
@@ -193,6 +195,11 @@ impl Events for Driver {
         }
     }
 
+    fn serve(&mut self) -> Result<()> {
+        self.hca.commands.service()?;
+        Ok(self.hca.device().unmask()?)
+    }
+
     fn abandon_probe(&mut self) {
         let Some((ticket, command)) = self.probe.take() else { return };
         let commands = &mut self.hca.commands;
@@ -232,22 +239,13 @@ impl MemoryKeys for Driver {
 
 impl FirmwarePages for Driver {}
 
-impl RawCommand {
-    /// Refuses what the command register or a mailbox cannot hold.
-    pub(crate) fn fits_register(&self, output_bytes: usize) -> std::result::Result<(), Limitation> {
-        let word = GoWord::default().with_opcode(self.opcode);
-        word.and_then(|word| word.with_op_modifier(self.modifier)).map_err(Limitation::Overflow)?;
-        match self.input.len().max(output_bytes) {
-            0..=MAILBOX_BYTES => Ok(()),
-            bytes => Err(Limitation::Hcr(HcrLimitation::MailboxTooLarge(bytes))),
-        }
-    }
-}
-
 /// A command that is known to take a mailbox always gets one, or the card would use address zero.
 fn raw_request(family: Family, command: &RawCommand, output_bytes: usize) -> Result<Request<'_>> {
-    command.fits_register(output_bytes).map_err(DriverError::Unsupported)?;
-    let &RawCommand { opcode, modifier, input_modifier, immediate, ref input } = command;
+    let bytes = command.input.len().max(output_bytes);
+    if bytes > MAILBOX_BYTES {
+        return Err(HcrLimitation::MailboxTooLarge(bytes).into());
+    }
+    let &RawCommand { opcode, modifier, input_modifier, immediate, ref input, .. } = command;
     let known = hcr::Mailboxes::of(family, opcode);
     let wants_zeros = known.input.is_some() && input.is_empty() && immediate == 0;
     let input = if wants_zeros { &[0; size_of::<u32>()][..] } else { input };

@@ -1,12 +1,12 @@
-//! The one event queue: making it for an interrupt, and removing it again.
+//! The one EQ: making it for an interrupt, and removing it again.
 
+use hw_defs::Overflow;
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{self, Call, EqContext, Event, Immediate, PAGE_BYTES, cmd};
-use hw_defs::Overflow;
 
 use super::key_tables::{List, Shortage};
 use super::ring::{self, Ring};
-use super::{Hca, Doorbell, Generation, not_open};
+use super::{Doorbell, Generation, Hca, not_open};
 use crate::driver::{Completion, DriverError, Result};
 use crate::observation::{HcrLimitation, Route};
 
@@ -37,11 +37,7 @@ pub(super) struct Queue {
 }
 
 impl Hca {
-    pub(super) fn create_eq(
-        &mut self,
-        generation: &dyn Generation,
-        route: Route,
-    ) -> Result<u32> {
+    pub(super) fn create_eq(&mut self, generation: &dyn Generation, route: Route) -> Result<u32> {
         let keys = self.keys.as_mut().ok_or_else(not_open)?;
         let numbers = generation.eq_numbers();
         let number = numbers.clone().nth(self.lost_queues as usize);

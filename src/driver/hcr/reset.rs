@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use hw_defs::hcr;
-use hw_defs::pci::{self, DeviceControl, Capability, express};
+use hw_defs::pci::{self, Capability, DeviceControl, express};
 
 use crate::bus::Device;
 use crate::driver::{DriverError, Result};
@@ -34,9 +34,9 @@ impl Reset {
         }
         if self.has_bridge {
             return match device.can_reset() {
-true => Ok(HcrOutcome::ResetLeftToHost),
-false => Err(HcrLimitation::ResetWipesBridge.into()),
-};
+                true => Ok(HcrOutcome::ResetLeftToHost),
+                false => Err(HcrLimitation::ResetWipesBridge.into()),
+            };
         }
         let saved = SavedConfig::read(device)?;
         let registers = device.bar(hcr::REGISTER_BAR)?;

@@ -1,4 +1,4 @@
-//! The entries of an event queue, and the registers that go with them.
+//! The entries of an EQ, and the registers that go with them.
 
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{self, Eqe, EqeOwnerWord, Event};
@@ -12,7 +12,7 @@ use crate::driver::Result;
 pub(super) const ENTRIES: u32 = 256;
 pub(super) const BYTES: usize = ENTRIES as usize * size_of::<Eqe>();
 
-/// How one event queue is told of the driver's progress.
+/// How one EQ is told of the driver's progress.
 pub(crate) trait Doorbell: Send {
     /// Drops the INTx line, if the queue raises that.
     fn clear_interrupt(&self) -> Result<()>;

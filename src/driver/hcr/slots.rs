@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hw_defs::Encoded;
 use hw_defs::adapters::Family;
 use hw_defs::hcr::MAILBOX_BYTES;
-use hw_defs::Encoded;
 
 use super::register::Posting;
 use crate::bus::{Device, DmaBuffer, barrier};
@@ -49,7 +49,13 @@ impl<'a> Request<'a> {
     #[inline]
     pub(crate) fn of<C: hw_defs::Command>(call: &'a C) -> Self {
         let Encoded {
-            opcode, modifier, input_modifier, immediate, input, has_immediate_output, ..
+            opcode,
+            modifier,
+            input_modifier,
+            immediate,
+            input,
+            has_immediate_output,
+            ..
         } = call.encode();
         let output = match size_of::<C::Output>() {
             _ if has_immediate_output => Output::Immediate,
@@ -129,7 +135,8 @@ impl Slots {
             SLOTS * 2 * MAILBOX_BYTES,
             MAILBOX_BYTES as u64,
         )?;
-        let slots = (0..).take(SLOTS)
+        let slots = (0..)
+            .take(SLOTS)
             .map(|slot| Slot { ticket: Ticket(slot), state: State::Free, input_bytes: 0 })
             .collect();
         Ok(Self { device, family, mailboxes, slots, running: 0, answered: false })

@@ -140,7 +140,7 @@ fn after_a_second_of_silence_the_read_request_size_goes_back_first_and_command_l
 fn a_payload_size_that_is_lost_bounds_the_read_requests() {
     for host_resets in [false, true] {
         let card = Recorder { device_control: 0x502f, host_resets, ..Recorder::default() };
-        let (outcome, log) = hca.reset(false);
+        let (outcome, log) = card.reset(false);
         assert!(outcome.unwrap().to_string().contains("payload size of 256"));
         assert_eq!(log[..4], ["register f0010=1", "pause 1s", "config 68=102f", "config 68=2f"]);
     }
@@ -162,8 +162,8 @@ fn a_bridge_is_never_wiped() {
 fn ownership_that_was_left_taken_is_taken_over_unless_another_function_may_have_it() {
     let own = |header_type| {
         let card = Recorder { semaphore: 1, header_type, ..Recorder::default() };
-        let (log, trace) = (Arc::clone(&hca.log), crate::trace::Trace::new(Family::Mlx4));
-        let device = Device::new(Box::new(hca), 1 << 20, Default::default(), Arc::new(trace));
+        let (log, trace) = (Arc::clone(&card.log), crate::trace::Trace::new(Family::Mlx4));
+        let device = Device::new(Box::new(card), 1 << 20, Default::default(), Arc::new(trace));
         let mut driver =
             crate::driver::mlx4::attach(Arc::new(device.unwrap()), Settings::default()).unwrap();
         let outcome = driver.bring_up("ownership");

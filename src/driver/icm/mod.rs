@@ -9,8 +9,8 @@ mod profile;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 
-use hw_defs::hcr::{Immediate, MAILBOX_BYTES, MapEntry, Op, PAGE_BYTES, PAGE_SHIFT, cmd};
 use hw_defs::Overflow;
+use hw_defs::hcr::{Immediate, MAILBOX_BYTES, MapEntry, Op, PAGE_BYTES, PAGE_SHIFT, cmd};
 
 pub(crate) use plan::{MAX_QUEUES, Plan, Space, Table, Wanted};
 pub use profile::Profile;
@@ -62,12 +62,7 @@ pub(crate) struct Icm {
 }
 
 impl Icm {
-    pub(crate) fn map_area(
-        &mut self,
-        commands: &mut Hcr,
-        area: Area,
-        bytes: u64,
-    ) -> Result<()> {
+    pub(crate) fn map_area(&mut self, commands: &mut Hcr, area: Area, bytes: u64) -> Result<()> {
         let (_, purpose, map, _) = area.terms();
         offer(commands, map, purpose, bytes, None, |memory| {
             self.areas.insert(area, memory);
@@ -145,7 +140,7 @@ impl Icm {
     /// Writes bytes that are held, and that lie within one page.
     pub(crate) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         let (start, chunk) =
-            self.chunks.range(..=address).next_back().ok_or_else(|| DriverError::BadReply {
+            self.chunks.range(..=address).next_back().ok_or(DriverError::BadReply {
                 command: None,
                 what: Absurdity::Hcr(HcrAbsurdity::OutsideTables(address)),
             })?;
@@ -227,7 +222,8 @@ fn map_entries(iova: u64, bytes: u64, icm_address: Option<u64>) -> Result<Vec<Ma
         let address = icm_address.map_or(0, |start| start + done);
         let log_bytes =
             ((iova + done) | address | CHUNK_BYTES).trailing_zeros().min((bytes - done).ilog2());
-        let entry = MapEntry::new().with_icm_address(address).with_page((iova + done) / PAGE_BYTES)?;
+        let entry =
+            MapEntry::new().with_icm_address(address).with_page((iova + done) / PAGE_BYTES)?;
         entries.push(entry.with_log_pages(log_bytes - PAGE_SHIFT)?);
         done += 1 << log_bytes;
     }

@@ -135,10 +135,16 @@ fn sized(wanted: &Wanted, space: Space) -> Result<Table> {
         return Err(DriverError::BadReply { command: None, what: Absurdity::Hcr(what) });
     }
     if entries > allowed {
-        return Err(DriverError::Profile { table: name, reason: Misfit::TooMany { entries, allowed } });
+        return Err(DriverError::Profile {
+            table: name,
+            reason: Misfit::TooMany { entries, allowed },
+        });
     }
     if entries < needed {
-        return Err(DriverError::Profile { table: name, reason: Misfit::TooFew { entries, needed } });
+        return Err(DriverError::Profile {
+            table: name,
+            reason: Misfit::TooFew { entries, needed },
+        });
     }
     // No count is above 2^32, and no entry above 2^18 bytes.
     let used = entries * entry_bytes;

@@ -49,11 +49,6 @@ impl Profile {
         self.values.get(HOST_MEMORY).copied()
     }
 
-    /// Each as `NAME=VALUE`.
-    pub(crate) fn settings(&self) -> Vec<String> {
-        self.values.iter().map(|(name, value)| format!("{name}={value}")).collect()
-    }
-
     /// Says why, if the profile names something that this family lacks.
     pub(crate) fn suits(&self, family: Family) -> Result<(), String> {
         let known = names(family);
@@ -66,6 +61,14 @@ impl Profile {
                 Err(format!("an {family} profile has no {name}; it has {}", known.join(", ")))
             }
         }
+    }
+}
+
+/// As it is read.
+impl serde::Serialize for Profile {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let settings = self.values.iter().map(|(name, value)| format!("{name}={value}"));
+        serializer.serialize_str(&Vec::from_iter(settings).join(","))
     }
 }
 

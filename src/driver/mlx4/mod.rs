@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{self as common, PAGE_SHIFT, Status};
-use hw_defs::mlx4::{self, EqContext, EqDoorbell, InitHca, Limits, ModStatCfg, Mpt, QueryFw, cmd, mpt};
+use hw_defs::mlx4::{
+    self, EqContext, EqDoorbell, InitHca, Limits, ModStatCfg, Mpt, QueryFw, cmd, mpt,
+};
 use hw_defs::{Overflow, Structure, pci};
 use zerocopy::IntoBytes;
 
@@ -68,18 +70,31 @@ impl Generation for ConnectX {
         self.queues.clone()
     }
 
-    fn describe_eq(&self, hca: &Hca, eq: &NewEq, context: common::EqContext) -> Result<DescribedEq> {
+    fn describe_eq(
+        &self,
+        hca: &Hca,
+        eq: &NewEq,
+        context: common::EqContext,
+    ) -> Result<DescribedEq> {
         let vector = u8::try_from(eq.route.vector)
             .map_err(|_| HcrLimitation::VectorAbove { family: Family::Mlx4, last: u8::MAX })?;
         let context = context.with_state(common::EQ_ARMED)?.with_interrupt(vector);
-        let context = *EqContext::copied_from(context.as_bytes()).with_mtt_offset(eq.list_address)?;
+        let context =
+            *EqContext::copied_from(context.as_bytes()).with_mtt_offset(eq.list_address)?;
         let fw = hca.firmware.of_family::<QueryFw>();
         let (bar, bytes) = (named_bar(hca, fw.clear_interrupt_bar())?, size_of::<u64>() as u64);
         let register = fw.register("clear_interrupt", bar, fw.clear_interrupt(), bytes)?;
-        let (uars, offset) = (hca.device().bar(common::UAR_BAR)?, mlx4::eq_doorbell_offset(eq.number));
+        let (uars, offset) =
+            (hca.device().bar(common::UAR_BAR)?, mlx4::eq_doorbell_offset(eq.number));
         let doorbell = QueueDoorbell {
-            line: (eq.route.mode == IrqMode::Intx).then_some(InterruptLine { register, pin: hca.inta_pin }),
-            doorbell: hca.limits.register("eq_doorbell", uars, offset, size_of::<EqDoorbell>() as u64)?,
+            line: (eq.route.mode == IrqMode::Intx)
+                .then_some(InterruptLine { register, pin: hca.inta_pin }),
+            doorbell: hca.limits.register(
+                "eq_doorbell",
+                uars,
+                offset,
+                size_of::<EqDoorbell>() as u64,
+            )?,
         };
         Ok(DescribedEq { context, doorbell: Box::new(doorbell) })
     }
@@ -110,7 +125,9 @@ impl ConnectX {
             .with_counters(limits.flag_counters())
             .with_rss_ip_fragments(limits.flag_rss_ip_fragments())
             .with_memory_windows(limits.flag_memory_windows())
-            .with_unicast_steering(limits.flag_unicast_steering() && limits.flag_multicast_steering())
+            .with_unicast_steering(
+                limits.flag_unicast_steering() && limits.flag_multicast_steering(),
+            )
             .with_altc_base(hca.plan.table("altc").offset)
             .with_auxc_base(hca.plan.table("auxc").offset)
             .with_cmpt_base(hca.plan.table("cmpt").offset)
@@ -124,7 +141,10 @@ impl ConnectX {
         }
         let outcome = hca.init_hca(&input, keys)?;
         self.queues = match limits.system_eqs() {
-            0 => Overflow::fit("EQs", tables::first_queue(&hca.limits))?..Overflow::fit("EQs", eq.entries)?,
+            0 => {
+                Overflow::fit("EQs", tables::first_queue(&hca.limits))?
+                    ..Overflow::fit("EQs", eq.entries)?
+            }
             system_eqs => query_func(hca, system_eqs)?,
         };
         Ok(outcome)

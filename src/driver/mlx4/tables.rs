@@ -45,7 +45,8 @@ pub(super) fn plan(profile: &Profile, common: &Answer<hcr::Limits>) -> Result<Pl
         }
     };
     let only = hcr::MTT_ENTRY_BYTES..=hcr::MTT_ENTRY_BYTES;
-    let mtt_entry_bytes = common.within("mtt_entry_bytes", common.mtt_entry_bytes().into(), only)?;
+    let mtt_entry_bytes =
+        common.within("mtt_entry_bytes", common.mtt_entry_bytes().into(), only)?;
     let mut wanted = [
         sized(
             "qp",

@@ -94,6 +94,7 @@ impl Mlx5 {
 
         let (iova, limit) = (queue.iova(), self.settings.limit(command_timeout));
         let mut firmware = Firmware::new(&self.device, segment, queue, limit);
+        firmware.pages.policy = self.page_policy;
         firmware.pages.function.is_embedded_cpu = firmware.segment.is_embedded_cpu()?;
         self.firmware.value.insert(firmware).expect_alive(None)?;
         Ok(Mlx5Outcome::CommandQueue { slots: geometry.slots, iova, timeout: limit.used })

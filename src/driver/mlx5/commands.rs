@@ -1,7 +1,7 @@
 //! All that protocol code needs of a transport: a command goes in, and its reply comes out.
 
-use hw_defs::mlx5::{Input, Opcode, PAGE_BYTES};
 use hw_defs::adapters::Family;
+use hw_defs::mlx5::{Input, Opcode, PAGE_BYTES};
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::driver::{DriverError, Result};

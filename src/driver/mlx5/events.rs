@@ -1,10 +1,10 @@
 //! EQs, and the UAR that holds their doorbells.
 
+use hw_defs::Overflow;
 use hw_defs::mlx5::{
     self as defs, CreateEqIn, EqDoorbell, Eqe, EqeOwnerWord, EventType, InitSeg, Opcode,
     PAGE_BYTES, SPARE_EQES,
 };
-use hw_defs::Overflow;
 use zerocopy::IntoBytes;
 
 use super::capabilities::within_limit;
@@ -77,8 +77,10 @@ pub(super) struct EqBuffer {
 impl EqBuffer {
     pub(super) fn new(device: &Device, purpose: &'static str, limits: EqLimits) -> Result<Self> {
         let useful = MIN_ENTRIES..=WANTED_ENTRIES;
-        let entries: u32 =
-            Overflow::fit("EQ entries", within_limit(Mlx5Limit::EqEntries, useful, limits.entries)?)?;
+        let entries: u32 = Overflow::fit(
+            "EQ entries",
+            within_limit(Mlx5Limit::EqEntries, useful, limits.entries)?,
+        )?;
         let bytes = entries as usize * size_of::<Eqe>();
         Ok(Self { memory: device.dma_alloc(purpose, bytes, PAGE_BYTES as u64)?, entries })
     }

@@ -130,10 +130,14 @@ impl Registrar {
             }
             Work::Write(payload) => {
                 self.data.write(SOURCE, &payload)?;
-                let source =
-                    KeyedAddress { key: self.source_key, address: self.data.iova() + SOURCE as u64 };
-                let target =
-                    KeyedAddress { key: self.key, address: START_ADDRESS + (PAGE_BYTES - HALF) as u64 };
+                let source = KeyedAddress {
+                    key: self.source_key,
+                    address: self.data.iova() + SOURCE as u64,
+                };
+                let target = KeyedAddress {
+                    key: self.key,
+                    address: START_ADDRESS + (PAGE_BYTES - HALF) as u64,
+                };
                 WorkRequest::write(source, target, payload.len())
             }
             Work::Invalidate => WorkRequest::invalidate(self.key),
@@ -163,7 +167,9 @@ impl Registrar {
             CqeOpcode::REQ_ERR | CqeOpcode::RESP_ERR => {
                 Ok(Some(WorkFailureCause::ErrorCqe(zerocopy::transmute!(cqe))))
             }
-            opcode => Err(bad_reply(None, Mlx5Absurdity::UnexpectedCqe { opcode, index, expected })),
+            opcode => {
+                Err(bad_reply(None, Mlx5Absurdity::UnexpectedCqe { opcode, index, expected }))
+            }
         }
     }
 }

@@ -14,7 +14,9 @@ use super::queue::{CommandQueue, each_slot};
 use crate::base::time::AFTER_TIMEOUT;
 use crate::bus::{Device, Waited};
 use crate::driver::{Completion, DriverError, Result};
-use crate::observation::{CommandFailure, Health, Limit, Limitation, Mlx5Limitation, Mlx5Object, Progress, Stall};
+use crate::observation::{
+    CommandFailure, Health, Limit, Limitation, Mlx5Limitation, Mlx5Object, Progress, Stall,
+};
 
 /// How long page requests wait for a command that is to run alone. One that takes longer may be
 /// waiting for those very pages.
@@ -93,21 +95,12 @@ impl Firmware {
         self.consume_events(completion == Completion::Irq)
     }
 
-    /// Runs a command in a free slot, and gives firmware's refusal, if any.
-    pub(super) fn execute(
-        &mut self,
-        slot: usize,
-        input: &[u8],
-        output: &mut [u8],
-        completion: Completion,
-    ) -> Result<Option<CommandFailure>> {
-        self.queue.post(slot, input, output.len())?;
-        self.start(1 << slot)
-            .and_then(|()| self.await_any(1 << slot, completion))
-            .inspect_err(|_| self.queue.abandon(1 << slot))?;
-        let reply = self.queue.finish(slot)?;
-        self.queue.read_output(slot, &reply, output)?;
-        Ok(reply.failure)
+    /// Starts those of `slots` that are posted, waits until some have completed, and gives those.
+    #[inline]
+    pub(super) fn run_posted(&mut self, slots: u32, completion: Completion) -> Result<u32> {
+        self.start(slots)
+            .and_then(|()| self.await_any(slots, completion))
+            .inspect_err(|_| self.queue.abandon(slots))
     }
 
     /// Rings the doorbell for those of `slots` that are posted.
@@ -218,6 +211,9 @@ impl Firmware {
         self.note_missed_deadline();
         if slot == self.queue.page_slot() {
             self.pages.abandon_answer(&mut self.queue);
+        }
+        if self.pages.withholds(self.queue.rung_at(slot)) {
+            return DriverError::PagesWithheld(stall.command);
         }
         let cause = self.pages.refused_gift(self.queue.rung_at(slot));
         cause.map_or(DriverError::Timeout(stall), DriverError::Failed)
@@ -381,10 +377,11 @@ impl Firmware {
 impl Commands for Firmware {
     fn exec_bytes(&mut self, input: &[u8], output: &mut [u8]) -> Result<()> {
         let slot = self.queue.first_free()?;
-        match self.execute(slot, input, output, Completion::Poll)? {
-            Some(failure) => Err(DriverError::Failed(failure)),
-            None => Ok(()),
-        }
+        self.queue.post(slot, input, output.len())?;
+        self.run_posted(1 << slot, Completion::Poll)?;
+        let reply = self.queue.finish(slot)?;
+        self.queue.read_output(slot, &reply, output)?;
+        reply.failure.map_or(Ok(()), |failure| Err(DriverError::Failed(failure)))
     }
 }
 

@@ -1,11 +1,11 @@
-//! Memory keys, made and destroyed in every slot at once.
+//! MKeys, made and destroyed in every slot at once.
 
 use std::time::{Duration, Instant};
 
 use hw_defs::Structure;
 use hw_defs::mlx5::{
-    self as defs, CreateMkeyIn, CreateMkeyOut, DestroyMkeyIn, DestroyMkeyOut, MAILBOX_ALIGN, Opcode,
-    PAGE_BYTES, QueryMkeyIn, create_mkey_in,
+    self as defs, CreateMkeyIn, CreateMkeyOut, DestroyMkeyIn, DestroyMkeyOut, MAILBOX_ALIGN,
+    Opcode, PAGE_BYTES, QueryMkeyIn, create_mkey_in,
 };
 use zerocopy::IntoBytes;
 
@@ -19,9 +19,7 @@ use super::mkc::{
 };
 use super::queue::{each_slot, inline_part};
 use crate::base::units::{from_log, to_usize};
-use crate::driver::{
-    Completion, KeyDone, KeyKind, KeyOutcome, KeyPlan, KeyShape, KeyWork, Result,
-};
+use crate::driver::{Completion, KeyDone, KeyKind, KeyOutcome, KeyPlan, KeyShape, KeyWork, Result};
 use crate::observation::{Mlx5Absurdity, Mlx5Limitation, Mlx5Outcome};
 
 /// The one byte of CREATE_MKEY that differs from key to key.
@@ -70,7 +68,7 @@ impl Mkeys {
             }
             (KeyKind::Cache, bytes) => {
                 let pages = bytes.unwrap_or(0).div_ceil(PAGE).max(MIN_CACHE_PAGES);
-free_key(pd, pages)?.as_bytes().to_vec()
+                free_key(pd, pages)?.as_bytes().to_vec()
             }
         };
         firmware.queue.forget_staged();
@@ -78,7 +76,8 @@ free_key(pd, pages)?.as_bytes().to_vec()
             advertised: capabilities.advertised_keys(),
             depth: slots.count_ones().max(1) as usize,
             index_of: mkey_to_index,
-            unseen_bytes_per_key: (!gives_the_pages).then(|| estimated_bytes(CreateMkeyIn::copied_from(&creation).mkc())),
+            unseen_bytes_per_key: (!gives_the_pages)
+                .then(|| estimated_bytes(CreateMkeyIn::copied_from(&creation).mkc())),
         };
         let keys = Self {
             creation,
@@ -166,7 +165,7 @@ free_key(pd, pages)?.as_bytes().to_vec()
                 (true, None) => {
                     self.live += 1;
                     let index = CreateMkeyOut::copied_from(&reply.output).mkey_index();
-KeyOutcome::Created(mkey_of(index, self.variants[slot]))
+                    KeyOutcome::Created(mkey_of(index, self.variants[slot]))
                 }
                 (true, Some(failure)) => KeyOutcome::NotCreated(
                     firmware.pages.blame(failure, firmware.queue.rung_at(slot))?,
@@ -204,7 +203,8 @@ KeyOutcome::Created(mkey_of(index, self.variants[slot]))
 
     pub(super) fn verify(&self, commands: &mut impl Commands, mkey: u32) -> Result<Mlx5Outcome> {
         let reply = commands.exec(&QueryMkeyIn::new().with_mkey_index(mkey_to_index(mkey))?)?;
-        let asked = CreateMkeyIn::copied_from(&self.creation).mkc().with_mkey_7_0(mkey_variant(mkey));
+        let asked =
+            CreateMkeyIn::copied_from(&self.creation).mkc().with_mkey_7_0(mkey_variant(mkey));
         match difference(&asked, reply.mkc()) {
             Some((field, asked, found)) => Err(bad_reply(
                 Some(Opcode::QUERY_MKEY),
@@ -231,9 +231,7 @@ fn reserve_mailboxes(firmware: &mut Firmware, bytes: usize) -> Result<u32> {
     let room = device.budget().saturating_sub(device.mapped_bytes()) / MAILBOX_SHARE;
     let affordable = room / mailboxes_for(bytes).saturating_mul(MAILBOX_ALIGN) as u64;
     let mut reserved = 0;
-    for slot in each_slot(firmware.queue.free())
-        .take(to_usize(affordable).max(1))
-    {
+    for slot in each_slot(firmware.queue.free()).take(to_usize(affordable).max(1)) {
         firmware.queue.reserve(slot, bytes, size_of::<CreateMkeyOut>())?;
         reserved |= 1 << slot;
     }

@@ -34,7 +34,7 @@ impl Mailboxes {
         let bytes = count.saturating_mul(MAILBOX_ALIGN);
         let memory =
             Arc::new(device.dma_alloc("command mailboxes", bytes, MAILBOX_ALIGN as u64)?);
-        let outgrown = std::mem::reoffset_of(self, Self { memory, offset: 0, count });
+        let outgrown = std::mem::replace(self, Self { memory, offset: 0, count });
         // The first mailboxes share their memory with the queue, which stays.
         Arc::into_inner(outgrown.memory).map_or(Ok(()), |unshared| Ok(device.dma_free(unshared)?))
     }

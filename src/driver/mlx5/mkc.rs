@@ -113,7 +113,10 @@ mod tests {
     #[test]
     fn a_list_is_padded_to_whole_octwords() {
         let input = listed_key(5, 2 * 4096 + 1, 0xabc000).unwrap();
-        assert_eq!(input[272..], [0xabc000u64, 0xabc000, 0xabc000, 0].map(u64::to_be_bytes).concat());
+        assert_eq!(
+            input[272..],
+            [0xabc000u64, 0xabc000, 0xabc000, 0].map(u64::to_be_bytes).concat()
+        );
         assert_eq!(CreateMkeyIn::copied_from(&input).translations_octword_actual_size(), 2);
         assert_eq!(listed_key_bytes(1 << 30), 272 + (2 << 20));
     }

@@ -34,7 +34,7 @@ pub(super) use bring_up::STEPS;
 use self::capabilities::Capabilities;
 use self::events::Uar;
 use self::fastreg::Registrar;
-use self::firmware::Firmware;
+use self::firmware::{Condition, Firmware};
 use self::init_segment::InitSegment;
 use self::keys::Mkeys;
 use self::probe::Prober;
@@ -42,7 +42,7 @@ use self::raw::UserObjects;
 use self::teardown::Resource;
 use super::{
     Acknowledged, Adapter, Completion, DriverError, Facts, FastRegistration, KeyDone, KeyPlan,
-    KeyShape, KeyWork, PageUse, Probe, RawCommand, RawReply, Replies, Result, Settings,
+    KeyShape, KeyWork, PagePolicy, PageUse, Probe, RawCommand, RawReply, Replies, Result, Settings,
 };
 use super::{CommandInterface, Events, FirmwarePages, HealthCheck, Lifecycle, MemoryKeys};
 use crate::bus::Device;
@@ -68,6 +68,7 @@ pub(super) struct Mlx5 {
     /// What teardown has to undo, last first.
     resources: Vec<Resource>,
     user_objects: UserObjects,
+    page_policy: PagePolicy,
     page_return_timeout: Duration,
     old_error: Option<Health>,
     running_firmware: Option<String>,
@@ -104,10 +105,11 @@ impl Mlx5 {
             uar: Part::after(bring_up::ALLOC_UAR),
             pd: Part::after(bring_up::ALLOC_PD),
             keys: Part::after("that shapes the keys"),
-            registrar: Part::after("that makes the queue pair"),
+            registrar: Part::after("that makes the QP"),
             prober: Prober::default(),
             resources: Vec::new(),
             user_objects: UserObjects::default(),
+            page_policy: PagePolicy::Serve,
             page_return_timeout: PAGE_RETURN_TIMEOUT,
             old_error: None,
             running_firmware: None,
@@ -163,7 +165,6 @@ impl Lifecycle for Mlx5 {
                 .map(Capabilities::list)
                 .unwrap_or_default(),
             pages: self.firmware.value.as_ref().map(|firmware| firmware.pages.ledger),
-            old_error: self.old_error.clone(),
             ..Facts::default()
         }
     }
@@ -172,6 +173,14 @@ impl Lifecycle for Mlx5 {
 impl CommandInterface for Mlx5 {
     fn raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply> {
         self.run_raw(command, output)
+    }
+
+    fn raw_batch(
+        &mut self,
+        commands: &[RawCommand],
+        done: &mut dyn FnMut(usize, RawReply, Vec<u8>),
+    ) -> Result<()> {
+        self.run_batch(commands, done)
     }
 
     fn command_limit(&self) -> Limit {
@@ -194,6 +203,10 @@ impl HealthCheck for Mlx5 {
             // Linux does not expect the counter to move before the command queue is up.
             None => InitSegment::map(&self.device)?.health(),
         }
+    }
+
+    fn old_error(&self) -> Option<Health> {
+        self.old_error.clone()
     }
 
     fn expect_alive(&mut self) -> Result<()> {
@@ -220,6 +233,13 @@ impl Events for Mlx5 {
 
     fn acknowledge(&mut self) -> Result<Acknowledged> {
         self.prober.acknowledge(self.firmware.get()?)
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        match &mut self.firmware.value {
+            Some(firmware) if firmware.condition != Condition::Dead => firmware.catch_up(false),
+            _ => Ok(()),
+        }
     }
 
     fn abandon_probe(&mut self) {
@@ -258,5 +278,11 @@ impl MemoryKeys for Mlx5 {
 impl FirmwarePages for Mlx5 {
     fn page_use(&self) -> Option<PageUse> {
         self.firmware.value.as_ref().map(|firmware| firmware.pages.usage())
+    }
+
+    fn set_page_policy(&mut self, policy: PagePolicy) -> Result<()> {
+        self.page_policy = policy;
+        self.firmware.value.iter_mut().for_each(|firmware| firmware.pages.policy = policy);
+        Ok(())
     }
 }

@@ -14,7 +14,7 @@ use super::page_pool::PagePool;
 use super::queue::{CommandQueue, PAGE_SLOT_MAILBOXES};
 use crate::base::units::to_usize;
 use crate::bus::{BusError, Device};
-use crate::driver::{DriverError, PageUse, Result};
+use crate::driver::{DriverError, PagePolicy, PageUse, Result};
 use crate::observation::{CommandFailure, KeyRefusal, Mlx5Absurdity};
 use crate::results::PageLedger;
 
@@ -36,6 +36,7 @@ struct Request {
     function: Function,
     /// Negative if firmware has pages to return.
     pages: i64,
+    since: Instant,
 }
 
 /// The MANAGE_PAGES command in flight.
@@ -49,6 +50,7 @@ enum Answer {
 /// Why firmware has less memory than it last asked for.
 #[derive(Clone, Debug)]
 enum Shortage {
+    Policy,
     Budget,
     Host(String),
     /// It refused the pages. Linux takes that to mean that it needs them no longer.
@@ -59,6 +61,7 @@ enum Shortage {
 pub(super) struct Pages {
     pub(super) function: Function,
     pub(super) ledger: PageLedger,
+    pub(super) policy: PagePolicy,
     requests_seen: u64,
     last_request: u64,
     pool: PagePool,
@@ -82,9 +85,24 @@ impl Pages {
         self.answer.is_some()
     }
 
+    /// Whether a request is due for its answer.
     #[inline]
     pub(super) fn has_requests(&self) -> bool {
-        !self.requests.is_empty()
+        self.requests.front().is_some_and(|request| match self.policy {
+            PagePolicy::Delay(delay) => request.pages <= 0 || request.since.elapsed() >= delay,
+            _ => true,
+        })
+    }
+
+    /// Whether the policy has kept pages from firmware that a command, `started` then, may wait for.
+    pub(super) fn withholds(&self, started: Instant) -> bool {
+        match self.policy {
+            PagePolicy::Serve => false,
+            PagePolicy::Deny => {
+                matches!(self.shortage, Some((Shortage::Policy, at)) if at >= started)
+            }
+            PagePolicy::Delay(_) => self.requests.iter().any(|request| request.pages > 0),
+        }
     }
 
     pub(super) fn note_request(&mut self, event: &EqePageReq) {
@@ -92,7 +110,7 @@ impl Pages {
         let pages = event.num_pages().into();
         log::debug!("firmware asks for {pages} pages for function {}", function.id);
         if self.requests.len() < MAX_OPEN_REQUESTS {
-            self.requests.push_back(Request { function, pages });
+            self.requests.push_back(Request { function, pages, since: Instant::now() });
         }
     }
 
@@ -106,12 +124,18 @@ impl Pages {
         device: &Device,
         queue: &mut CommandQueue,
     ) -> Result<()> {
-        let Some(Request { function, pages }) = self.requests.pop_front() else { return Ok(()) };
+        let Some(Request { function, pages, .. }) = self.requests.pop_front() else {
+            return Ok(());
+        };
         let count = pages.unsigned_abs();
         if pages > 0 && function == self.function {
             (self.requests_seen, self.last_request) = (self.requests_seen + 1, count);
         }
         match (pages.signum(), function == self.function) {
+            (1, true) if self.policy == PagePolicy::Deny => {
+                self.ledger.asked = self.ledger.asked.saturating_add(count);
+                self.deny(queue, count, Shortage::Policy)
+            }
             (1, true) => match self.post_give(device, queue, "firmware pages", count, true) {
                 Err(DriverError::Bus(BusError::OverBudget { .. })) => {
                     self.deny(queue, count, Shortage::Budget)
@@ -257,7 +281,7 @@ impl Pages {
             Some((_, denied)) if *denied < started && !is_denying => {
                 Ok(KeyRefusal::AfterDenial(failure))
             }
-            Some((Shortage::Budget, _)) => Ok(KeyRefusal::Budget(Some(failure))),
+            Some((Shortage::Budget | Shortage::Policy, _)) => Ok(KeyRefusal::Budget(Some(failure))),
             Some((Shortage::Host(reason), _)) => {
                 Ok(KeyRefusal::HostMemory(reason.clone(), Some(failure)))
             }

@@ -1,4 +1,4 @@
-//! Commands that are sent only to see them complete, and the event queue that announces them.
+//! Commands that are sent only to see them complete, and the EQ that announces them.
 
 use hw_defs::mlx5::{EventType, Input, NopIn, Opcode, QueryAdapterIn, QueryIssiIn};
 

@@ -184,7 +184,8 @@ impl CommandQueue {
 
     fn stage(&mut self, slot: usize, input: &[u8], output_bytes: usize) -> Result<()> {
         self.reserve(slot, input.len(), output_bytes)?;
-        let (Slot { mailboxes, token, .. }, inputs) = (&self.slots[slot], mailboxes_for(input.len()));
+        let (Slot { mailboxes, token, .. }, inputs) =
+            (&self.slots[slot], mailboxes_for(input.len()));
         mailboxes.write_chain(
             0,
             inputs,

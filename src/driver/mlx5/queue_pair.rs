@@ -1,4 +1,4 @@
-//! A queue pair that only sends, with its completion queue.
+//! A QP that only sends, with its CQ.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -25,7 +25,7 @@ use crate::bus::{DmaBuffer, Waited, barrier};
 use crate::driver::{DriverError, Payload, Result};
 use crate::observation::{CommandFailure, Mlx5Limit, Mlx5Object};
 
-/// One page each: the send queue, the completion queue, and their doorbell records.
+/// One page each: the send queue, the CQ, and their doorbell records.
 const SEND_QUEUE: usize = 0;
 const COMPLETION_QUEUE: usize = PAGE_BYTES;
 const SEND_RECORD: usize = 2 * PAGE_BYTES;
@@ -45,7 +45,7 @@ const LOG_ACK_TIMEOUT: u64 = 14;
 /// Far longer than a write that never leaves the card takes.
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The sizes of a queue pair, within what the function advertises.
+/// The sizes of a QP, within what the function advertises.
 #[derive(Clone, Copy)]
 pub(super) struct QueueSizes {
     send_blocks: u16,
@@ -101,7 +101,8 @@ impl QueuePair {
 
     pub(super) fn ring(&self) -> Result<()> {
         barrier::to_device();
-        self.memory.store(SEND_RECORD, QpSendRecord::default().with_cur_post(self.posted_blocks))?;
+        self.memory
+            .store(SEND_RECORD, QpSendRecord::default().with_cur_post(self.posted_blocks))?;
         self.uar.ring_send_doorbell(self.last_posted)
     }
 
@@ -128,7 +129,7 @@ impl QueuePair {
         }
     }
 
-    /// Whether a write to itself succeeds. If not, the queue pair is of no more use.
+    /// Whether a write to itself succeeds. If not, the QP is of no more use.
     fn reaches_itself(&mut self, firmware: &mut Firmware) -> Result<bool> {
         self.post(WorkRequest::empty_write()?, FenceMode::NONE)?;
         self.ring()?;
@@ -153,7 +154,7 @@ impl QueuePair {
     }
 }
 
-/// What the card allows a queue pair.
+/// What the card allows a QP.
 #[derive(Clone, Copy)]
 struct Transport {
     loopback: bool,
@@ -161,7 +162,7 @@ struct Transport {
 }
 
 impl Mlx5 {
-    /// Makes a queue pair that is ready to send, connected to itself where the card allows.
+    /// Makes a QP that is ready to send, connected to itself where the card allows.
     pub(super) fn create_queue_pair(&mut self, sizes: QueueSizes) -> Result<QueuePair> {
         let general = &self.capabilities.get()?.current;
         let (has_connections, is_infiniband) = (general.rc(), general.port_type() == PortType::IB);
@@ -203,7 +204,8 @@ impl Mlx5 {
             .with_fre(true)
             .with_rlky(true)
             .with_ts_format(if has_timestamp_formats { defs::TIMESTAMP_DEFAULT } else { 0 })?;
-        let (input, sq) = (CreateQpIn::new().with_qpc(at_creation), memory.iova() + SEND_QUEUE as u64);
+        let (input, sq) =
+            (CreateQpIn::new().with_qpc(at_creation), memory.iova() + SEND_QUEUE as u64);
         let number = firmware.exec_with_pas(&input, sq, PAGE_BYTES)?.qpn();
         self.resources.push(Resource::Object(Mlx5Object::Qp, number));
 
@@ -268,7 +270,7 @@ fn query_transport(
     Ok(Transport { loopback, has_timestamp_formats })
 }
 
-/// Only the commands that describe the queue pair can be refused for being a loopback.
+/// Only the commands that describe the QP can be refused for being a loopback.
 fn declines_loopback(failure: &CommandFailure) -> bool {
     let opcode = Opcode(failure.command.opcode);
     failure.may_decline() && (opcode == Opcode::CREATE_QP || TRANSITIONS.contains(&opcode))

@@ -1,13 +1,13 @@
 //! Commands as the user gave them.
 
-use hw_defs::mlx5::{CMD_INLINE_BYTES, CmdIn, CreateMkeyIn, Opcode, PageOperation};
 use hw_defs::Structure;
+use hw_defs::mlx5::{CMD_INLINE_BYTES, CmdIn, CreateMkeyIn, MAX_COMMANDS, Opcode, PageOperation};
 use zerocopy::IntoBytes;
 
 use super::Mlx5;
 use super::firmware::Firmware;
 use super::mkc::estimated_bytes;
-use super::queue::{Inline, inline_part};
+use super::queue::{each_slot, inline_part};
 use super::teardown::Resource;
 use crate::bus::BusError;
 use crate::driver::{Completion, RawCommand, RawReply, Result};
@@ -15,6 +15,9 @@ use crate::observation::{Mlx5Object, Mlx5Outcome};
 
 /// More objects than this are not remembered, and are left to TEARDOWN_HCA.
 const MAX_USER_OBJECTS: usize = 1 << 16;
+/// These change how the others travel, so in a batch they wait for them.
+const RUN_ALONE: [Opcode; 4] =
+    [Opcode::MANAGE_PAGES, Opcode::DESTROY_EQ, Opcode::TEARDOWN_HCA, Opcode::DISABLE_HCA];
 
 /// What the user's commands have made.
 #[derive(Default)]
@@ -53,6 +56,60 @@ impl UserObjects {
 
 impl Mlx5 {
     pub(super) fn run_raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply> {
+        let (opcode, slot) = (Opcode(command.opcode), self.post_raw(command, output.len())?);
+        let firmware = self.firmware.get()?;
+        // The EQ that announces commands cannot announce its own end.
+        let command_eq = firmware.command_events.as_ref().map(|events| events.queue.number.into());
+        if opcode == Opcode::DESTROY_EQ
+            && Mlx5Object::destroyed_by(opcode, &command.input)
+                == command_eq.map(|eqn| (Mlx5Object::Eq, eqn))
+        {
+            firmware.completion = Completion::Poll;
+        }
+        firmware.run_posted(1 << slot, firmware.completion)?;
+        self.finish_raw(command, slot, output)
+    }
+
+    /// Fills the free slots, rings once, and refills each slot as its command ends.
+    pub(super) fn run_batch(
+        &mut self,
+        commands: &[RawCommand],
+        done: &mut dyn FnMut(usize, RawReply, Vec<u8>),
+    ) -> Result<()> {
+        let (mut places, mut running) = ([0; MAX_COMMANDS], 0);
+        let mut waiting = commands.iter().enumerate().peekable();
+        let mut run = || loop {
+            while let Some(&(place, command)) = waiting.peek() {
+                let runs_alone = RUN_ALONE.contains(&Opcode(command.opcode));
+                if running != 0 && (runs_alone || self.firmware.get()?.queue.free() == 0) {
+                    break;
+                }
+                waiting.next();
+                if runs_alone {
+                    let mut output = vec![0; command.output_bytes];
+                    done(place, self.run_raw(command, &mut output)?, output);
+                } else {
+                    let slot = self.post_raw(command, command.output_bytes)?;
+                    (places[slot], running) = (place, running | 1 << slot);
+                }
+            }
+            if running == 0 {
+                return Ok(());
+            }
+            let firmware = self.firmware.get()?;
+            for slot in each_slot(firmware.run_posted(running, firmware.completion)?) {
+                running &= !(1 << slot);
+                let command = &commands[places[slot]];
+                let mut output = vec![0; command.output_bytes];
+                done(places[slot], self.finish_raw(command, slot, &mut output)?, output);
+            }
+        };
+        let outcome = run();
+        self.firmware.get()?.queue.abandon(running);
+        outcome
+    }
+
+    fn post_raw(&mut self, command: &RawCommand, output_bytes: usize) -> Result<usize> {
         let opcode = Opcode(command.opcode);
         if opcode == Opcode::CREATE_MKEY && self.capabilities.value.is_some() {
             self.afford_key(&command.input)?;
@@ -73,25 +130,25 @@ impl Mlx5 {
             Opcode::MANAGE_PAGES => firmware.free_page_slot()?,
             _ => firmware.queue.first_free()?,
         };
-        let mut inline = Inline::default();
-        let whole = if output.len() < CMD_INLINE_BYTES { &mut inline } else { &mut *output };
-        // The queue that announces commands cannot announce its own end.
-        let command_eq = firmware.command_events.as_ref().map(|events| events.queue.number.into());
-        if command_eq.is_some_and(|eq| {
-            opcode == Opcode::DESTROY_EQ
-                && Mlx5Object::destroyed_by(opcode, input) == Some((Mlx5Object::Eq, eq))
-        }) {
-            firmware.completion = Completion::Poll;
-        }
-        let failure = firmware.execute(slot, input, whole, firmware.completion)?;
-        let is_followed = failure.is_none()
+        firmware.queue.post(slot, input, output_bytes.max(CMD_INLINE_BYTES))?;
+        Ok(slot)
+    }
+
+    fn finish_raw(
+        &mut self,
+        command: &RawCommand,
+        slot: usize,
+        output: &mut [u8],
+    ) -> Result<RawReply> {
+        let (opcode, queue) = (Opcode(command.opcode), &mut self.firmware.get()?.queue);
+        let reply = queue.finish(slot)?;
+        queue.read_output(slot, &reply, output)?;
+        let whole = if output.len() < CMD_INLINE_BYTES { &reply.output } else { &*output };
+        let is_followed = reply.failure.is_none()
             && opcode != Opcode::NOP
-            && (self.follow_objects(opcode, input, whole)?
+            && (self.follow_objects(opcode, &command.input, whole)?
                 || self.follow(opcode, command.modifier, whole)?);
-        if output.len() < CMD_INLINE_BYTES {
-            output.copy_from_slice(&inline[..output.len()]);
-        }
-        Ok(RawReply { failure, immediate: None, is_followed })
+        Ok(RawReply { failure: reply.failure, immediate: None, is_followed })
     }
 
     /// Holds keys that live in another function's pages against the budget, by estimate.
@@ -99,10 +156,11 @@ impl Mlx5 {
         if self.gives_the_pages()? {
             return Ok(());
         }
-        let (wanted, budget) = (estimated_bytes(CreateMkeyIn::copied_from(creation).mkc()), self.device.budget());
-        let lent = self.device.mapped_bytes().saturating_add(self.user_objects.unseen_bytes);
-        if lent.saturating_add(wanted) > budget {
-            return Err(BusError::OverBudget { wanted, lent, budget }.into());
+        let (wanted, budget) =
+            (estimated_bytes(CreateMkeyIn::copied_from(creation).mkc()), self.device.budget());
+        let mapped = self.device.mapped_bytes().saturating_add(self.user_objects.unseen_bytes);
+        if mapped.saturating_add(wanted) > budget {
+            return Err(BusError::OverBudget { wanted, mapped, budget }.into());
         }
         self.user_objects.unseen_bytes += wanted;
         Ok(())

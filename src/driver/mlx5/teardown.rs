@@ -9,7 +9,7 @@ use super::commands::{Commands, command};
 use super::firmware::{Condition, Firmware};
 use super::queue::each_slot;
 use crate::base::time::AFTER_TIMEOUT;
-use crate::driver::{DriverError, Result};
+use crate::driver::{DriverError, PagePolicy, Result};
 use crate::observation::{Mlx5Object, Mlx5Outcome};
 
 /// How long firmware is left alone after it has returned no page.
@@ -35,6 +35,7 @@ type Undone = Option<(&'static str, Result<Mlx5Outcome>)>;
 impl Mlx5 {
     pub(super) fn undo_next(&mut self) -> Undone {
         let firmware = self.firmware.value.as_mut()?;
+        firmware.pages.policy = PagePolicy::Serve;
         self.prober.abandon(firmware);
         if !can_go_on(firmware) {
             return None;
@@ -72,9 +73,7 @@ impl Mlx5 {
                 let outcome = object.destroy(firmware, number);
                 (object.step(), outcome.map(|()| Mlx5Outcome::Object(object, number)))
             }
-            Resource::PageEvents => {
-                ("destroy-eq", destroy_page_eq(firmware).transpose()?)
-            }
+            Resource::PageEvents => ("destroy-eq", destroy_page_eq(firmware).transpose()?),
             Resource::Initialized => {
                 let input = TeardownHcaIn::new().with_profile(TeardownProfile::GRACEFUL_CLOSE);
                 let outcome = firmware.exec(&input);

@@ -60,7 +60,10 @@ impl WorkRequest {
     }
 
     /// Makes a free key cover `pages`, from `start` on.
-    pub(super) fn register<const PAGES: usize>(start: KeyedAddress, pages: [u64; PAGES]) -> Result<Self> {
+    pub(super) fn register<const PAGES: usize>(
+        start: KeyedAddress,
+        pages: [u64; PAGES],
+    ) -> Result<Self> {
         const { assert!(PAGES <= LIST_PAGES) };
         const CHANGES: u64 = mkey_mask::LEN
             | mkey_mask::PAGE_SIZE
@@ -162,7 +165,8 @@ mod tests {
     /// From `set_linv_wr`.
     #[test]
     fn an_invalidation_changes_only_the_free_bit() {
-        let words = words(WorkRequest::invalidate(0x12_3456).unwrap().address(0xcd, 3, FenceMode::NONE));
+        let words =
+            words(WorkRequest::invalidate(0x12_3456).unwrap().address(0xcd, 3, FenceMode::NONE));
         let set: Vec<_> =
             words.iter().copied().enumerate().filter(|&(_, word)| word != 0).collect();
         let expected = [

@@ -1,4 +1,4 @@
-//! InfiniHost's event queues, whose doorbells differ between its two modes.
+//! InfiniHost's EQs, whose doorbells differ between its two modes.
 
 use hw_defs::Structure;
 use hw_defs::adapters::Family;
@@ -39,7 +39,11 @@ pub(super) fn describe(
             number,
             line: line(register("clear_interrupt", fw.clear_interrupt(), REGISTER_BYTES)?),
             arm: register("eq_arm", fw.eq_arm(), REGISTER_BYTES)?,
-            consumer_indexes: register("eq_set_ci", fw.eq_set_ci(), mthca::EQS * mthca::EQ_SET_CI_STRIDE)?,
+            consumer_indexes: register(
+                "eq_set_ci",
+                fw.eq_set_ci(),
+                mthca::EQS * mthca::EQ_SET_CI_STRIDE,
+            )?,
         };
         Ok(DescribedEq { context: *context.with_memfree_pd(eq.pd), doorbell: Box::new(doorbell) })
     } else {
@@ -57,7 +61,7 @@ pub(super) fn describe(
     }
 }
 
-/// What an event queue's context calls an interrupt. MSI has the number of MSI-X vector 0, as in
+/// What an EQ's context calls an interrupt. MSI has the number of MSI-X vector 0, as in
 /// `mthca_init_eq_table` of the kernels that still used it.
 fn interrupt(route: Route, inta_pin: u8) -> Result<u8> {
     if route.mode == IrqMode::Intx {
@@ -80,7 +84,10 @@ struct TavorDoorbell {
 
 impl TavorDoorbell {
     fn ring(&self, command: EqCommand, parameter: u32) -> Result<()> {
-        let word = EqDoorbell::new().with_command(command.0).with_eq(self.number)?.with_parameter(parameter);
+        let word = EqDoorbell::new()
+            .with_command(command.0)
+            .with_eq(self.number)?
+            .with_parameter(parameter);
         let word = u64::from_be_bytes(zerocopy::transmute!(word));
         Ok(self.doorbell.bar.write64(self.doorbell.offset, word)?)
     }

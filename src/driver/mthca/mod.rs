@@ -59,7 +59,8 @@ pub(super) fn attach(
     device: Arc<Device>,
     settings: Settings,
 ) -> Result<Box<dyn Adapter>> {
-    let chip = Chip::from_device_id(product.device_id).ok_or(HcrLimitation::NoInfiniHost(product.name))?;
+    let chip =
+        Chip::from_device_id(product.device_id).ok_or(HcrLimitation::NoInfiniHost(product.name))?;
     hcr::attach(
         Family::Mthca,
         Box::new(InfiniHost { chip, ddr: None, queues: 0..0 }),
@@ -84,9 +85,9 @@ impl Generation for InfiniHost {
             "query-ddr" => self.query_ddr(hca),
             "enable-lam" => enable_lam(hca),
             "run-fw" => {
-let bytes = hca.run_firmware()?;
-Ok(HcrOutcome::FirmwareRunning { bytes, page_size_refusal: None })
-}
+                let bytes = hca.run_firmware()?;
+                Ok(HcrOutcome::FirmwareRunning { bytes, page_size_refusal: None })
+            }
             "query-limits" => hca.query_limits(mthca::limits::LAYOUT),
             "profile" => self.plan(hca),
             "map-icm" => hca.map_tables(&tables::reserved(&hca.plan, &hca.limits)),
@@ -125,12 +126,7 @@ impl InfiniHost {
     }
 
     fn plan(&mut self, hca: &mut Hca) -> Result<HcrOutcome> {
-        let plan = tables::plan(
-            &hca.settings.profile,
-            &hca.limits,
-            hca.uar_pages()?,
-            self.ddr,
-        )?;
+        let plan = tables::plan(&hca.settings.profile, &hca.limits, hca.uar_pages()?, self.ddr)?;
         let end = Overflow::fit("EQs", plan.table("eq").entries.min(mthca::EQS))?;
         self.queues = 1 << hca.limits.log_reserved_eqs()..end;
         Ok(hca.adopt(plan))
@@ -198,10 +194,7 @@ fn enable_system(hca: &mut Hca) -> Result<HcrOutcome> {
 
 fn query_firmware(hca: &mut Hca) -> Result<HcrOutcome> {
     let summary = hca.query_firmware()?;
-    hca.watch_errors(
-        hca.registers()?,
-        register_offset(hca.firmware.error_buffer()),
-    )?;
+    hca.watch_errors(hca.registers()?, register_offset(hca.firmware.error_buffer()))?;
     Ok(summary)
 }
 

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use hw_defs::hcr;
-use hw_defs::mthca::{self, init_hca, Limits};
+use hw_defs::mthca::{self, Limits, init_hca};
 
 use crate::base::units::from_log;
 use crate::driver::Result;
@@ -52,8 +52,7 @@ pub(super) fn plan(
         profile.entries("eec", 0),
         profile.entries("uar", uar_pages),
     );
-    let srqs =
-        if common.flag_srq() { from_log(common.log_max_srqs()).min(MAX_QUEUES) } else { 0 };
+    let srqs = if common.flag_srq() { from_log(common.log_max_srqs()).min(MAX_QUEUES) } else { 0 };
     let srqs_allowed = if srqs == 0 {
         0..=0
     } else {
@@ -61,7 +60,8 @@ pub(super) fn plan(
     };
     let eecs_allowed =
         if eecs == 0 { 0..=0 } else { queues(limits.log_reserved_eecs(), limits.log_max_eecs()) };
-    let mpt_entry_bytes = if memfree { common.checked_mpt_entry_bytes()? } else { size_of::<hcr::Mpt>() as u64 };
+    let mpt_entry_bytes =
+        if memfree { common.checked_mpt_entry_bytes()? } else { size_of::<hcr::Mpt>() as u64 };
     let reserved_segments = reserved_mtt_bytes(common, memfree).div_ceil(mthca::MTT_SEGMENT_BYTES);
     let (udavs, uarcs) = if memfree { (0, uars) } else { (UDAVS, 0) };
     let wanted = [
@@ -109,7 +109,7 @@ pub(super) fn plan(
             mthca::MTT_SEGMENT_BYTES,
             reserved_segments + 1..=MAX_TRANSLATIONS,
         ),
-        // In Tavor mode firmware is told no count, and may use an entry for every doorbell page.
+        // In Tavor mode firmware is told no count, and may use an entry for every UAR.
         sized(
             "uar",
             uar_pages,
@@ -149,7 +149,7 @@ pub(super) fn reserved_mtt_bytes(common: &Answer<hcr::Limits>, memfree: bool) ->
         * if memfree { hcr::MTT_ENTRY_BYTES } else { mthca::MTT_SEGMENT_BYTES }
 }
 
-/// The doorbell page that Linux takes for itself. The one before it may carry commands.
+/// The UAR that Linux takes for itself. The one before it may carry commands.
 pub(super) fn driver_uar(common: &Answer<hcr::Limits>) -> u64 {
     u64::from(common.reserved_uars()) + 1
 }

@@ -3,36 +3,31 @@
 use std::time::Instant;
 
 use crate::base::units;
-use crate::card::Bench;
-use crate::driver::{DriverError, RawCommand, Result};
-use crate::message::{self, Message, Side};
-use crate::observation::{Command, Observation};
+use crate::card::{Card, Permitted};
+use crate::driver::Result;
+use crate::message::{self, Message, RawCommand, Side};
+use crate::observation::Command;
 use crate::results::{CommandResult, Latencies};
 
-/// A step that sends the command `repeat` times, or until it is refused. `is_unfollowed` is set if
-/// it succeeded and the driver does not know what it has changed.
+/// A step that sends the command `repeat` times, or until it is refused.
 pub(crate) fn send(
-    bench: &mut Bench,
+    card: &mut Card,
     raw: &RawCommand,
-    output_bytes: usize,
     repeat: u64,
     result: &mut CommandResult,
-    is_unfollowed: &mut bool,
 ) -> Result<String> {
-    let command = Command { family: bench.product.family, opcode: raw.opcode };
+    let permitted = Permitted::validated(card.family(), raw);
+    let command = Command { family: card.product.family, opcode: raw.opcode };
     (result.name, result.opcode, result.modifier) = (command.to_string(), raw.opcode, raw.modifier);
-    let (mut output, mut latencies, mut last) = (vec![0; output_bytes], Latencies::default(), None);
+    let (mut output, mut latencies, mut last) =
+        (vec![0; raw.output_bytes], Latencies::default(), None);
     let started = Instant::now();
     let mut posted = started;
     let sent = (0..repeat).try_for_each(|_| {
-        if bench.device.cancel().is_requested() {
-            return Err(Some(DriverError::Cancelled));
-        }
-        let reply = *last.insert(bench.adapter.raw(raw, &mut output)?);
+        let reply = *last.insert(card.send(&permitted, &mut output)?);
         let answered = Instant::now();
         latencies.record(answered - std::mem::replace(&mut posted, answered));
         result.count += 1;
-        *is_unfollowed |= reply.failure.is_none() && !reply.is_followed;
         if reply.failure.is_some() { Err(None) } else { Ok(()) }
     });
     if let Some(reply) = last {
@@ -42,7 +37,7 @@ pub(crate) fn send(
         result.per_second =
             Some(result.count as f64 / (posted - started).as_secs_f64().max(f64::MIN_POSITIVE));
         match reply.failure {
-            Some(failure) => bench.observe_problem(Observation::CommandFailed(failure)),
+            Some(failure) => card.observe_refusal(failure),
             None => {
                 (result.immediate, result.output) = (reply.immediate, hex::encode(&output));
                 result.fields = message::decode(

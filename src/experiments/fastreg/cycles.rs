@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::FastregPlan;
 use crate::base::units;
-use crate::card::{Bench, Stopped};
+use crate::card::{Card, Stopped};
 use crate::driver::{
     self, DriverError, FastRegistration, Payload, Work, WorkFailure, WorkFailureCause,
 };
@@ -16,30 +17,14 @@ const CYCLES_PER_PROGRESS_REPORT: u64 = 256;
 const LATER_LOOKS: u32 = 100;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(1);
 
-/// What `mkey fastreg` does.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct FastregPlan {
-    /// How often to register the key and invalidate it.
-    pub cycles: u64,
-    /// The fence on each registration, if not the one that the card asks for.
-    pub fence: Option<Fence>,
-}
-
-impl Default for FastregPlan {
-    fn default() -> Self {
-        Self { cycles: 10_000, fence: None }
-    }
-}
-
-/// Fills in `result` as soon as there is a queue pair, and keeps it true if the run then fails.
+/// Fills in `result` as soon as there is a QP, and keeps it true if the run then fails.
 pub(crate) fn fastreg(
-    bench: &mut Bench,
+    card: &mut Card,
     plan: &FastregPlan,
     result: &mut Option<FastregResult>,
 ) -> Result<(), Stopped> {
-    bench.step("queue-pair", |bench| {
-        let setup = send_queue(bench)?.open()?;
+    card.step("queue-pair", |card| {
+        let setup = send_queue(card)?.open()?;
         *result = Some(FastregResult::new(
             plan.fence.unwrap_or(setup.advised_fence),
             setup.advised_fence,
@@ -53,10 +38,10 @@ pub(crate) fn fastreg(
         Ok(format!("QP {}, {peer}", setup.queue_pair))
     })?;
     let result = result.as_mut().ok_or(Stopped)?;
-    bench.step("fastreg", |bench| {
-        let (cancel, progress) = (bench.device.cancel().clone(), bench.progress.clone());
+    card.step("fastreg", |card| {
+        let (cancel, progress) = (card.device.cancel().clone(), card.options.progress.clone());
         let started = Instant::now();
-        let outcome = run_cycles(send_queue(bench)?, plan.cycles, result, |done| {
+        let outcome = run_cycles(send_queue(card)?, plan.cycles, result, |done| {
             if done.is_multiple_of(CYCLES_PER_PROGRESS_REPORT) {
                 progress.report("fastreg", done, Some(plan.cycles));
             }
@@ -65,7 +50,7 @@ pub(crate) fn fastreg(
         result.per_second =
             result.cycles as f64 / started.elapsed().as_secs_f64().max(f64::EPSILON);
         match outcome? {
-            Some(problem) => bench.observe_problem(problem),
+            Some(problem) => card.observe_problem(problem),
             None if result.cycles < plan.cycles => return Err(DriverError::Cancelled),
             None => {}
         }
@@ -74,8 +59,8 @@ pub(crate) fn fastreg(
     if result.failed_cycle.is_some() { Err(Stopped) } else { Ok(()) }
 }
 
-fn send_queue(bench: &mut Bench) -> driver::Result<&mut dyn FastRegistration> {
-    bench.adapter.fast_registration().ok_or(DriverError::Unsupported(Limitation::NoWorkRequests))
+fn send_queue(card: &mut Card) -> driver::Result<&mut dyn FastRegistration> {
+    card.adapter.fast_registration().ok_or(DriverError::Unsupported(Limitation::NoWorkRequests))
 }
 
 /// Runs cycles while `go_on` says so, given how many are done, and stops at the first problem.

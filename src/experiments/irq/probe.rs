@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hw_defs::adapters::Family;
 
 use crate::bus::Waited;
-use crate::card::Bench;
+use crate::card::Card;
 use crate::driver::{DriverError, Probe, Result};
 use crate::observation::{Command, Limit, Progress, Route, Stall};
 
@@ -62,24 +62,24 @@ pub(super) struct Prober {
 
 impl Prober {
     /// A probe that gets no event is a timeout, with the evidence that only a probe can gather.
-    pub(super) fn send(&mut self, bench: &mut Bench, probe: Probe) -> Result<Fate> {
-        self.follow(bench, probe).map_err(|error| match error {
+    pub(super) fn send(&mut self, card: &mut Card, probe: Probe) -> Result<Fate> {
+        self.follow(card, probe).map_err(|error| match error {
             DriverError::Timeout(stall) if stall.progress.event_written == Some(false) => {
-                self.retry(bench, stall).map_or_else(|error| error, DriverError::Timeout)
+                self.retry(card, stall).map_or_else(|error| error, DriverError::Timeout)
             }
             error => error,
         })
     }
 
     /// Consumes what making the queue has left behind.
-    pub(super) fn settle(&mut self, bench: &mut Bench) -> Result<()> {
-        bench.device.collect_interrupts(Duration::ZERO, |_, _| {})?;
-        self.acknowledge(bench, 0).map(drop)
+    pub(super) fn settle(&mut self, card: &mut Card) -> Result<()> {
+        card.device.collect_interrupts(Duration::ZERO, |_, _| {})?;
+        self.acknowledge(card, 0).map(drop)
     }
 
     /// Watches the idle card, and gives the route that keeps interrupting, if one does.
-    pub(super) fn watch_for_storm(&mut self, bench: &mut Bench) -> Result<Option<Route>> {
-        let device = Arc::clone(&bench.device);
+    pub(super) fn watch_for_storm(&mut self, card: &mut Card) -> Result<Option<Route>> {
+        let device = Arc::clone(&card.device);
         let mut wait = device.wait(QUIET);
         let start = self.spurious;
         // Real events could keep the wait going for ever, so the rounds are counted too.
@@ -92,7 +92,7 @@ impl Prober {
                 break;
             }
             let Some((route, count)) = latest else { continue };
-            self.acknowledge(bench, count)?;
+            self.acknowledge(card, count)?;
             if self.spurious - start >= STORM {
                 return Ok(Some(route));
             }
@@ -102,25 +102,25 @@ impl Prober {
         Ok(None)
     }
 
-    fn follow(&mut self, bench: &mut Bench, probe: Probe) -> Result<Fate> {
+    fn follow(&mut self, card: &mut Card, probe: Probe) -> Result<Fate> {
         let started = Instant::now();
-        let command = bench.adapter.post_probe(probe)?;
-        let fate = self.await_interrupt(bench, command, started);
+        let command = card.adapter.post_probe(probe)?;
+        let fate = self.await_interrupt(card, command, started);
         if fate.is_err() {
-            bench.adapter.abandon_probe();
+            card.adapter.abandon_probe();
         }
         fate.map_err(|error| error.during(Some(command)))
     }
 
     fn await_interrupt(
         &mut self,
-        bench: &mut Bench,
+        card: &mut Card,
         command: Command,
         started: Instant,
     ) -> Result<Fate> {
-        let device = Arc::clone(&bench.device);
+        let device = Arc::clone(&card.device);
         let (mut stage, mut elsewhere) = (Stage::Posted, None);
-        let mut wait = device.wait(self.limit(bench, stage).used);
+        let mut wait = device.wait(self.limit(card, stage).used);
         loop {
             let mut arrived = 0;
             let waited = wait.for_interrupt(|route, count| match route == self.route {
@@ -128,7 +128,7 @@ impl Prober {
                 false => elsewhere = Some(route.vector),
             })?;
             let latency = started.elapsed();
-            if arrived > 0 && self.acknowledge(bench, arrived)? {
+            if arrived > 0 && self.acknowledge(card, arrived)? {
                 return Ok(Fate::Received(latency));
             }
             match waited {
@@ -136,15 +136,15 @@ impl Prober {
                 Waited::Cancelled => return Err(DriverError::Cancelled),
                 Waited::CheckHealth | Waited::Expired => {}
             }
-            bench.adapter.expect_alive()?;
-            let progress = bench.adapter.probe_progress()?;
+            card.adapter.expect_alive()?;
+            let progress = card.adapter.probe_progress()?;
             if Stage::of(progress) > stage {
                 stage = Stage::of(progress);
-                wait = device.wait(self.limit(bench, stage).used);
+                wait = device.wait(self.limit(card, stage).used);
             } else if waited == Waited::Expired && stage == Stage::EventWritten {
-                return self.lost(bench, command, elsewhere);
+                return self.lost(card, command, elsewhere);
             } else if waited == Waited::Expired {
-                let limit = Some(self.limit(bench, stage));
+                let limit = Some(self.limit(card, stage));
                 return Err(DriverError::Timeout(Stall {
                     limit,
                     progress,
@@ -155,17 +155,12 @@ impl Prober {
         }
     }
 
-    fn lost(
-        &mut self,
-        bench: &mut Bench,
-        command: Command,
-        elsewhere: Option<u32>,
-    ) -> Result<Fate> {
-        let pending = bench.device.is_pending(self.route)?;
-        let acknowledged = bench.adapter.acknowledge()?;
-        bench.device.unmask()?;
+    fn lost(&mut self, card: &mut Card, command: Command, elsewhere: Option<u32>) -> Result<Fate> {
+        let pending = card.device.is_pending(self.route)?;
+        let acknowledged = card.adapter.acknowledge()?;
+        card.device.unmask()?;
         if !acknowledged.probe_done {
-            bench.adapter.abandon_probe();
+            card.adapter.abandon_probe();
         }
         // Another queue's event is reason enough for another vector to fire.
         Ok(Fate::Lost {
@@ -175,9 +170,9 @@ impl Prober {
         })
     }
 
-    fn limit(&self, bench: &Bench, stage: Stage) -> Limit {
+    fn limit(&self, card: &Card, stage: Stage) -> Limit {
         match (stage, self.command_timeout) {
-            (Stage::Posted, _) => bench.adapter.command_limit(),
+            (Stage::Posted, _) => card.adapter.command_limit(),
             // A NOP that has been taken is as good as done, unless the user expects a slow card.
             (Stage::Taken, Some(used)) => Limit { used, ..self.irq_limit },
             _ => self.irq_limit,
@@ -185,25 +180,25 @@ impl Prober {
     }
 
     /// Handles `interrupts` interrupts, and says whether they brought the probe's event.
-    fn acknowledge(&mut self, bench: &mut Bench, interrupts: u64) -> Result<bool> {
-        let found = bench.adapter.acknowledge()?;
-        bench.device.unmask()?;
+    fn acknowledge(&mut self, card: &mut Card, interrupts: u64) -> Result<bool> {
+        let found = card.adapter.acknowledge()?;
+        card.device.unmask()?;
         let events = u64::from(found.probe_done) + u64::from(found.other_events);
         self.spurious = self.spurious.saturating_add(interrupts.saturating_sub(events));
         Ok(found.probe_done)
     }
 
-    fn retry(&mut self, bench: &mut Bench, mut stall: Stall) -> Result<Stall> {
+    fn retry(&mut self, card: &mut Card, mut stall: Stall) -> Result<Stall> {
         let during = Some(stall.command);
         let blame_probe = |error| match error {
             DriverError::Unhealthy { health, .. } => DriverError::Unhealthy { health, during },
             error => error,
         };
-        let answered = bench.adapter.polled_retry().map_err(blame_probe)?;
+        let answered = card.adapter.polled_retry().map_err(blame_probe)?;
         stall.polled_retry = Some(answered);
         // mlx5 shows a completion in the command's own entry, so it needs no second event.
-        if answered && bench.product.family != Family::Mlx5 {
-            stall.event_retry = match self.follow(bench, Probe::Query) {
+        if answered && card.product.family != Family::Mlx5 {
+            stall.event_retry = match self.follow(card, Probe::Query) {
                 Ok(_) | Err(DriverError::Failed(_)) => Some(true),
                 Err(DriverError::Timeout(second)) => {
                     (second.progress.taken == Some(true)).then_some(false)

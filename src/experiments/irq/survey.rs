@@ -7,7 +7,7 @@ use hw_defs::adapters::Family;
 use super::probe::{Fate, Prober};
 use crate::base::units;
 use crate::bus::{BusError, HostIrq};
-use crate::card::Bench;
+use crate::card::Card;
 use crate::driver::{DriverError, Probe, Result};
 use crate::observation::{Command, IrqProblem, Limit, Route, Undelivered};
 use crate::results::{IrqMode, IrqRow, IrqStatus, Latencies};
@@ -64,15 +64,15 @@ impl Survey {
     /// Tests these vectors of a mode, or all of them, while watching all.
     pub(super) fn test_mode(
         &mut self,
-        bench: &mut Bench,
+        card: &mut Card,
         mode: IrqMode,
         vectors: Option<&[u32]>,
     ) -> Result<()> {
-        // A card has one MSI message for all its event queues.
+        // A card has one MSI message for all its EQs.
         let offered =
-            bench.device.vector_count(mode).min(if mode == IrqMode::Msix { u32::MAX } else { 1 });
+            card.device.vector_count(mode).min(if mode == IrqMode::Msix { u32::MAX } else { 1 });
         let vectors = vectors.map_or_else(|| (0..offered.max(1)).collect(), <[u32]>::to_vec);
-        let (enabled, shortage) = enable(bench, mode, offered);
+        let (enabled, shortage) = enable(card, mode, offered);
         self.losses_in_a_row = 0;
         for &vector in &vectors {
             let route = Route { mode, vector };
@@ -87,10 +87,10 @@ impl Survey {
                 self.skip(route, &shortage);
             } else {
                 let is_last = !vectors.iter().any(|&later| later > vector && later < enabled);
-                self.test_route(bench, route, is_last)?;
+                self.test_route(card, route, is_last)?;
             }
         }
-        Ok(bench.device.disable_interrupts()?)
+        Ok(card.device.disable_interrupts()?)
     }
 
     /// As [`Survey::test_mode`], but not where the test could harm another device.
@@ -99,13 +99,13 @@ impl Survey {
     /// they are broken. If they fail, the kernel shuts the line off for all its devices.
     pub(super) fn test_mode_unasked(
         &mut self,
-        bench: &mut Bench,
+        card: &mut Card,
         mode: IrqMode,
         vectors: Option<&[u32]>,
     ) -> Result<()> {
-        let sharers = bench.device.intx_sharers();
-        if mode != IrqMode::Intx || bench.product.family != Family::Mthca || sharers.is_empty() {
-            return self.test_mode(bench, mode, vectors);
+        let sharers = card.device.intx_sharers();
+        if mode != IrqMode::Intx || card.product.family != Family::Mthca || sharers.is_empty() {
+            return self.test_mode(card, mode, vectors);
         }
         let reason = format!(
             "its line is shared with {}, and an InfiniHost may not mask INTx as VFIO expects; `irq --mode intx` takes that risk, and `vfio_pci.nointxmask=1` avoids it on a line of its own",
@@ -121,8 +121,8 @@ impl Survey {
         self.rows.push(row);
     }
 
-    fn test_route(&mut self, bench: &mut Bench, route: Route, is_last: bool) -> Result<()> {
-        let eq = match bench.adapter.route_events(route) {
+    fn test_route(&mut self, card: &mut Card, route: Route, is_last: bool) -> Result<()> {
+        let eq = match card.adapter.route_events(route) {
             Err(DriverError::Unsupported(reason)) => {
                 self.skip(route, &reason.to_string());
                 return Ok(());
@@ -135,7 +135,7 @@ impl Survey {
             command_timeout: self.command_timeout,
             spurious: 0,
         };
-        prober.settle(bench)?;
+        prober.settle(card)?;
         let cpus: Vec<Option<u32>> = if self.cpus.is_empty() {
             vec![None]
         } else {
@@ -143,7 +143,7 @@ impl Survey {
         };
         for cpu in cpus {
             let mut row = IrqRow { eq: Some(eq), ..IrqRow::new(route, cpu) };
-            let outcome = self.test_on_host(bench, &mut prober, &mut row);
+            let outcome = self.test_on_host(card, &mut prober, &mut row);
             match outcome {
                 Ok(()) => {}
                 Err(DriverError::Cancelled) => row.end(IrqStatus::Untested, "stopped by a signal"),
@@ -155,7 +155,7 @@ impl Survey {
             outcome?;
         }
         if (is_last || prober.spurious > 1)
-            && let Some(route) = prober.watch_for_storm(bench)?
+            && let Some(route) = prober.watch_for_storm(card)?
         {
             self.storm = true;
             self.problems.push(IrqProblem::Storm { route, spurious: prober.spurious });
@@ -163,20 +163,20 @@ impl Survey {
                 row.end(IrqStatus::Failed, "it keeps interrupting with no event");
             }
         }
-        bench.adapter.unroute_events()
+        card.adapter.unroute_events()
     }
 
     /// Fills a row, with what the host saw of it and, where asked, steered to a CPU.
     fn test_on_host(
         &mut self,
-        bench: &mut Bench,
+        card: &mut Card,
         prober: &mut Prober,
         row: &mut IrqRow,
     ) -> Result<()> {
-        let name = bench.device.host_irq_name(prober.route);
+        let name = card.device.host_irq_name(prober.route);
         let read = || HostIrq::read(name.as_deref()?);
         let Some(irq) = read() else {
-            self.send(bench, prober, row, self.count)?;
+            self.send(card, prober, row, self.count)?;
             if row.steered_to.is_some() {
                 row.end(IrqStatus::Untested, "it has no host IRQ to steer");
             }
@@ -188,14 +188,14 @@ impl Survey {
         if let Some(Ok(_)) = steering {
             // Without remapping, x86 moves an interrupt only when it next fires.
             let mut unrecorded = row.clone();
-            let warmed_up = self.send(bench, prober, &mut unrecorded, 1);
+            let warmed_up = self.send(card, prober, &mut unrecorded, 1);
             if warmed_up.is_err() || unrecorded.status == IrqStatus::Failed {
                 *row = unrecorded;
                 return warmed_up;
             }
         }
         let (before, affinity_before) = (read(), irq.effective_affinity());
-        self.send(bench, prober, row, self.count)?;
+        self.send(card, prober, row, self.count)?;
         let taken = read()
             .zip(before)
             .map(|(after, before)| after.taken_since(&before))
@@ -240,21 +240,21 @@ impl Survey {
 
     fn send(
         &mut self,
-        bench: &mut Bench,
+        card: &mut Card,
         prober: &mut Prober,
         row: &mut IrqRow,
         count: u64,
     ) -> Result<()> {
         let mut latencies = Latencies::default();
         while row.sent < count && row.sent - row.received < MAX_LOSSES {
-            if bench.device.cancel().is_requested() {
+            if card.device.cancel().is_requested() {
                 return Err(DriverError::Cancelled);
             }
             let hasty = self.losses_in_a_row >= LOSSES_BEFORE_HASTE && row.received == 0;
             prober.irq_limit.used =
                 if hasty { self.limit.used.min(HASTY) } else { self.limit.used };
             row.sent += 1;
-            match self.send_confirmed(bench, prober)? {
+            match self.send_confirmed(card, prober)? {
                 (Fate::Received(latency), _) => {
                     row.received += 1;
                     self.losses_in_a_row = 0;
@@ -302,20 +302,20 @@ impl Survey {
     /// interrupts where no NOP has, it stands in for NOP from then on; if not, it is given too.
     fn send_confirmed(
         &mut self,
-        bench: &mut Bench,
+        card: &mut Card,
         prober: &mut Prober,
     ) -> Result<(Fate, Option<Command>)> {
-        let first = prober.send(bench, self.probe);
+        let first = prober.send(card, self.probe);
         let doubtful = match &first {
             Ok(Fate::Lost { elsewhere: None, .. }) => self.first_loss().is_none(),
             Err(DriverError::Timeout(stall)) => stall.progress.completed == Some(true),
             _ => false,
         };
         self.has_interrupted |= matches!(first, Ok(Fate::Received(_)));
-        if !doubtful || bench.product.family != Family::Mlx5 || self.probe == Probe::Query {
+        if !doubtful || card.product.family != Family::Mlx5 || self.probe == Probe::Query {
             return Ok((first?, None));
         }
-        let second = prober.send(bench, Probe::Query);
+        let second = prober.send(card, Probe::Query);
         if let (Ok(received @ Fate::Received(_)), false) = (&second, self.has_interrupted) {
             self.probe = Probe::Query;
             return Ok((*received, None));
@@ -357,11 +357,11 @@ impl Survey {
 }
 
 /// Enables as many of the `offered` vectors as the host has, and says why that is no more.
-fn enable(bench: &Bench, mode: IrqMode, offered: u32) -> (u32, String) {
+fn enable(card: &Card, mode: IrqMode, offered: u32) -> (u32, String) {
     let mut reason = format!("the function has no {mode}");
     let mut vectors = offered;
     while vectors > 0 {
-        match bench.device.enable_interrupts(mode, vectors) {
+        match card.device.enable_interrupts(mode, vectors) {
             Ok(()) => break,
             Err(BusError::TooFewVectors { available, .. }) => {
                 vectors = available.min(vectors - 1);

@@ -1,12 +1,12 @@
 //! A few keys, freed and made over and over.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::memory::Growth;
-use super::pipeline::Keys;
-use super::{Holding, KeyOptions, free, prepare, refill, report_leak, report_limit};
+use super::pipeline::Pipeline;
+use super::{ChurnPlan, Holding, free, prepare, refill, report_leak, report_limit};
 use crate::base::units;
-use crate::card::{Bench, Stopped};
+use crate::card::{Card, Stopped};
 use crate::observation::{CommandFailure, FullTable, KeyEvent, KeyRefusal, Observation};
 use crate::results::{KeyResult, StoppedBy};
 
@@ -24,59 +24,39 @@ pub(crate) enum Capacity {
     Unknown,
 }
 
-/// How long to churn.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ChurnPlan {
-    /// What keys to make.
-    pub keys: KeyOptions,
-    /// How often to free a key and make another, where there is no `duration`.
-    pub cycles: u64,
-    /// Go on for this long.
-    pub duration: Option<Duration>,
-    /// How many keys to hold.
-    pub live: u64,
-}
-
-impl Default for ChurnPlan {
-    fn default() -> Self {
-        Self { keys: KeyOptions::default(), cycles: 1_000_000, duration: None, live: 64 }
-    }
-}
-
 pub(crate) fn churn(
-    bench: &mut Bench,
+    card: &mut Card,
     plan: &ChurnPlan,
     result: &mut KeyResult,
 ) -> Result<Capacity, Stopped> {
-    let mut keys = prepare(bench, &plan.keys)?;
+    let mut keys = prepare(card, &plan.keys)?;
     let live = plan.live.max(1);
     let mut refused_by_firmware = None;
-    bench.step("churn", |bench| {
-        let held = keys.fill(bench, "hold", live);
+    card.step("churn", |card| {
+        let held = keys.fill(card, "hold", live);
         let (started, warm) = (Instant::now(), keys.created);
-        let mut growth = Growth::from(Holding::now(bench));
+        let mut growth = Growth::from(Holding::now(card));
         let (progress, most) =
-            (bench.progress.clone(), plan.duration.is_none().then_some(plan.cycles));
+            (card.options.progress.clone(), plan.duration.is_none().then_some(plan.cycles));
         let churned = held.and_then(|()| {
-            keys.churn(bench, live, most.unwrap_or(u64::MAX), |bench, cycles| {
-                growth.note(Holding::now(bench), cycles);
+            keys.churn(card, live, most.unwrap_or(u64::MAX), |card, cycles| {
+                growth.note(Holding::now(card), cycles);
                 progress.report("churn", cycles, most);
                 plan.duration.is_none_or(|duration| started.elapsed() < duration)
             })
         });
         let cycles = keys.created - warm;
-        keys.measure(bench, churned.is_err(), result);
+        keys.measure(card, churned.is_err(), result);
         result.cycles = Some(cycles);
         result.per_second = (cycles > 0).then(|| cycles as f64 / started.elapsed().as_secs_f64());
         churned?;
 
         let ran_out =
             matches!(keys.refusal, Some(KeyRefusal::Budget(_) | KeyRefusal::HostMemory(..)));
-        let now = Holding::now(bench);
+        let now = Holding::now(card);
         if let Some(before) = growth.notable(now, cycles, ran_out) {
             let grew = KeyEvent::MemoryGrew { before, after: now.bytes, live: warm, cycles };
-            bench.observe(Observation::Key(grew));
+            card.observe(Observation::Key(grew));
         }
         let then = match keys.refusal.take() {
             Some(KeyRefusal::Firmware(failure)) if warm == live && failure.is_exhaustion() => {
@@ -84,29 +64,29 @@ pub(crate) fn churn(
                 ", then firmware refused a key".to_owned()
             }
             Some(KeyRefusal::Estimate(bytes_per_key)) if warm == live => {
-                let budget = bench.device.budget();
+                let budget = card.device.budget();
                 let cut = Observation::Key(KeyEvent::CutShort { cycles, bytes_per_key, budget });
                 if cycles == 0 {
-                    bench.observe_problem(cut)
+                    card.observe_problem(cut)
                 } else {
-                    bench.observe(cut)
+                    card.observe(cut)
                 }
                 ", then the memory budget is spent".to_owned()
             }
-            Some(refusal) => format!(", then {}", report_limit(bench, &keys, refusal, false)),
+            Some(refusal) => format!(", then {}", report_limit(card, &keys, refusal, false)),
             None => String::new(),
         };
         Ok(format!("{} with {warm} held{then}", units::counted(cycles, "cycle")))
     })?;
-    let freed = free(bench, "free", &mut keys);
+    let freed = free(card, "free", &mut keys);
     result.destroyed = keys.destroyed;
     freed?;
     let is_cheap = keys.advertised()
         <= keys.created.saturating_mul(MAX_CAPACITY_RATIO).min(MAX_CHEAP_CAPACITY);
     let is_clean = result.stopped_by == Some(StoppedBy::Max);
     match refused_by_firmware {
-        Some(failure) => judge_refusal(bench, &mut keys, failure, result),
-        None if is_cheap && is_clean => return test_capacity(bench, &mut keys, result),
+        Some(failure) => judge_refusal(card, &mut keys, failure, result),
+        None if is_cheap && is_clean => return test_capacity(card, &mut keys, result),
         None => {}
     }
     Ok(Capacity::Unknown)
@@ -114,27 +94,27 @@ pub(crate) fn churn(
 
 /// It is a leak only if the room is still missing with every key freed, and memory to be had.
 fn judge_refusal(
-    bench: &mut Bench,
-    keys: &mut Keys,
+    card: &mut Card,
+    keys: &mut Pipeline,
     failure: CommandFailure,
     result: &mut KeyResult,
 ) {
-    match refill(bench, "refill", keys, result.peak_live, result) {
+    match refill(card, "refill", keys, result.peak_live, result) {
         Ok(refill) if matches!(refill.refusal, Some(KeyRefusal::Firmware(_))) => {
-            report_leak(bench, keys, KeyRefusal::Firmware(failure), &refill);
+            report_leak(card, keys, KeyRefusal::Firmware(failure), &refill);
         }
-        _ => bench.observe_in_step("churn", Observation::CommandFailed(failure)),
+        _ => card.observe_in_step("churn", Observation::CommandFailed(failure)),
     }
 }
 
 /// Fills the card. Firmware that refuses short of what it advertises may only have a lower limit,
 /// so it is a leak only if fewer fit the next time.
 fn test_capacity(
-    bench: &mut Bench,
-    keys: &mut Keys,
+    card: &mut Card,
+    keys: &mut Pipeline,
     result: &mut KeyResult,
 ) -> Result<Capacity, Stopped> {
-    let first = refill(bench, "capacity", keys, keys.advertised(), result)?;
+    let first = refill(card, "capacity", keys, keys.advertised(), result)?;
     match first.refusal {
         None if first.fitted == first.wanted => return Ok(Capacity::Whole),
         // The driver's own keys have the rest of the table.
@@ -142,13 +122,13 @@ fn test_capacity(
         Some(KeyRefusal::Firmware(_)) => {}
         _ => return Ok(Capacity::Unknown),
     }
-    let mut second = refill(bench, "refill", keys, first.fitted.max(result.peak_live), result)?;
+    let mut second = refill(card, "refill", keys, first.fitted.max(result.peak_live), result)?;
     if let Some(refusal @ KeyRefusal::Firmware(_)) = second.refusal.take() {
-        report_leak(bench, keys, refusal, &second);
+        report_leak(card, keys, refusal, &second);
     } else if second.fitted == second.wanted {
         let (advertised, cycles) = (first.wanted, result.cycles.unwrap_or(0));
         let short = KeyEvent::BelowAdvertised { fitted: first.fitted, advertised, cycles };
-        bench.observe(Observation::Key(short));
+        card.observe(Observation::Key(short));
     }
     Ok(Capacity::Unknown)
 }

@@ -2,7 +2,7 @@
 
 use hw_defs::mlx5::PAGE_BYTES;
 
-use crate::card::Bench;
+use crate::card::Card;
 
 /// Keys move through their tables, and firmware keeps some memory spare, so growth below this
 /// means nothing.
@@ -21,10 +21,10 @@ pub(super) struct Holding {
 }
 
 impl Holding {
-    pub(super) fn now(bench: &Bench) -> Self {
-        let (pages, page) = (bench.adapter.page_use(), PAGE_BYTES as u64);
+    pub(super) fn now(card: &Card) -> Self {
+        let (pages, page) = (card.adapter.page_use(), PAGE_BYTES as u64);
         Self {
-            bytes: pages.map_or_else(|| bench.device.mapped_bytes(), |pages| pages.held * page),
+            bytes: pages.map_or_else(|| card.device.mapped_bytes(), |pages| pages.held * page),
             batch: pages.map_or(0, |pages| pages.last_request * page),
             requests: pages.map(|pages| pages.requests),
         }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::card::Bench;
+use crate::card::Card;
 use crate::driver::{DriverError, KeyDone, KeyOutcome, KeyPlan, KeyWork, Result};
 use crate::observation::{CommandFailure, KeyEvent, KeyRefusal, Observation};
 use crate::results::{KeySample, Latencies, Latency};
@@ -15,7 +15,7 @@ const FIRST_SAMPLE: u64 = 1024;
 const STRIDE: u64 = 256;
 
 /// The live keys of a run. Each costs four bytes here, and a bit.
-pub(super) struct Keys {
+pub(super) struct Pipeline {
     plan: KeyPlan,
     pub(super) depth: usize,
     /// Oldest first, and without those that are being destroyed.
@@ -39,9 +39,9 @@ pub(super) struct Keys {
     pub(super) curve: Option<Curve>,
 }
 
-impl Keys {
-    pub(super) fn new(bench: &Bench, plan: KeyPlan, depth: Option<usize>) -> Self {
-        let room = bench.device.budget().saturating_sub(bench.device.mapped_bytes());
+impl Pipeline {
+    pub(super) fn new(card: &Card, plan: KeyPlan, depth: Option<usize>) -> Self {
+        let room = card.device.budget().saturating_sub(card.device.mapped_bytes());
         Self {
             plan,
             depth: depth.unwrap_or(usize::MAX).min(plan.depth).max(1),
@@ -65,7 +65,7 @@ impl Keys {
         self.plan.advertised
     }
 
-    /// An estimate, where another function lends the memory.
+    /// An estimate, where another function gives the memory.
     pub(super) fn unseen_bytes_per_key(&self) -> Option<u64> {
         self.plan.unseen_bytes_per_key
     }
@@ -80,11 +80,11 @@ impl Keys {
     }
 
     /// Makes keys until `most` are live, one is refused or the run is cancelled.
-    pub(super) fn fill(&mut self, bench: &mut Bench, stage: &'static str, most: u64) -> Result<()> {
-        let (cancel, progress) = (bench.device.cancel().clone(), bench.progress.clone());
+    pub(super) fn fill(&mut self, card: &mut Card, stage: &'static str, most: u64) -> Result<()> {
+        let (cancel, progress) = (card.device.cancel().clone(), card.options.progress.clone());
         let total = most.min(self.plan.advertised);
         self.run(
-            bench,
+            card,
             |keys, _| progress.report(stage, keys.live(), Some(total)),
             |keys| {
                 (keys.live() < most
@@ -100,18 +100,18 @@ impl Keys {
     /// Commands in flight may crowd each other out, and firmware may refuse just once.
     pub(super) fn fill_to_limit(
         &mut self,
-        bench: &mut Bench,
+        card: &mut Card,
         stage: &'static str,
         most: u64,
     ) -> Result<()> {
         loop {
-            self.fill(bench, stage, most)?;
+            self.fill(card, stage, most)?;
             let (Some(first), live) =
                 (self.refusal.take_if(|refusal| refusal.is_limit()), self.live())
             else {
                 return Ok(());
             };
-            self.fill(bench, stage, live + 1)?;
+            self.fill(card, stage, live + 1)?;
             if self.live() == live {
                 self.refusal =
                     self.refusal.take().filter(|second| !second.is_limit()).or(Some(first));
@@ -120,7 +120,7 @@ impl Keys {
             if let KeyRefusal::Firmware(failure) = first
                 && !std::mem::replace(&mut self.has_relented, true)
             {
-                bench.observe(Observation::Key(KeyEvent::Relented {
+                card.observe(Observation::Key(KeyEvent::Relented {
                     failure,
                     live,
                     depth: self.depth,
@@ -133,19 +133,19 @@ impl Keys {
     /// stride, and at most `cycles` times.
     pub(super) fn churn(
         &mut self,
-        bench: &mut Bench,
+        card: &mut Card,
         live: u64,
         cycles: u64,
-        mut go_on: impl FnMut(&Bench, u64) -> bool,
+        mut go_on: impl FnMut(&Card, u64) -> bool,
     ) -> Result<()> {
-        let (cancel, created_before) = (bench.device.cancel().clone(), self.created);
+        let (cancel, created_before) = (card.device.cancel().clone(), self.created);
         let cycles_left = std::cell::Cell::new(cycles);
-        let stride = |keys: &Self, bench: &Bench| {
-            if !go_on(bench, keys.created - created_before) {
+        let stride = |keys: &Self, card: &Card| {
+            if !go_on(card, keys.created - created_before) {
                 cycles_left.set(0);
             }
         };
-        self.run(bench, stride, |keys| {
+        self.run(card, stride, |keys| {
             if !keys.may_create() || cancel.is_requested() {
                 return None;
             }
@@ -158,10 +158,10 @@ impl Keys {
     }
 
     /// Frees every key, also when the run is cancelled.
-    pub(super) fn free(&mut self, bench: &mut Bench) -> Result<()> {
-        let (progress, total) = (bench.progress.clone(), self.live());
+    pub(super) fn free(&mut self, card: &mut Card) -> Result<()> {
+        let (progress, total) = (card.options.progress.clone(), self.live());
         self.run(
-            bench,
+            card,
             |keys, _| progress.report("free", total - keys.live(), Some(total)),
             Self::retire,
         )
@@ -188,8 +188,8 @@ impl Keys {
     /// Submits what `next` gives until it gives nothing and nothing is outstanding.
     fn run(
         &mut self,
-        bench: &mut Bench,
-        mut stride: impl FnMut(&Self, &Bench),
+        card: &mut Card,
+        mut stride: impl FnMut(&Self, &Card),
         mut next: impl FnMut(&mut Self) -> Option<KeyWork>,
     ) -> Result<()> {
         let mut since_stride = 0;
@@ -197,7 +197,7 @@ impl Keys {
         loop {
             while self.creating + self.destroying < self.depth as u64 && undestroyed.is_empty() {
                 let Some(work) = next(self) else { break };
-                bench.adapter.submit_key(work)?;
+                card.adapter.submit_key(work)?;
                 match work {
                     KeyWork::Create => self.creating += 1,
                     KeyWork::Destroy(_) => self.destroying += 1,
@@ -205,21 +205,21 @@ impl Keys {
             }
             if self.is_idle() {
                 let Some(last) = undestroyed.pop() else { return Ok(()) };
-                return Err(self.stop(bench, undestroyed, DriverError::Failed(last)));
+                return Err(self.stop(card, undestroyed, DriverError::Failed(last)));
             }
             let mut done = std::mem::take(&mut self.done);
-            let reaped = bench.adapter.reap_keys(&mut done);
+            let reaped = card.adapter.reap_keys(&mut done);
             since_stride += done.len() as u64;
             for finished in done.drain(..) {
-                undestroyed.extend(self.finish(bench, finished));
+                undestroyed.extend(self.finish(card, finished));
             }
             self.done = done;
             if let Err(error) = reaped {
-                return Err(self.stop(bench, undestroyed, error));
+                return Err(self.stop(card, undestroyed, error));
             }
             if since_stride >= STRIDE {
                 since_stride = 0;
-                stride(self, bench);
+                stride(self, card);
             }
         }
     }
@@ -228,7 +228,7 @@ impl Keys {
     #[cold]
     fn stop(
         &self,
-        bench: &mut Bench,
+        card: &mut Card,
         undestroyed: Vec<CommandFailure>,
         error: DriverError,
     ) -> DriverError {
@@ -237,14 +237,14 @@ impl Keys {
             _ => None,
         };
         for failure in uncreated.into_iter().chain(undestroyed) {
-            bench.observe(Observation::CommandFailed(failure));
+            card.observe(Observation::CommandFailed(failure));
         }
         error
     }
 
     /// Gives firmware's refusal to destroy a key.
     #[inline]
-    fn finish(&mut self, bench: &mut Bench, done: KeyDone) -> Option<CommandFailure> {
+    fn finish(&mut self, card: &mut Card, done: KeyDone) -> Option<CommandFailure> {
         let outstanding = match done.outcome {
             KeyOutcome::Created(_) | KeyOutcome::NotCreated(_) => &mut self.creating,
             KeyOutcome::Destroyed | KeyOutcome::NotDestroyed(_) => &mut self.destroying,
@@ -253,7 +253,7 @@ impl Keys {
         match done.outcome {
             KeyOutcome::Created(key) if self.mark(key, true) => {
                 if !std::mem::replace(&mut self.confused, true) {
-                    bench.observe_problem(Observation::Key(KeyEvent::Duplicate {
+                    card.observe_problem(Observation::Key(KeyEvent::Duplicate {
                         key,
                         live: self.held.len() as u64,
                         depth: self.depth,
@@ -265,7 +265,7 @@ impl Keys {
                 self.created += 1;
                 self.peak_live = self.peak_live.max(self.held.len() as u64);
                 if let Some(curve) = &mut self.curve {
-                    curve.record(done.latency, self.created, || bench.device.mapped_bytes());
+                    curve.record(done.latency, self.created, || card.device.mapped_bytes());
                 }
             }
             KeyOutcome::NotCreated(refusal) => {
@@ -309,13 +309,13 @@ pub(super) struct Curve {
 
 impl Curve {
     #[inline]
-    fn record(&mut self, latency: Option<Duration>, created: u64, lent: impl FnOnce() -> u64) {
+    fn record(&mut self, latency: Option<Duration>, created: u64, mapped: impl FnOnce() -> u64) {
         if let Some(latency) = latency {
             self.all.record(latency);
             self.recent.record(latency);
         }
         if created >= FIRST_SAMPLE && created.is_power_of_two() {
-            self.sample(created, lent());
+            self.sample(created, mapped());
         }
     }
 

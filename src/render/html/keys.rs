@@ -23,7 +23,7 @@ pub(super) fn charts(keys: &KeyResult) -> Markup {
             p { (keys.created) " made and " (keys.destroyed) " freed; at most " (keys.peak_live) " live, of " (keys.advertised) " advertised." }
             div.charts {
                 (chart("Latency of making a key, µs", &keys.samples, &[("p50", |sample| sample.latency.p50_us), ("p99", |sample| sample.latency.p99_us)]))
-                (chart("Memory lent to the card, MiB", &keys.samples, &[("lent", |sample| sample.lent_bytes as f64 / MIB)]))
+                (chart("Memory mapped for the card, MiB", &keys.samples, &[("mapped", |sample| sample.lent_bytes as f64 / MIB)]))
             }
         }
     }

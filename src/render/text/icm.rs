@@ -44,7 +44,7 @@ fn chunks(page: &mut Page, map: &IcmMap) {
         let address = chunk.icm_address.map_or("-".to_owned(), |address| format!("{address:#x}"));
         [chunk.owner.clone(), address, format!("{:#x}", chunk.iova), units::size(chunk.bytes)]
     });
-    page.table(["for", ">ICM address", ">I/O address", ">size"], rows);
+    page.table(["for", ">ICM address", ">IOVA", ">size"], rows);
 }
 
 fn ledger(page: &mut Page, pages: &PageLedger) {

@@ -12,7 +12,7 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
         ("most live", Some(format!("{} of {} advertised", keys.peak_live, keys.advertised))),
         ("stopped by", stopped_by(keys)),
         ("refilled", keys.refilled.map(|count| count.to_string())),
-        ("memory lent", keys.bytes_per_key.map(|bytes| format!("{bytes:.0} bytes per key"))),
+        ("memory mapped", keys.bytes_per_key.map(|bytes| format!("{bytes:.0} bytes per key"))),
         (
             "memory",
             keys.estimated_bytes_per_key.map(|bytes| {
@@ -30,7 +30,7 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
             let [p50, p99, max] = sample.latency.texts();
             [sample.created.to_string(), units::size(sample.lent_bytes), p50, p99, max]
         });
-        page.table([">keys made", ">lent", ">p50", ">p99", ">max"], rows);
+        page.table([">keys made", ">mapped", ">p50", ">p99", ">max"], rows);
     }
 }
 

@@ -1,14 +1,14 @@
 //! A report as text: the device, the steps, what was measured, the findings and the verdict.
 
-pub(crate) mod cmd;
+mod cmd;
 pub(crate) mod diff;
 pub(crate) mod explain;
-pub(crate) mod fastreg;
+mod fastreg;
 pub(crate) mod host;
-pub(crate) mod icm;
-pub(crate) mod info;
-pub(crate) mod irq;
-pub(crate) mod mkey;
+mod icm;
+mod info;
+mod irq;
+mod mkey;
 mod page;
 pub(crate) mod run;
 pub(crate) mod trace;
@@ -30,6 +30,19 @@ const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 
 /// Writes the part of a report that is particular to one subcommand.
 pub(crate) type Body<'a> = &'a dyn Fn(&mut Page, &Report);
+
+/// The part of an experiment's report that is its own.
+pub(crate) fn experiment(page: &mut Page, report: &Report, verbose: bool) {
+    match report.run.command.as_str() {
+        "cmd" => cmd::body(page, report),
+        "icm" => icm::body(page, report),
+        "info" => info::body(page, report, verbose),
+        "irq" => irq::body(page, report),
+        "mkey fastreg" => fastreg::body(page, report),
+        "mkey fill" | "mkey churn" => mkey::body(page, report),
+        _ => {}
+    }
+}
 
 /// With `quiet`, only the findings, the verdict, and the reply that `cmd` was asked for.
 pub(crate) fn render(report: &Report, body: Body<'_>, quiet: bool) -> String {

@@ -9,10 +9,10 @@ use crate::observation::{Access, Need};
 const MIB: u64 = 1 << 20;
 /// With this much, every experiment runs at its default size.
 pub(super) const AMPLE_PIN_LIMIT: u64 = 1024 * MIB;
-/// Guard pages are pinned too, but lent to nobody.
+/// Guard pages are pinned too, but are not counted.
 const GUARD_SHARE: u64 = 8;
 
-/// The most that can be lent under this limit.
+/// The most that can be mapped under this limit.
 pub(crate) fn pinnable(limit: u64) -> u64 {
     limit - limit / GUARD_SHARE
 }
@@ -23,11 +23,11 @@ pub(crate) fn memlock(limit: u64, need: Need) -> Access {
     Access::Memlock { limit, need, uid: rustix::process::geteuid().as_raw(), shell }
 }
 
-/// What such a card borrows before it has a single key.
+/// What such a card takes before it has a single key.
 fn bytes_to_start(product: &Product) -> u64 {
     let is_memfree = Chip::from_device_id(product.device_id).is_some_and(Chip::is_memfree);
     match product.family {
-        // Only queues: the physical function lends the pages, or the card has memory of its own.
+        // Only queues: the physical function gives the pages, or the card has memory of its own.
         _ if product.is_virtual => MIB,
         Family::Mthca if !is_memfree => MIB,
         // The firmware area, and the tables of Linux's default profile.

@@ -1,7 +1,7 @@
 //! The addresses that the host routes to PCI devices.
 //!
 //! A switch may pass a request for one of them straight to its owner, and the IOMMU never sees it.
-//! The kernel keeps its own I/O addresses clear of them (`iova_reserve_pci_windows`); VFIO does not.
+//! The kernel keeps its own IOVAs clear of them (`iova_reserve_pci_windows`); VFIO does not.
 
 use std::ops::RangeInclusive;
 
@@ -10,7 +10,7 @@ use hw_defs::pci::bridge;
 use super::{DEVICES, Function, Host, sysfs};
 
 impl Function<'_> {
-    /// Where no I/O address of this function may lie. The ranges overlap, and are in no order.
+    /// Where no IOVA of this function may lie. The ranges overlap, and are in no order.
     pub(crate) fn pci_windows(&self) -> Vec<RangeInclusive<u64>> {
         let resources = self.host.functions_in(DEVICES).flat_map(|function| function.resources());
         let in_use = resources.filter(|it| it.is_memory() && it.is_assigned());

@@ -99,6 +99,14 @@ impl Lab {
         Ok(binary)
     }
 
+    /// A program of `examples/`, as the tests build it.
+    pub(crate) fn example(&self, name: &str) -> Result<PathBuf> {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--quiet", "--workspace", "--example", name]);
+        ensure!(cargo.current_dir(workspace()).status()?.success(), "cannot build {name}");
+        Ok(self.target.join("debug/examples").join(name))
+    }
+
     pub(crate) fn initramfs(&self) -> Result<&Initramfs> {
         once(&self.initramfs, || Initramfs::base(&self.parts, self.hcadiag()?))
     }

@@ -1,4 +1,4 @@
-//! The PCI windows that I/O addresses keep clear of.
+//! The PCI windows that IOVAs keep clear of.
 
 use crate::sources::host::testing::*;
 

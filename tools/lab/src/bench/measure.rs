@@ -15,7 +15,7 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(10);
 pub(super) struct Measured {
     pub(super) report: Report,
     pub(super) seconds: f64,
-    /// The most private memory seen. Pages lent to a card are shared memory, and so not in it.
+    /// The most private memory seen. Pages mapped for a card are shared memory, and so not in it.
     pub(super) private_bytes: f64,
     /// The most memory of any kind.
     pub(super) resident_bytes: f64,

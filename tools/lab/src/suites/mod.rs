@@ -2,6 +2,7 @@
 
 mod bring_up;
 mod chip_reset;
+mod examples;
 mod explain;
 mod export;
 mod faults;
@@ -35,6 +36,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("faults", faults::TESTS),
     ("signals", signals::TESTS),
     ("mkey", mkey::TESTS),
+    ("examples", examples::TESTS),
     ("export", export::TESTS),
     ("explain", explain::TESTS),
 ];

@@ -3,7 +3,7 @@
 use hw_defs::adapters::{Family, Product};
 
 use super::Options;
-use super::site::{Impact, Refusal, Site};
+use super::backend::{Backend, Impact, Unable};
 use crate::base::PciAddress;
 use crate::bus::Bus;
 use crate::bus::vfio::{Notices, OpenError, VfioBus};
@@ -11,7 +11,7 @@ use crate::observation::{Access, Observed, Pcie, Sharing};
 use crate::sources::host::{Function, Host, Intent, Lock, Rebind};
 use crate::sources::kernel_log::Watch;
 
-pub(super) struct PciSite {
+pub(super) struct PciBackend {
     host: Host,
     address: PciAddress,
     /// Held from before `--bind` until after its release.
@@ -21,25 +21,19 @@ pub(super) struct PciSite {
     kernel_log: Option<Watch>,
 }
 
-impl PciSite {
+impl PciBackend {
     pub(super) fn new(host: Host, address: PciAddress) -> Self {
         Self { host, address, lock: None, must_release: false, notices: None, kernel_log: None }
     }
 
     /// All that comes before opening. It gives the siblings that are active.
-    fn prepare(&mut self, options: &Options, impact: Impact) -> Result<Vec<Observed>, Refusal> {
+    fn prepare(&mut self, options: &Options, impact: Impact) -> Result<Vec<Observed>, Unable> {
         let function = self.host.function(self.address);
-        let lock = self.lock.insert(function.lock().map_err(|busy| Refusal(vec![busy.into()]))?);
-        let how = Rebind { whole_card: options.bind && options.whole_card, ..Rebind::default() };
-        let intent = match impact {
-            _ if options.shared_card => Intent::Harmless,
-            Impact::Contained => Intent::Open,
-            Impact::WholeCard => Intent::Strain,
-        };
-        let siblings = function.active_siblings(intent, &function.taken_along(how));
+        let lock = self.lock.insert(function.lock().map_err(|busy| Unable(vec![busy.into()]))?);
+        let (how, siblings) = (rebind(options), active_siblings(&function, options, impact));
         let is_refused = siblings.as_ref().is_some_and(Sharing::forbids_the_run);
         let siblings = Vec::from_iter(siblings.map(Observed::from));
-        let refuse = |obstacles: Vec<Observed>| Refusal([obstacles, siblings.clone()].concat());
+        let refuse = |obstacles: Vec<Observed>| Unable([obstacles, siblings.clone()].concat());
         if is_refused {
             return Err(refuse(Vec::new()));
         }
@@ -70,22 +64,22 @@ impl PciSite {
     }
 }
 
-impl Site for PciSite {
-    fn product(&self) -> Result<&'static Product, Refusal> {
+impl Backend for PciBackend {
+    fn product(&self) -> Result<&'static Product, Unable> {
         let adapter = self.host.adapter(self.address);
-        adapter.map(|(_, product)| product).map_err(|problem| Refusal(vec![problem.into()]))
+        adapter.map(|(_, product)| product).map_err(|problem| Unable(vec![problem.into()]))
     }
 
     fn open(
         &mut self,
         options: &Options,
         impact: Impact,
-    ) -> Result<(Box<dyn Bus>, Vec<Observed>), Refusal> {
+    ) -> Result<(Box<dyn Bus>, Vec<Observed>), Unable> {
         let mut surroundings = self.prepare(options, impact)?;
         let function = self.host.function(self.address);
         let (bus, notices) = VfioBus::open(self.address, function.directory(), &options.cancel)
             .map_err(|error| {
-                Refusal([vec![explain(error, &function)], surroundings.clone()].concat())
+                Unable([vec![explain(error, &function)], surroundings.clone()].concat())
             })?;
         let bus = bus.beside(&function.pci_windows(), function.intx_sharers());
         self.notices = Some(notices);
@@ -101,6 +95,11 @@ impl Site for PciSite {
         Ok((Box::new(bus), surroundings))
     }
 
+    fn allow(&self, options: &Options, impact: Impact) -> Result<(), Unable> {
+        let siblings = active_siblings(&self.host.function(self.address), options, impact);
+        siblings.filter(Sharing::forbids_the_run).map_or(Ok(()), |it| Err(Unable(vec![it.into()])))
+    }
+
     fn close(&mut self) -> Vec<Observed> {
         let mut observed =
             self.kernel_log.take().map_or(Vec::new(), |log| log.finish(self.address));
@@ -114,12 +113,25 @@ impl Site for PciSite {
     }
 }
 
-impl Drop for PciSite {
+impl Drop for PciBackend {
     fn drop(&mut self) {
         if !self.release(false).is_empty() {
             log::error!("{0} was not given back; run `hcadiag release {0}`", self.address);
         }
     }
+}
+
+fn rebind(options: &Options) -> Rebind {
+    Rebind { whole_card: options.bind && options.whole_card, ..Rebind::default() }
+}
+
+fn active_siblings(function: &Function<'_>, options: &Options, impact: Impact) -> Option<Sharing> {
+    let intent = match impact {
+        _ if options.shared_card => Intent::Harmless,
+        Impact::Contained => Intent::Open,
+        Impact::WholeCard => Intent::Strain,
+    };
+    function.active_siblings(intent, &function.taken_along(rebind(options)))
 }
 
 fn explain(error: OpenError, function: &Function<'_>) -> Observed {
@@ -145,15 +157,15 @@ mod tests {
     use crate::diagnosis::{Source, diagnose};
     use crate::sources::host::testing::*;
 
-    fn site(tree: &Arc<Tree>, device: &str) -> PciSite {
-        PciSite::new(tree.host(), address(device))
+    fn backend(tree: &Arc<Tree>, device: &str) -> PciBackend {
+        PciBackend::new(tree.host(), address(device))
     }
 
     /// Whether the run may go ahead, and the codes of what is said.
-    fn prepare(site: &mut PciSite, options: &Options, impact: Impact) -> (bool, String) {
-        let outcome = site.prepare(options, impact);
+    fn prepare(backend: &mut PciBackend, options: &Options, impact: Impact) -> (bool, String) {
+        let outcome = backend.prepare(options, impact);
         let may = outcome.is_ok();
-        let findings = diagnose(&outcome.unwrap_or_else(|Refusal(why)| why), Source::Live);
+        let findings = diagnose(&outcome.unwrap_or_else(|Unable(why)| why), Source::Live);
         (may, findings.into_iter().map(|finding| finding.code).collect::<Vec<_>>().join(" "))
     }
 
@@ -191,7 +203,7 @@ mod tests {
                 (&Options::default(), Impact::WholeCard, false),
                 (&accepted, Impact::WholeCard, true),
             ] {
-                let outcome = prepare(&mut site(&tree, device), options, impact);
+                let outcome = prepare(&mut backend(&tree, device), options, impact);
                 assert_eq!(outcome, (may, "host.shared-card".to_owned()));
             }
         }
@@ -203,7 +215,7 @@ mod tests {
         tree.attach(CARD, "mlx5_vfio_pci");
         tree.add(SIBLING, (0x15b3, 0x1015), 8, Some("vfio-pci"));
         tree.add(NEIGHBOUR, (0x15b3, 0x1015), 9, Some("mlx5_core"));
-        let outcome = prepare(&mut site(&tree, CARD), &Options::default(), Impact::WholeCard);
+        let outcome = prepare(&mut backend(&tree, CARD), &Options::default(), Impact::WholeCard);
         assert_eq!(outcome, (true, String::new()));
     }
 
@@ -211,7 +223,7 @@ mod tests {
     fn bind_is_undone_by_closing_or_dropping_but_not_by_a_second_run() {
         let (tree, options) = (Tree::new(), Options { bind: true, ..Options::default() });
         for closes in [true, false] {
-            let (mut first, mut second) = (site(&tree, CARD), site(&tree, CARD));
+            let (mut first, mut second) = (backend(&tree, CARD), backend(&tree, CARD));
             assert!(prepare(&mut first, &options, Impact::Contained).0);
             let outcome = prepare(&mut second, &options, Impact::Contained);
             assert_eq!(outcome, (false, "host.busy".to_owned()));
@@ -237,7 +249,7 @@ mod tests {
             (true, Impact::WholeCard, true),
         ] {
             let options = Options { shared_card, ..Options::default() };
-            let outcome = prepare(&mut site(&tree, CARD), &options, impact);
+            let outcome = prepare(&mut backend(&tree, CARD), &options, impact);
             assert_eq!(outcome, (may, "host.shared-card".to_owned()));
         }
     }
@@ -252,7 +264,7 @@ mod tests {
             tree.add(SIBLING, (0x15b3, 0x1015), 8, None);
             tree.start_flashing(flashed, "config");
             let options = Options { shared_card, ..Options::default() };
-            let outcome = prepare(&mut site(&tree, CARD), &options, Impact::Contained);
+            let outcome = prepare(&mut backend(&tree, CARD), &options, Impact::Contained);
             assert_eq!(outcome, (may, if may { "" } else { "host.in-use" }.to_owned()));
         }
     }
@@ -263,10 +275,10 @@ mod tests {
             let tree = Tree::new();
             tree.add(SIBLING, (0x15b3, 0x1015), 7, Some("mlx5_core"));
             let options = Options { bind: true, whole_card: true, ..Options::default() };
-            let mut site = site(&tree, CARD);
-            assert_eq!(prepare(&mut site, &options, Impact::WholeCard), (true, String::new()));
+            let mut backend = backend(&tree, CARD);
+            assert_eq!(prepare(&mut backend, &options, Impact::WholeCard), (true, String::new()));
             assert_eq!(tree.binding(SIBLING).0.unwrap(), "vfio-pci");
-            assert!(site.release(is_requested).is_empty());
+            assert!(backend.release(is_requested).is_empty());
             let own = if is_requested { "vfio-pci" } else { "mlx5_core" };
             assert_eq!([CARD, SIBLING].map(|it| tree.binding(it).0.unwrap()), [own, "mlx5_core"]);
         }
@@ -294,9 +306,9 @@ mod tests {
     fn a_refused_run_binds_nothing() {
         let (tree, options) = (Tree::new(), Options { bind: true, ..Options::default() });
         tree.add(SIBLING, (0x15b3, 0x1015), 8, Some("mlx5_core"));
-        assert!(!prepare(&mut site(&tree, CARD), &options, Impact::WholeCard).0);
+        assert!(!prepare(&mut backend(&tree, CARD), &options, Impact::WholeCard).0);
         tree.set(CARD, "net/ens1f0/flags", "0x1003");
-        let outcome = prepare(&mut site(&tree, CARD), &options, Impact::Contained);
+        let outcome = prepare(&mut backend(&tree, CARD), &options, Impact::Contained);
         assert_eq!(outcome, (false, "host.in-use host.shared-card".to_owned()));
         assert!(tree.writes.lock().is_empty());
     }

@@ -6,25 +6,27 @@ use hcadiag_model::{Card, Faults, Model};
 use hw_defs::adapters::{self, Product};
 
 use super::Options;
-use super::site::{Impact, Refusal, Site};
+use super::backend::{Backend, Impact, Unable};
 use crate::base::UsageError;
-use crate::base::units::counted;
+use crate::base::units::{counted, to_usize};
 use crate::bus::Bus;
 use crate::bus::model::ModelBus;
-use crate::diagnosis::catalogue::MODEL_VIOLATION;
+use crate::diagnosis::catalogue::{MODEL_VIOLATION, USER_VIOLATION};
 use crate::observation::{Observation, Observed};
 use crate::results::Finding;
 
 const ADVICE: &str = "Report this, with the command line and the output of -v: it is a bug in hcadiag's driver or in its model.";
+const USERS_ADVICE: &str =
+    "Correct the command. Where a model only takes note, a card may hang or corrupt memory.";
 
-pub(super) struct ModelSite {
+pub(super) struct ModelBackend {
     card: Card,
     faults: Faults,
     product: &'static Product,
     model: Option<Arc<Model>>,
 }
 
-impl ModelSite {
+impl ModelBackend {
     /// `card` is a built-in card's name or a file's path.
     pub(super) fn new(card: &str, faults: &[String]) -> Result<Self, UsageError> {
         let usage = |error: &dyn std::error::Error| UsageError(error.to_string());
@@ -41,14 +43,14 @@ impl ModelSite {
     }
 }
 
-impl Site for ModelSite {
-    fn product(&self) -> Result<&'static Product, Refusal> {
+impl Backend for ModelBackend {
+    fn product(&self) -> Result<&'static Product, Unable> {
         Ok(self.product)
     }
 
-    fn open(&mut self, _: &Options, _: Impact) -> Result<(Box<dyn Bus>, Vec<Observed>), Refusal> {
+    fn open(&mut self, _: &Options, _: Impact) -> Result<(Box<dyn Bus>, Vec<Observed>), Unable> {
         let model = Model::start(&self.card, self.faults.clone())
-            .map_err(|error| Refusal(vec![Observation::AccessFailed(error.to_string()).into()]))?;
+            .map_err(|error| Unable(vec![Observation::AccessFailed(error.to_string()).into()]))?;
         let model = Arc::clone(self.model.insert(Arc::new(model)));
         Ok((Box::new(ModelBus::open(model, &self.card)), Vec::new()))
     }
@@ -57,16 +59,33 @@ impl Site for ModelSite {
         Vec::new()
     }
 
-    fn violations(&self) -> Vec<Finding> {
+    fn violation_count(&self) -> u64 {
+        self.model.as_ref().map_or(0, |model| model.violations().total())
+    }
+
+    fn violations(&self, users_from: Option<u64>) -> Vec<Finding> {
         let Some(model) = &self.model else { return Vec::new() };
         let (violations, mappings) = (model.violations(), model.mapping_count() as u64);
-        let mut findings = Vec::new();
-        if let Some(first) = violations.first().first() {
-            let summary = format!("The driver broke a rule of the card: {}.", first.kind.name());
-            let mut finding = MODEL_VIOLATION.finding(summary).next(ADVICE);
-            finding.evidence = violations.first().iter().map(ToString::to_string).collect();
-            finding.count = violations.total();
-            findings.push(finding);
+        let by_driver = users_from.unwrap_or(u64::MAX).min(violations.total());
+        let (kept, mut findings) = (violations.first(), Vec::new());
+        let (drivers, users) = kept.split_at(to_usize(by_driver).min(kept.len()));
+        for (entry, who, advice, kept, count) in [
+            (MODEL_VIOLATION, "The driver", ADVICE, drivers, by_driver),
+            (
+                USER_VIOLATION,
+                "A command of yours",
+                USERS_ADVICE,
+                users,
+                violations.total() - by_driver,
+            ),
+        ] {
+            if let Some(first) = kept.first() {
+                let summary = format!("{who} broke a rule of the card: {}.", first.kind.name());
+                let mut finding = entry.finding(summary).next(advice);
+                (finding.evidence, finding.count) =
+                    (kept.iter().map(ToString::to_string).collect(), count);
+                findings.push(finding);
+            }
         }
         if mappings > 0 {
             let finding = MODEL_VIOLATION.finding("The driver left memory mapped for the card.");
@@ -86,15 +105,15 @@ mod tests {
 
     #[test]
     fn a_violation_and_a_mapping_left_behind_each_fail_the_run() {
-        let mut site = ModelSite::new("cx4lx", &[]).unwrap();
-        assert!(site.open(&Options::default(), Impact::Contained).is_ok());
-        assert_eq!(site.violations(), []);
+        let mut backend = ModelBackend::new("cx4lx", &[]).unwrap();
+        assert!(backend.open(&Options::default(), Impact::Contained).is_ok());
+        assert_eq!(backend.violations(None), []);
 
-        let (model, memory) = (site.model.clone().unwrap(), tempfile::tempfile().unwrap());
+        let (model, memory) = (backend.model.clone().unwrap(), tempfile::tempfile().unwrap());
         memory.set_len(4096).unwrap();
         model.dma_map(0, 4096, memory.as_fd(), 0).unwrap();
         model.bar_write(1, 0, &[0; 4]);
-        let findings = site.violations();
+        let findings = backend.violations(None);
         assert_eq!(Vec::from_iter(findings.iter().map(|f| f.severity)), [Severity::Error; 2]);
         assert!(findings[0].evidence[0].starts_with("register-access: "));
         assert_eq!(findings[1].evidence, ["1 DMA mapping left when it was closed"]);
