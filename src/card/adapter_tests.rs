@@ -172,7 +172,7 @@ fn a_budget_stops_the_keys_of_a_connectx_but_not_those_in_tavor_mode() {
 fn a_key_that_firmware_refuses_leaves_its_entry_free() {
     for name in CARDS {
         on(
-            card,
+            name,
             &Options { faults: vec!["mkey-limit=10".to_owned()], ..with_profile("mpt=512") },
             |card| {
                 for _ in 0..60 {

@@ -1,6 +1,7 @@
 //! All that the library offered in its first release. It only has to compile, so nothing here is
 //! ever changed.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -32,7 +33,7 @@ fields! {
     DecodedField { name: String, value: String }
     DeviceInfo { address: String, family: Option<String>, name: Option<String>, firmware:
         Option<String>, pending_firmware: Option<String>, psid: Option<String>, link:
-        Option<crate::link::Link>, reset: Option<bool>, pci_id: Option<String>, driver:
+        Option<Link>, reset: Option<bool>, pci_id: Option<String>, driver:
         Option<String>, iommu_group: Option<u32>, interfaces: Vec<String>, rdma_devices:
         Vec<String>, numa_node: Option<u32>, ready: Option<bool>, blocked_by: Vec<String>,
         simulated: bool }
