@@ -80,9 +80,9 @@ fn each_message_gives_its_finding() {
         (MLX5, &["PTM is not supported by PCIe", "!dmar: DMAR:[DMA Read] Request device [01:00.0] fault addr fffff000", "!DMAR:[fault reason 02] Present bit in context entry is clear"], "error dma.unreachable", &["0xfffff000", "Present bit"]),
         (MLX5, &["PTM is not supported by PCIe", "!DMAR: [INTR-REMAP] Request device [01:00.0] fault index 14 [fault reason 38] Blocked an interrupt request due to source-id verification failure"], "error irq.blocked", &["source-id"]),
         (MLX5, &["AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x002f address=0x24d08000 flags=0x0000]"], "error dma.unreachable", &["0x24d08000"]),
-        (MLX4, &["FW size 385 KB", "!AMD-Vi: Event logged [IO_PAGE_FAULT device=01:00.0 domain=0x0001 address=0x0000000000003000 flags=0x0020]"], "error dma.unreachable", &["DMA write at I/O address 0x3000"]),
+        (MLX4, &["FW size 385 KB", "!AMD-Vi: Event logged [IO_PAGE_FAULT device=01:00.0 domain=0x0001 address=0x0000000000003000 flags=0x0020]"], "error dma.unreachable", &["DMA write at IOVA 0x3000"]),
         (MLX5, &["PTM is not supported by PCIe", "!arm-smmu-v3 fc900000.iommu: event 0x10 received:", "!arm-smmu-v3 fc900000.iommu: \t0x0000010000000010", "!arm-smmu-v3 fc900000.iommu: \t0x0000020000000000", "!arm-smmu-v3 fc900000.iommu: \t0x000000090000f040"],
-            "error dma.unreachable", &["DMA write at I/O address 0x90000f040"]),
+            "error dma.unreachable", &["DMA write at IOVA 0x90000f040"]),
         (MLX5, &["PTM is not supported by PCIe", "!arm-smmu-v3 arm-smmu-v3.0.auto: event: F_TRANSLATION client: 0000:01:00.0 sid: 0x100 ssid: 0x0 iova: 0x9b0cc000 ipa: 0x0"], "error dma.unreachable", &["0x9b0cc000"]),
         (MLX5, &["PTM is not supported by PCIe", "!DMAR: [DMA Write NO_PASID] Request device [0x01:0x00.0] fault addr 0x69974000 [fault reason 0x05] PTE Write access is not set"], "error dma.unreachable", &["0x69974000"]),
         (MLX5, &["PTM is not supported by PCIe", "!AMD-Vi: Event logged [IOTLB_INV_TIMEOUT device=0000:01:00.0 address=0x100203000]"], "warning driver.step-failed", &["IOTLB_INV_TIMEOUT"]),
@@ -123,7 +123,7 @@ fn a_vendors_decode_needs_all_three_syndromes() {
     };
     let fields = [
         "UMR",
-        "queue pair 0x2a",
+        "QP 0x2a",
         "0x14a5",
         "bind",
         "more translation entries than",
