@@ -38,6 +38,7 @@ mod observation;
 mod render;
 pub mod results;
 mod scenario;
+mod shell;
 mod sources;
 mod trace;
 
@@ -45,7 +46,7 @@ pub use base::{BadAddress, Cancel, PciAddress, UsageError};
 pub use card::{
     Card, CardError, DmaBuffer, Experiment, OpenError, Options, Refusal, Reply, Target,
 };
-pub use driver::{Completion, KeyKind, PagePolicy, Profile};
+pub use driver::{CapRequest, Completion, KeyKind, PagePolicy, Profile};
 pub use experiments::{
     CheckPlan, ChurnPlan, CommandPlan, FastregPlan, FillPlan, IcmPlan, InfoPlan, IrqPlan,
     KeyOptions, check, churn, cmd, fastreg, fill, icm, info, irq,
@@ -54,6 +55,7 @@ pub use hw_defs;
 pub use message::RawCommand;
 pub use results::{Fence, Finding, IrqMode, Report, Severity};
 pub use scenario::Scenario;
+pub use shell::{ShellPlan, shell};
 pub use sources::explain;
 pub use sources::host::{doctor, list};
 pub use trace::TraceFile;

@@ -41,6 +41,11 @@ impl Cancel {
         let _signal_stands = self.0.compare_exchange(0, HELD, Ordering::Relaxed, Ordering::Relaxed);
     }
 
+    /// Takes back the request of this signal, and says whether there was one.
+    pub(crate) fn withdraw(&self, signal: u8) -> bool {
+        self.0.compare_exchange(signal.into(), 0, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+    }
+
     pub(crate) fn lift_hold(&self) {
         let _signal_stands = self.0.compare_exchange(HELD, 0, Ordering::Relaxed, Ordering::Relaxed);
     }

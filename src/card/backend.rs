@@ -71,7 +71,7 @@ impl Located {
         let mut identity =
             DeviceInfo { address: target.to_string(), simulated, ..DeviceInfo::default() };
         if let Ok(product) = product {
-            options.profile.suits(product.family).map_err(UsageError)?;
+            options.suit(product.family).map_err(UsageError)?;
             identity.family = Some(product.family.to_string());
             identity.name = Some(product.name.to_owned());
         }

@@ -4,15 +4,21 @@ use std::time::Instant;
 
 use super::experiment::find_step;
 use super::steps::Phase;
-use super::{Card, CardError, Stopped};
+use super::{Card, CardError, Options, Stopped};
 use crate::base::{UsageError, units};
 use crate::driver::{self, DriverError};
-use crate::observation::{Health, Observation};
+use crate::observation::{Health, Interference, Observation, UserFault};
+use crate::results::Capability;
 
 impl Card {
     /// The names of its steps of bring-up, in order.
     pub fn bring_up_steps(&self) -> &'static [&'static str] {
         driver::steps(self.product)
+    }
+
+    /// The steps of bring-up that have passed since the last reset.
+    pub(crate) fn steps_passed(&self) -> &'static [&'static str] {
+        &self.bring_up_steps()[..self.record.steps_passed]
     }
 
     /// Runs the steps of bring-up that are left.
@@ -43,18 +49,37 @@ fn run_steps(card: &mut Card, until: Option<&str>) -> Result<(), Stopped> {
     if card.is_broken() {
         return Err(Stopped);
     }
-    for &step in card.bring_up_steps() {
-        if card.has_run(step) {
-            continue;
-        }
+    let Options { caps, force, .. } = &card.options;
+    card.adapter.request_capabilities(caps, *force);
+    if *force && !caps.is_empty() && !card.is_up() {
+        card.interfere(Interference::Capability);
+        card.blame_violations_from(card.violations_so_far());
+    }
+    for &step in &card.bring_up_steps()[card.record.steps_passed..] {
         if until.is_some_and(|last| card.has_run(last)) {
             return Ok(());
         }
         card.step(step, |card| Ok(card.adapter.bring_up(step)?.to_string()))?;
-        card.record.phase = Phase::Started;
+        (card.record.phase, card.record.steps_passed) =
+            (Phase::Started, card.record.steps_passed + 1);
+        if step == "init-hca" {
+            compare_capabilities(card);
+        }
     }
     card.record.phase = Phase::Up;
     Ok(())
+}
+
+/// What was asked for takes effect with INIT_HCA, and firmware ignores some requests in silence.
+fn compare_capabilities(card: &mut Card) {
+    if card.options.caps.is_empty() {
+        return;
+    }
+    for Capability { name, current: granted, asked, .. } in card.adapter.facts().capabilities {
+        if let Some(asked) = asked.filter(|&asked| asked != granted) {
+            card.observe(Observation::User(UserFault::CapNotGranted { name, asked, granted }));
+        }
+    }
 }
 
 /// Ends an experiment with the step `health`, after a signal too, unless the card has failed. The

@@ -6,7 +6,7 @@ use zerocopy::{FromZeros, IntoBytes};
 use super::{Card, CardError, Effect, Refusal};
 use crate::driver::{self, DriverError, RawReply};
 use crate::message::{self, ADDRESS_BITS, Message, RawCommand, Side};
-use crate::observation::{Command, Interference};
+use crate::observation::{Command, Interference, Resend};
 
 /// Firmware's answer to a [`RawCommand`].
 #[derive(Clone, Debug)]
@@ -54,7 +54,7 @@ pub(crate) struct Permitted<'a> {
 impl Card {
     /// Lets commands through that may leave something persistent, such as a write to flash.
     pub fn force(&mut self, is_forced: bool) {
-        self.record.is_forced = is_forced;
+        self.options.force = is_forced;
     }
 
     /// Runs a typed command of [`hw_defs`], and gives the reply that is bound to it.
@@ -108,7 +108,7 @@ impl Card {
         let family = self.family();
         let (command, effect) = (Command { family, opcode: raw.opcode }, Effect::of(family, raw));
         raw.fits(family)
-            .and(effect.allow(command, self.record.is_forced))
+            .and(effect.allow(command, self.options.force))
             .map_err(CardError::usage)?;
         self.demand_started()?;
         self.allow_impact(effect.impact())?;
@@ -131,6 +131,22 @@ impl Card {
         reply
     }
 
+    /// How the shell would send this command again, from reset.
+    pub(crate) fn resend(&self, raw: &RawCommand) -> Resend {
+        let (statement, has_addresses) = message::statement(self.family(), raw);
+        Resend {
+            command: Command { family: self.family(), opcode: raw.opcode },
+            after_step: self
+                .steps_passed()
+                .last()
+                .copied()
+                .filter(|_| self.steps_passed() != self.bring_up_steps()),
+            statement,
+            needs_force: Effect::of(self.family(), raw) == Effect::MayPersist,
+            has_addresses,
+        }
+    }
+
     /// Remembers what may make later trouble the user's own.
     #[inline]
     fn note_sent(
@@ -148,7 +164,7 @@ impl Card {
             if !reply.is_followed {
                 self.record.disturbed_by = Some(sent.command);
             }
-            self.interfere(Interference::Command(sent.command), sent.effect == Effect::MayPersist);
+            self.interfere(Interference::Command(sent.command));
         }
     }
 }

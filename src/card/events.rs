@@ -20,6 +20,9 @@ impl Card {
     /// Answers page requests and consumes events, without waiting. It fails once for each error
     /// that firmware has recorded since it was last asked.
     pub fn serve(&mut self) -> Result<(), CardError> {
+        if self.is_down() {
+            return Ok(());
+        }
         self.watched(|card| {
             if !card.is_broken() {
                 card.adapter.serve().map_err(|error| card.fail(error))?;

@@ -144,7 +144,13 @@ impl Card {
         if outcome.is_err() {
             report.verdict.summary.clear();
         }
-        self.report = report;
+        // A teardown within the run has left its facts here.
+        let Report { capabilities, icm, pages, .. } = std::mem::replace(&mut self.report, report);
+        if !capabilities.is_empty() {
+            self.report.capabilities = capabilities;
+        }
+        self.report.icm = icm.or(self.report.icm.take());
+        self.report.pages = pages.or(self.report.pages);
         outcome
     }
 }

@@ -14,7 +14,7 @@ use crate::base::units;
 use crate::bus::{BusError, Device};
 use crate::diagnosis::{self, CommandLine, Flags, Source};
 use crate::driver::{self, Adapter, DriverError};
-use crate::observation::{HostFact, KeyEvent, KeyRefusal, Observation, Observed, Sharing};
+use crate::observation::{Command, HostFact, KeyEvent, KeyRefusal, Observation, Observed, Sharing};
 use crate::results::{DeviceInfo, Ending, Finding, Link, Report, Severity, Step, StepStatus};
 use crate::trace::format::{self, Start};
 use crate::trace::{Trace, TraceFile};
@@ -53,7 +53,10 @@ impl Card {
     pub fn close(mut self) -> Report {
         bring_up::tear_down(&mut self);
         let (mut report, options) = (std::mem::take(&mut self.report), self.options.clone());
-        let Record { steps, observed, .. } = std::mem::take(&mut self.record);
+        let Record { steps, observed, disturbed_by, .. } = std::mem::take(&mut self.record);
+        report.verdict.caveats.extend(disturbed_by.map(|command| {
+            format!("Teardown did not undo your {command}; what it changed was left to the reset.")
+        }));
         let closing = self.closing.take();
         drop(self);
         report.steps = steps;
@@ -109,6 +112,17 @@ impl Card {
     pub(crate) fn findings_from(&self, first: usize) -> Vec<Finding> {
         let observed = self.record.observed.get(first..).unwrap_or_default().to_vec();
         self.closing.as_ref().map_or(Vec::new(), |closing| closing.diagnose(observed))
+    }
+
+    /// Keeps the shell line of a command that firmware has just refused.
+    pub(super) fn keep_for_advice(&mut self, command: Command) {
+        let refused = self.device.trace().refusals.lock().take(command.opcode);
+        let resend = refused.map(|raw| self.resend(&raw));
+        if let Some(Closing { command_line: CommandLine { refused, .. }, .. }) = &mut self.closing
+            && refused.iter().all(|earlier| earlier.command != command)
+        {
+            refused.extend(resend);
+        }
     }
 
     /// Refuses what would disturb another function of the card that is in use.
@@ -310,7 +324,9 @@ fn command_line(
         subcommand,
         raw_command: needs.raw_command,
         access,
-        options: flags.and(shared),
+        options: flags.without(if options.force { &["--force"] } else { &[] }).and(shared.clone()),
+        shared,
+        refused: Vec::new(),
         is_traced: options.trace.is_some(),
     }
 }

@@ -14,6 +14,7 @@ pub(crate) mod experiment;
 mod lifetime;
 mod model_backend;
 mod pci_backend;
+mod registers;
 mod steps;
 mod target;
 
@@ -28,6 +29,7 @@ pub use dma::DmaBuffer;
 pub(crate) use effect::Effect;
 pub use error::{CardError, OpenError, Refusal};
 pub use experiment::Experiment;
+pub(crate) use registers::Space;
 pub(crate) use steps::Stopped;
 pub use target::{Options, Target};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hcadiag_model::{Card, Faults, Model};
+use hcadiag_model::{Card, Faults, Model, Violation, ViolationKind};
 use hw_defs::adapters::{self, Product};
 
 use super::Options;
@@ -13,7 +13,7 @@ use crate::bus::Bus;
 use crate::bus::model::ModelBus;
 use crate::diagnosis::catalogue::{MODEL_VIOLATION, USER_VIOLATION};
 use crate::observation::{Observation, Observed};
-use crate::results::Finding;
+use crate::results::{Finding, Severity};
 
 const ADVICE: &str = "Report this, with the command line and the output of -v: it is a bug in hcadiag's driver or in its model.";
 const USERS_ADVICE: &str =
@@ -84,6 +84,15 @@ impl Backend for ModelBackend {
                 let mut finding = entry.finding(summary).next(advice);
                 (finding.evidence, finding.count) =
                     (kept.iter().map(ToString::to_string).collect(), count);
+                // Firmware has refused those, and a test may well be about just that.
+                let is_refused = |it: &Violation| it.kind == ViolationKind::CommandOrder;
+                let are_all_known = kept.len() as u64 == count;
+                if finding.code == USER_VIOLATION.code
+                    && are_all_known
+                    && kept.iter().all(is_refused)
+                {
+                    finding.severity = Severity::Warning;
+                }
                 findings.push(finding);
             }
         }

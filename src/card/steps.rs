@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use hw_defs::mlx5::Opcode;
+
 use super::{Card, CardError};
 use crate::driver::{self, DriverError, PagePolicy};
 use crate::observation::{
@@ -23,12 +25,13 @@ pub(super) struct Record {
     /// The steps of the last experiment.
     pub(super) planned: &'static [&'static str],
     pub(super) phase: Phase,
-    pub(super) is_forced: bool,
+    /// How many steps of bring-up have passed.
+    pub(super) steps_passed: usize,
     pub(super) page_policy: PagePolicy,
     /// A user's command that has succeeded, and whose effects teardown does not know.
     pub(super) disturbed_by: Option<Command>,
-    /// What the user has changed, and whether that can explain any refusal.
-    interference: Option<(Interference, bool)>,
+    /// What the user has last changed.
+    interference: Option<Interference>,
     /// A driver call has failed, so the card's state is unknown.
     broken: bool,
     /// The step under way has found a problem that lets the run go on.
@@ -51,7 +54,7 @@ impl Record {
         let (steps, observed) =
             (std::mem::take(&mut self.steps), std::mem::take(&mut self.observed));
         let earlier = (steps.len(), observed.len());
-        *self = Self { steps, observed, earlier, is_forced: self.is_forced, ..Self::default() };
+        *self = Self { steps, observed, earlier, ..Self::default() };
     }
 }
 
@@ -93,6 +96,9 @@ impl Card {
 
     /// Records what was seen.
     pub(crate) fn observe(&mut self, what: Observation) {
+        if let Observation::CommandFailed(failure) = &what {
+            self.keep_for_advice(failure.command);
+        }
         let what = match self.interference_behind(&what) {
             Some(by) => Observation::User(UserFault::Interfered { by, failure: Box::new(what) }),
             None => what,
@@ -100,35 +106,42 @@ impl Card {
         self.record.observed.push(what.into());
     }
 
-    /// Notes that the user has changed the card's state. Before bring-up is whole, any change can
-    /// upset it.
+    /// Records something that a line of a file has brought about.
+    pub(crate) fn observe_at(&mut self, line: u64, what: Observation) {
+        self.record.observed.push(Observed { lines: vec![line], ..what.into() });
+    }
+
+    /// Notes that the user has changed the card's state.
     #[inline]
-    pub(crate) fn interfere(&mut self, by: Interference, is_grave: bool) {
-        let is_grave = is_grave || !self.is_up();
-        if self.record.interference.is_none_or(|(_, was_grave)| is_grave && !was_grave) {
-            self.record.interference = Some((by, is_grave));
+    pub(crate) fn interfere(&mut self, by: Interference) {
+        if self.record.interference != Some(Interference::Poke) {
+            self.record.interference = Some(by);
         }
     }
 
     /// A crash or a hang after a user's command is firmware's all the same: a reproducer seeks it.
     fn interference_behind(&self, what: &Observation) -> Option<Interference> {
-        let (by, is_grave) = self.record.interference?;
-        let is_behind = match (what, by) {
-            (
-                Observation::CommandTimedOut(_) | Observation::BadReply { .. },
-                Interference::Poke,
-            ) => true,
-            (Observation::CommandFailed(_), Interference::Poke) => true,
-            (Observation::CommandFailed(failure), _) if self.record.phase != Phase::TearingDown => {
-                is_grave || failure.is_out_of_step()
-            }
-            _ => false,
+        let sets_capabilities = |failure: &CommandFailure| {
+            failure.command.opcode == Opcode::SET_HCA_CAP.0 && !self.options.caps.is_empty()
         };
-        is_behind.then_some(by)
+        match (what, self.record.interference) {
+            (Observation::CommandFailed(failure), None) if sets_capabilities(failure) => {
+                Some(Interference::Capability)
+            }
+            (
+                Observation::CommandFailed(_)
+                | Observation::CommandTimedOut(_)
+                | Observation::BadReply { .. },
+                by @ Some(Interference::Poke | Interference::Capability),
+            ) => by,
+            (Observation::CommandFailed(_), by) if self.record.phase != Phase::TearingDown => by,
+            _ => None,
+        }
     }
 
     /// Records firmware's refusal of a command that the user chose, which fails its step.
     pub(crate) fn observe_refusal(&mut self, failure: CommandFailure) {
+        self.keep_for_advice(failure.command);
         self.record.step_failed = true;
         self.record.observed.push(Observation::CommandFailed(failure).into());
     }
@@ -231,6 +244,16 @@ impl Card {
     /// Whether every step of bring-up has passed.
     pub(crate) fn is_up(&self) -> bool {
         self.record.phase == Phase::Up
+    }
+
+    /// Whether it has been torn down, and not started again.
+    pub(crate) fn is_down(&self) -> bool {
+        self.record.phase == Phase::Down
+    }
+
+    /// The steps from this one on.
+    pub(crate) fn steps_from(&self, first: usize) -> &[Step] {
+        self.record.steps.get(first..).unwrap_or_default()
     }
 
     /// Does work that records its own failures, and gives those as a user's error.

@@ -4,11 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use hw_defs::adapters::Family;
 use serde::Serialize;
 
 use crate::base::{Cancel, PciAddress, Progress, UsageError, units};
 use crate::diagnosis::Flags;
-use crate::driver::{Profile, Settings};
+use crate::driver::{CapRequest, Profile, Settings};
 use crate::trace::TraceFile;
 
 /// A device, as the command line names it: a PCI address, `model:CARD` or `model:FILE.toml`.
@@ -67,6 +68,12 @@ pub struct Options {
     /// Table sizes on mthca and mlx4: a table's name (see `icm`), mcg-entry-size or host-memory.
     #[arg(long, value_name = "NAME=VALUE,…", default_value = "", hide_default_value = true)]
     pub profile: Profile,
+    /// mlx5: ask for this value of a general capability (see `info`); may be repeated.
+    #[arg(long = "cap", value_name = "NAME=VALUE")]
+    pub caps: Vec<CapRequest>,
+    /// Send commands that may leave something persistent, and capabilities above their maximum.
+    #[arg(skip)]
+    pub force: bool,
     /// Bind the device to vfio-pci first, and always release it afterwards.
     #[arg(long)]
     pub bind: bool,
@@ -96,16 +103,33 @@ impl Options {
     /// As flags: those that any subcommand needs to reach the same device, and the others.
     pub(crate) fn flags(&self) -> (Flags, Flags) {
         let flags = Flags::of(self).without(if self.bind { &[] } else { &["--whole-card"] });
-        flags.partition(&["--bind", "--whole-card", "--shared-card", "--fault"])
+        flags.switch("--force", self.force).partition(&[
+            "--bind",
+            "--whole-card",
+            "--shared-card",
+            "--fault",
+        ])
     }
 
-    /// Takes what `matches` has in place of its own. Faults add up.
+    /// Takes what `matches` has in place of its own. Faults and capabilities add up.
     pub(crate) fn update(&mut self, matches: &clap::ArgMatches) -> Result<(), UsageError> {
-        let faults = std::mem::take(&mut self.faults);
+        let (faults, caps) = (std::mem::take(&mut self.faults), std::mem::take(&mut self.caps));
         clap::FromArgMatches::update_from_arg_matches(self, matches)
             .map_err(|error| UsageError(error.to_string()))?;
         self.faults.splice(..0, faults);
+        self.caps.splice(..0, caps);
         Ok(())
+    }
+
+    /// Says why, if this family has no use for one of them.
+    pub(super) fn suit(&self, family: Family) -> Result<(), String> {
+        if family != Family::Mlx5 && !self.caps.is_empty() {
+            return Err(format!(
+                "--cap is for mlx5, and this card is {family}; --profile sizes its tables"
+            ));
+        }
+        self.caps.iter().filter(|_| !self.force).try_for_each(CapRequest::suits_the_driver)?;
+        self.profile.suits(family)
     }
 
     pub(super) fn driver_settings(&self) -> Settings {

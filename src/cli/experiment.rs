@@ -4,17 +4,19 @@ use std::any::Any;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use super::args::DeviceArgs;
 use super::input::unless_signalled;
 use super::{Outcome, Output, info, progress};
 use crate::base::{UsageError, input_file};
+use crate::card::Options;
 use crate::card::experiment::{self, Plan};
 use crate::experiments::{CommandPlan, EXPERIMENTS};
 use crate::message::MAX_MESSAGE_BYTES;
 use crate::render::text;
 
+const FORCE: &str = "force";
 /// The first word of the experiments that have two.
 const GROUP: &str = "mkey";
 const GROUP_ABOUT: &str = "Find the limits of MKeys, and leaks";
@@ -49,7 +51,11 @@ impl clap::Subcommand for Invocation {
                 ("info", own) => keeping_help(own, info::ExportArgs::augment_args),
                 (_, own) => own,
             };
-            let own = keeping_help(own, DeviceArgs::augment_args);
+            let mut own = keeping_help(own, DeviceArgs::augment_args);
+            if own.get_arguments().all(|argument| argument.get_id() != FORCE) {
+                let force = Arg::new(FORCE).long(FORCE).action(ArgAction::SetTrue);
+                own = own.arg(force.help("Send a --cap that is above the card's maximum"));
+            }
             program = match (name.starts_with(GROUP), program.find_subcommand(GROUP)) {
                 (false, _) => program.subcommand(own),
                 (true, Some(_)) => program.mut_subcommand(GROUP, |group| group.subcommand(own)),
@@ -103,10 +109,10 @@ pub(super) fn run(
     output: &Output,
 ) -> Outcome {
     let path = |id| matches.try_get_one::<PathBuf>(id).ok().flatten().cloned();
+    let options = Options { force: matches.get_flag(FORCE), ..device.run.options()? };
     if let Some(path) = path("export_card") {
-        return info::export(&device, &path, output);
+        return info::export(&device.target, options, &path, output);
     }
-    let options = device.run.options()?;
     let command = (&mut *plan as &mut dyn Any).downcast_mut::<CommandPlan>();
     if let Some((command, path)) = command.zip(path("input_file")) {
         let read = move || input_file::read(&path, MAX_MESSAGE_BYTES as u64);

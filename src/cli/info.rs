@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::args::DeviceArgs;
 use super::{Outcome, Output};
 use crate::base::{OutputFile, UsageError};
+use crate::card::{Options, Target};
 use crate::diagnosis::{self, for_shell};
 use crate::export;
 use crate::render::text;
@@ -17,9 +17,10 @@ pub(super) struct ExportArgs {
     export_card: Option<PathBuf>,
 }
 
-pub(super) fn export(device: &DeviceArgs, path: &Path, output: &Output) -> Outcome {
+pub(super) fn export(target: &Target, options: Options, path: &Path, output: &Output) -> Outcome {
     let file = OutputFile::create(path).map_err(UsageError)?;
-    let (mut report, card) = export::export_card(&device.target, &device.run.options()?)?;
+    let (mut report, card) = export::export_card(target, &options)?;
+    drop(options);
     save_card(file, path, card.as_deref(), &mut report);
     output.emit(&report, &|page, report| text::experiment(page, report, output.verbose > 0))
 }

@@ -26,18 +26,23 @@ pub(super) struct Stream {
     cancel: Cancel,
 }
 
+/// A file, or standard input for `-`.
+pub(super) fn open(path: &Path) -> io::Result<File> {
+    Ok(File::from(match path.to_str() {
+        Some("-") => io::stdin().as_fd().try_clone_to_owned()?,
+        _ => {
+            // Opening a named pipe would wait for a writer, through any signal.
+            let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+            let file = rustix::fs::open(path, flags, Mode::empty())?;
+            rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
+            file
+        }
+    }))
+}
+
 impl Stream {
     pub(super) fn open(path: &Path, cancel: &Cancel) -> io::Result<Self> {
-        let file = File::from(match path.to_str() {
-            Some("-") => io::stdin().as_fd().try_clone_to_owned()?,
-            _ => {
-                // Opening a named pipe would wait for a writer, through any signal.
-                let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-                let file = rustix::fs::open(path, flags, Mode::empty())?;
-                rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
-                file
-            }
-        });
+        let file = open(path)?;
         let metadata = file.metadata()?;
         let number = (rustix::fs::major(metadata.rdev()), rustix::fs::minor(metadata.rdev()));
         let ends_when_drained = metadata.file_type().is_char_device() && number == KMSG;

@@ -13,6 +13,7 @@ mod output;
 mod paths;
 mod progress;
 mod run;
+mod shell;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -63,6 +64,8 @@ enum Command {
     Bind(host::BindArgs),
     /// Give a device back to the driver that bind took it from
     Release(host::ReleaseArgs),
+    /// Send commands of your own to an open card: from a script, a terminal or a program
+    Shell(shell::Args),
     /// Run a scenario file on one device or several
     Run(run::Args),
     /// Decode a recorded trace
@@ -112,6 +115,7 @@ fn run(command: Command, output: &Output) -> Outcome {
         Command::Doctor(args) => host::doctor(&args, output),
         Command::Bind(args) => host::bind(&args, output),
         Command::Release(args) => host::release(&args, output),
+        Command::Shell(args) => shell::run(&args, output),
         Command::Run(args) => run::run(&args, output),
         Command::Trace(args) => trace::run(&args, output),
         Command::Diff(args) => diff::run(&args, output),

@@ -63,6 +63,27 @@ impl Output {
 
     /// Writes the files and prints the report, with `body` as the subcommand's own part of the text.
     pub(super) fn emit(&self, report: &Report, body: Body<'_>) -> Result<ExitCode, UsageError> {
+        self.emit_by(report, body, |report| match self.json {
+            true => print_json(report),
+            false => print(&text::render(report, body, self.quiet)),
+        })
+    }
+
+    /// The same, with the JSON document on one line.
+    pub(super) fn emit_as_line(
+        &self,
+        report: &Report,
+        body: Body<'_>,
+    ) -> Result<ExitCode, UsageError> {
+        self.emit_by(report, body, |report| print_serialized(serde_json::to_string(report)))
+    }
+
+    fn emit_by(
+        &self,
+        report: &Report,
+        body: Body<'_>,
+        print: impl FnOnce(&Report) -> Result<(), UsageError>,
+    ) -> Result<ExitCode, UsageError> {
         let mut report = Cow::Borrowed(report);
         for (format, mut file) in self.files.take() {
             let content = match format {
@@ -78,12 +99,8 @@ impl Output {
                 diagnosis::lose_output(report.to_mut(), &reason);
             }
         }
-        let printed = match self.json {
-            true => print_json(&report),
-            false => print(&text::render(&report, body, self.quiet)),
-        };
         // It is no wrong usage, whose exit status says that the device was not touched.
-        if let Err(UsageError(reason)) = printed {
+        if let Err(UsageError(reason)) = print(&report) {
             tell(&format!("error: {reason}"));
             diagnosis::lose_output(report.to_mut(), &reason);
         }
@@ -92,17 +109,23 @@ impl Output {
 }
 
 pub(super) fn print_json(document: &impl serde::Serialize) -> Result<(), UsageError> {
-    let json = serde_json::to_string_pretty(document)
-        .map_err(|error| UsageError(format!("could not write JSON: {error}")))?;
-    // JSON escapes only the ASCII controls, and a terminal obeys some others.
-    let mut safe = String::with_capacity(json.len());
+    print_serialized(serde_json::to_string_pretty(document))
+}
+
+fn print_serialized(json: serde_json::Result<String>) -> Result<(), UsageError> {
+    print(&safe_json(&json.map_err(|error| UsageError(format!("could not write JSON: {error}")))?))
+}
+
+/// With a line end. JSON escapes only the ASCII controls, and a terminal obeys some others.
+pub(super) fn safe_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len() + 1);
     for character in json.chars().chain(['\n']) {
         match character {
             '\u{7f}'..='\u{9f}' => safe.push_str(&format!("\\u{:04x}", u32::from(character))),
             other => safe.push(other),
         }
     }
-    print(&safe)
+    safe
 }
 
 /// Writes to standard output, in colour only on a terminal. A reader that has left is no error.

@@ -21,7 +21,7 @@ pub(super) struct Args {
     /// PCI addresses, model:CARD or model:FILE.toml; one that fails does not stop the rest
     #[arg(value_name = "DEVICE", required = true)]
     targets: Vec<Target>,
-    /// Send raw commands that may leave something persistent
+    /// Send commands that may leave something persistent, and capabilities above their maximum
     #[arg(long)]
     force: bool,
     #[command(flatten)]

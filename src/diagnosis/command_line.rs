@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::base::units;
-use crate::observation::Command;
+use crate::observation::{Command, Resend};
 
 /// What would repeat a run, whether it came from the command line, a scenario or the library.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +20,11 @@ pub(crate) struct CommandLine {
     pub(crate) access: Flags,
     /// The others that are not at their defaults.
     pub(crate) options: Flags,
+    /// Those among `options` that every run takes.
+    pub(crate) shared: Flags,
     pub(crate) is_traced: bool,
+    /// The first refusal of each command that was refused.
+    pub(crate) refused: Vec<Resend>,
 }
 
 impl CommandLine {

@@ -161,7 +161,12 @@ fn finding(seen: &Observed, source: Source, run: &CommandLine) -> Finding {
 
 fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
     match observation {
-        Observation::CommandFailed(failure) => decode::command_failed(failure, context),
+        Observation::CommandFailed(failure) => {
+            let mut finding = decode::command_failed(failure, context);
+            let resend = context.run.refused.iter().find(|it| it.command == failure.command);
+            finding.next.extend(resend.map(|resend| user::send_again(resend, context)));
+            finding
+        }
         Observation::Unhealthy { health, during } => decode::unhealthy(health, *during, context),
         Observation::StuckInitializing { word, limit } => {
             decode::stuck_initializing(*word, *limit, context)

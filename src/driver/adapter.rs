@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    DriverError, Facts, FastRegistration, KeyDone, KeyPlan, KeyShape, KeyWork, PageUse, Replies,
-    Result,
+    CapRequest, DriverError, Facts, FastRegistration, KeyDone, KeyPlan, KeyShape, KeyWork, PageUse,
+    Replies, Result,
 };
 use crate::message::RawCommand;
 use crate::observation::{
@@ -18,7 +18,7 @@ use crate::observation::{
 /// never used again. Commands are polled unless a method says otherwise, and every one is reported
 /// to the device's trace.
 pub(crate) trait Adapter:
-    Lifecycle + CommandInterface + HealthCheck + Events + MemoryKeys + FirmwarePages + Send
+    Lifecycle + CommandInterface + HealthCheck + Events + MemoryKeys + FirmwarePages + HandMade + Send
 {
 }
 
@@ -159,6 +159,38 @@ pub(crate) trait FirmwarePages {
     fn set_page_policy(&mut self, _policy: PagePolicy) -> Result<()> {
         Err(DriverError::Unsupported(Limitation::NoPageRequests))
     }
+}
+
+/// What a user needs beside commands, to set a card up and make objects by hand.
+pub(crate) trait HandMade {
+    /// mlx5: values for SET_HCA_CAP, in place of any asked for before. Of two for one capability
+    /// the later counts. One above the card's maximum fails that step, unless it `is_forced`.
+    fn request_capabilities(&mut self, _requests: &[CapRequest], _is_forced: bool) {}
+
+    /// mlx5, after the boot pages: fails as that step would, and changes nothing.
+    fn check_capabilities(&mut self, _requests: &[CapRequest]) -> Result<()> {
+        Ok(())
+    }
+
+    /// mlx5: arms an EQ that has its doorbell in this UAR.
+    fn arm_eq(&mut self, _uar: u32, _eqn: u8, _cons_index: u32) -> Result<()> {
+        Err(DriverError::Unsupported(Limitation::OnlyOnMlx5))
+    }
+
+    /// mthca and mlx4: backs an entry of a table until teardown. With no `index` it takes a free
+    /// entry of the MPT, which the driver then leaves alone.
+    fn map_icm(&mut self, _table: &str, _index: Option<u32>) -> Result<IcmEntry> {
+        Err(DriverError::Unsupported(Limitation::NoIcmTables))
+    }
+}
+
+/// An entry of a context table that has memory behind it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct IcmEntry {
+    pub(crate) index: u32,
+    pub(crate) address: u64,
+    /// Of the MPT: what the entry's field `key` takes, and the key as work requests name it.
+    pub(crate) keys: Option<(u32, u32)>,
 }
 
 /// A command whose only purpose is its completion.

@@ -39,8 +39,7 @@ pub(crate) enum DriverError {
         given: u64,
         returned: u64,
     },
-    /// A command missed its deadline while the page policy kept from firmware what it asked for.
-    PagesWithheld(Command),
+    User(UserFault),
     /// The driver will not do this on this function, for this reason.
     Unsupported(Limitation),
     Cancelled,
@@ -123,7 +122,7 @@ impl DriverError {
             Self::PagesNotReturned { given, returned } => {
                 Observation::PagesNotReturned { given, returned }
             }
-            Self::PagesWithheld(command) => Observation::User(UserFault::PagesWithheld(command)),
+            Self::User(fault) => Observation::User(fault),
             Self::Unsupported(reason) => Observation::Unsupported(reason),
             Self::Cancelled => return None,
         })

@@ -3,6 +3,7 @@
 #![warn(clippy::cast_possible_truncation)]
 
 mod adapter;
+mod cap_request;
 mod error;
 mod facts;
 mod fastreg;
@@ -19,10 +20,11 @@ use std::time::Duration;
 use hw_defs::adapters::{Family, Product};
 
 pub(crate) use adapter::{
-    Acknowledged, Adapter, CommandInterface, Events, FirmwarePages, HealthCheck, Lifecycle,
-    MemoryKeys, Probe, RawReply,
+    Acknowledged, Adapter, CommandInterface, Events, FirmwarePages, HandMade, HealthCheck,
+    IcmEntry, Lifecycle, MemoryKeys, Probe, RawReply,
 };
 pub use adapter::{Completion, PagePolicy};
+pub use cap_request::CapRequest;
 pub(crate) use error::DriverError;
 pub(crate) use facts::*;
 pub(crate) use fastreg::{

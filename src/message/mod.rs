@@ -1,9 +1,11 @@
 //! The bytes of any command, as named fields.
 
 mod encode;
+mod eqe;
 mod hex_text;
 mod layout;
 mod queue_entry;
+mod statement;
 
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -13,10 +15,12 @@ use hw_defs::mlx5::{self, AccessRegisterIn, CmdIn, ManagePagesIn, ManagePagesOut
 use hw_defs::{Field, Structure};
 
 pub use encode::RawCommand;
-pub(crate) use encode::{Draft, MAX_MESSAGE_BYTES, Value, parse_command};
+pub(crate) use encode::{Draft, MAX_MESSAGE_BYTES, Value, command_names, parse_command};
+pub(crate) use eqe::decode_eqe;
 pub(crate) use hex_text::parse_hex;
 pub(crate) use layout::{ADDRESS_BITS, Form, NamedField, find};
 pub(crate) use queue_entry::DumpedEntry;
+pub(crate) use statement::statement;
 
 use crate::observation::Command;
 use crate::results::DecodedField;

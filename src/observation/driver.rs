@@ -33,6 +33,8 @@ pub(crate) enum Limitation {
     NoInterrupt,
     NoWorkRequests,
     NoPageRequests,
+    OnlyOnMlx5,
+    NoIcmTables,
     Overflow(Overflow),
     Mlx5(Mlx5Limitation),
     Hcr(HcrLimitation),

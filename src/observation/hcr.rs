@@ -59,6 +59,10 @@ pub(crate) enum HcrOutcome {
         translated_bytes: Option<u64>,
     },
     EqRemoved,
+    UserObjects {
+        destroyed: u64,
+        left: u64,
+    },
     Closed,
     Unmapped {
         bytes: u64,
@@ -95,6 +99,8 @@ pub(crate) enum HcrLimitation {
     NoMailboxLeft,
     MailboxTooLarge(usize),
     NoCacheKeys,
+    NoSuchTable { known: Vec<&'static str> },
+    NoSuchEntry { table: &'static str, entries: u64 },
 }
 
 /// Why a table of a profile does not fit.

@@ -14,4 +14,7 @@ pub struct Capability {
     /// The most that a driver may ask for, where firmware tells the two apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub maximum: Option<u64>,
+    /// What `--cap` or the shell's `cap` asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<u64>,
 }

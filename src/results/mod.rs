@@ -14,6 +14,7 @@ mod memory;
 mod mkey;
 mod report;
 mod scenario;
+mod shell;
 mod steps;
 mod trace;
 
@@ -33,5 +34,6 @@ pub use mkey::{KeyResult, KeySample, StoppedBy};
 pub(crate) use report::{Ending, SCHEMA_VERSION, SIGNALLED, UNABLE};
 pub use report::{Report, RunInfo, Verdict};
 pub use scenario::ScenarioStep;
+pub use shell::ShellAnswer;
 pub use steps::{Step, StepStatus};
 pub use trace::{OpcodeSummary, TraceEvent, TraceSummary};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Capability, CommandResult, Comparison, DeviceInfo, FastregResult, Finding, IcmMap, IrqResult,
-    KeyResult, LogSummary, PageLedger, ScenarioStep, Severity, Step, TraceSummary,
+    KeyResult, LogSummary, PageLedger, ScenarioStep, Severity, ShellAnswer, Step, TraceSummary,
 };
 
 /// The version of the JSON document. Later releases only add to it.
@@ -66,6 +66,9 @@ pub struct Report {
     /// The registrations that were made by work request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fastreg: Option<FastregResult>,
+    /// The answers of the shell, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shell: Vec<ShellAnswer>,
     /// Of a scenario: a document for each device and step that ran, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<Report>,

@@ -1,5 +1,6 @@
 //! What a scenario file holds.
 
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
@@ -14,10 +15,12 @@ use crate::base::units::{parse_count, parse_duration};
 use crate::card::Options;
 use crate::card::experiment::Plan;
 use crate::experiments::{EXPERIMENTS, Registered};
+use crate::shell::ShellPlan;
 use hcadiag_model::document::Mistake;
 
 /// Each step keeps a report for each device.
 const MAX_STEPS: usize = 1000;
+const SCRIPT: &str = "script";
 const MAX_NAME: usize = 100;
 
 #[derive(Debug)]
@@ -49,10 +52,10 @@ pub(super) struct Step {
     pub(super) settings: Vec<Placed<Setting>>,
     pub(super) expectations: Expectations,
     /// The options of its plan, to place what the plan objects to.
-    pub(super) own: Vec<Placed<Setting>>,
+    pub(super) own: Vec<Placed<String>>,
 }
 
-pub(super) fn read<'a>(tables: &'a DeTable<'a>) -> Result<Script, Mistake> {
+pub(super) fn read<'a>(tables: &'a DeTable<'a>, folder: &Path) -> Result<Script, Mistake> {
     let mut file = Table::new(tables, 0);
     file.value("version");
     file.get("description", text)?;
@@ -77,23 +80,24 @@ pub(super) fn read<'a>(tables: &'a DeTable<'a>) -> Result<Script, Mistake> {
         let reason = format!("a scenario has at most {MAX_STEPS} steps; use `repeat`");
         return Err(table::mistake(extra, reason));
     }
-    let steps = steps.into_iter().map(|step| Step::read(Table::of(step, "[[step]]")?));
+    let steps = steps.into_iter().map(|step| Step::read(Table::of(step, "[[step]]")?, folder));
     let steps = steps.collect::<Result<_, _>>()?;
     Ok(Script { name, rounds, keep_going: keep_going.unwrap_or_default(), settings, steps })
 }
 
 impl Step {
-    fn read(mut step: Table<'_>) -> Result<Self, Mistake> {
+    fn read(mut step: Table<'_>, folder: &Path) -> Result<Self, Mistake> {
         let (name, repeat) = (step.get("name", name)?, step.get("repeat", parse_count)?);
-        let Some(registered) = step.get("run", experiment)? else {
-            return Err(step.missing("run", &format!("one of {}", experiment_names().join(", "))));
+        let Some(subcommand) = step.get("run", subcommand)? else {
+            return Err(step.missing("run", &format!("one of {}", subcommands().join(", "))));
         };
         let families = step.values("families", family)?;
         let settings = options::read(&mut step, Options::augment_args, true)?;
-        let own = options::read(&mut step, registered.augment, false)?;
-        let plan =
-            (registered.parse)(&Vec::from_iter(own.iter().map(|it| it.value.matches.clone())));
-        let plan = plan.map_err(|error| Mistake { at: step.at, reason: error.to_string() })?;
+        let (plan, own) =
+            match EXPERIMENTS.iter().find(|registered| registered.name() == subcommand) {
+                Some(registered) => experiment(registered, &mut step)?,
+                None => script(&mut step, folder)?,
+            };
         let expect = step.value("expect");
         step.finish()?;
         let expect = expect.map(|expect| Table::of(expect, "[step.expect]")).transpose()?;
@@ -137,16 +141,45 @@ impl Script {
     }
 }
 
-fn experiment_names() -> Vec<&'static str> {
-    EXPERIMENTS.iter().map(Registered::name).collect()
+/// A plan, and where the file has each of its options.
+type PlacedPlan = (Box<dyn Plan>, Vec<Placed<String>>);
+
+fn experiment(registered: &Registered, step: &mut Table<'_>) -> Result<PlacedPlan, Mistake> {
+    let given = options::read(step, registered.augment, false)?.into_iter();
+    let (places, matches): (_, Vec<_>) = given
+        .map(|Placed { at, value }| (Placed { at, value: value.option }, value.matches))
+        .unzip();
+    let plan = (registered.parse)(&matches);
+    Ok((plan.map_err(|error| Mistake { at: step.at, reason: error.to_string() })?, places))
+}
+
+/// The statements themselves, or a file beside the scenario. A line with a dot or a slash
+/// and no `=` is no useful script.
+fn script(step: &mut Table<'_>, folder: &Path) -> Result<PlacedPlan, Mistake> {
+    let Some(value) = step.value(SCRIPT) else {
+        return Err(step.missing(SCRIPT, "the statements, or the name of their file"));
+    };
+    let text = value
+        .get_ref()
+        .as_str()
+        .ok_or_else(|| table::mistake(value, "`script`: write it in quotes".to_owned()))?;
+    let plan = match text.contains(['.', '/']) && !text.contains(['\n', '=']) {
+        true => {
+            ShellPlan::load(folder.join(text)).map_err(|error| table::mistake(value, error.0))?
+        }
+        false => ShellPlan::new(text, SCRIPT),
+    };
+    Ok((Box::new(plan), vec![Placed { at: value.span().start, value: SCRIPT.to_owned() }]))
+}
+
+fn subcommands() -> Vec<&'static str> {
+    EXPERIMENTS.iter().map(Registered::name).chain(["shell"]).collect()
 }
 
 /// Reads `mkey fill`, `mkey-fill` or `MKEY_FILL`.
-fn experiment(text: &str) -> Result<&'static Registered, String> {
+fn subcommand(text: &str) -> Result<&'static str, String> {
     let words = text.replace(['-', '_'], " ");
-    let name = Vec::from_iter(words.split_whitespace()).join(" ");
-    let found = EXPERIMENTS.iter().find(|registered| registered.name().eq_ignore_ascii_case(&name));
-    found.ok_or_else(|| table::none_of(&name, &experiment_names()))
+    table::word(&Vec::from_iter(words.split_whitespace()).join(" "), &subcommands())
 }
 
 fn name(text: &str) -> Result<String, String> {

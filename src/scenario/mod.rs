@@ -23,6 +23,7 @@ const FORMAT: Format = Format { name: "scenario", version: 1 };
 pub struct Scenario {
     document: Document,
     script: file::Script,
+    is_forced: bool,
 }
 
 impl Scenario {
@@ -30,8 +31,9 @@ impl Scenario {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, UsageError> {
         let document = Document::read(path.as_ref(), FORMAT);
         let document = document.map_err(|error| UsageError(error.to_string()))?;
-        match document.parse(FORMAT).and_then(|tables| file::read(tables.get_ref())) {
-            Ok(script) => Ok(Self { document, script }),
+        let folder = path.as_ref().parent().unwrap_or(Path::new(""));
+        match document.parse(FORMAT).and_then(|tables| file::read(tables.get_ref(), folder)) {
+            Ok(script) => Ok(Self { document, script, is_forced: false }),
             Err(mistake) => Err(usage(&document, mistake)),
         }
     }
@@ -40,6 +42,7 @@ impl Scenario {
     /// ask for this itself, since files are passed around.
     pub fn force(&mut self) {
         self.script.steps.iter_mut().for_each(|step| step.plan.force());
+        self.is_forced = true;
     }
 
     /// Checks every step against every device, and only then runs them on one after the other.
@@ -49,6 +52,7 @@ impl Scenario {
         if targets.is_empty() {
             return Err(UsageError("name at least one device to run the scenario on".to_owned()));
         }
+        let options = &Options { force: options.force || self.is_forced, ..options.clone() };
         let devices = targets.iter().map(|target| vet::vet(self, target, options));
         Ok(runner::run(self, &devices.collect::<Result<Vec<_>, _>>()?, options))
     }

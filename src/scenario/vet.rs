@@ -66,7 +66,7 @@ fn vet_step(
     }
     let Some(product) = located.product() else { return Ok(()) };
     step.plan.validate(product).map(drop).map_err(|Objection { option, reason }| {
-        let key = step.own.iter().find(|own| Some(own.value.option.as_str()) == option);
+        let key = step.own.iter().find(|own| Some(own.value.as_str()) == option);
         Mistake { at: key.map_or(step.at, |key| key.at), reason }
     })
 }

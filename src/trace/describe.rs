@@ -27,6 +27,11 @@ impl Event {
             &Self::Interrupt { mode, vector, count } => {
                 format!("{} on {}", units::counted(count, "interrupt"), Route { mode, vector })
             }
+            Self::Eqe { eq, name, fields, .. } => {
+                let set = fields.iter().filter(|field| !field.is_zero());
+                let set = String::from_iter(set.map(|it| format!(" {}={}", it.name, it.value)));
+                format!("event {name} on EQ {eq}{}{set}", if set.is_empty() { "" } else { ":" })
+            }
             Self::End => "the run ends".to_owned(),
             Self::Unknown => "an event that this version does not know".to_owned(),
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::message::{Message, Side};
 use crate::observation::Command;
-use crate::results::IrqMode;
+use crate::results::{DecodedField, IrqMode};
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -47,6 +47,16 @@ pub(crate) enum Event {
         mode: IrqMode,
         vector: u32,
         count: u64,
+    },
+    /// An EQE that the driver has consumed.
+    #[serde(rename = "event")]
+    Eqe {
+        eq: u32,
+        /// Of the event's type.
+        name: String,
+        fields: Vec<DecodedField>,
+        #[serde(with = "hex")]
+        eqe: Vec<u8>,
     },
     /// The last line of a run that was torn down.
     End,

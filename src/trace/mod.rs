@@ -3,17 +3,23 @@
 mod describe;
 mod file;
 pub(crate) mod format;
+mod kept;
+mod refusals;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use hw_defs::adapters::Family;
+use parking_lot::Mutex;
 
 pub use file::TraceFile;
+pub(crate) use kept::KeptEvent;
 
 use crate::base::units;
+use crate::message;
 use crate::observation::{Command, Route};
 use format::{Event, Exchange, Line, Start};
+use kept::Kept;
 
 /// A command, reported when it has ended or been given up.
 pub(crate) struct CommandRecord<'a> {
@@ -46,12 +52,23 @@ pub(crate) struct Trace {
     file: Option<TraceFile>,
     started: Instant,
     sequence: AtomicU64,
+    pub(crate) refusals: Mutex<refusals::Refusals>,
+    keeps_events: AtomicBool,
+    kept: Mutex<Kept>,
 }
 
 impl Trace {
     /// A trace that goes to the log alone.
     pub(crate) fn new(family: Family) -> Self {
-        Self { family, file: None, started: Instant::now(), sequence: AtomicU64::new(0) }
+        Self {
+            family,
+            file: None,
+            started: Instant::now(),
+            sequence: AtomicU64::new(0),
+            keeps_events: AtomicBool::new(false),
+            kept: Mutex::default(),
+            refusals: Mutex::default(),
+        }
     }
 
     /// A trace that goes to a file too.
@@ -78,7 +95,18 @@ impl Trace {
         sequence
     }
 
+    /// A command that was refused is reported even where nobody listens.
     pub(crate) fn command(&self, record: &CommandRecord<'_>) {
+        if record.status.is_some_and(|status| status != 0) {
+            self.refusals.lock().keep(crate::message::RawCommand {
+                opcode: record.command.opcode,
+                modifier: record.modifier,
+                input_modifier: record.input_modifier.unwrap_or(0),
+                immediate: record.immediate_input.unwrap_or(0),
+                input: record.input.to_vec(),
+                output_bytes: record.output.len(),
+            });
+        }
         self.report(|| {
             Event::Command(Exchange {
                 sequence: record.sequence,
@@ -120,6 +148,33 @@ impl Trace {
 
     pub(crate) fn interrupt(&self, Route { mode, vector }: Route, count: u64) {
         self.report(|| Event::Interrupt { mode, vector, count });
+    }
+
+    /// Reports an EQE that a driver consumes.
+    #[inline]
+    pub(crate) fn event(&self, eq: u32, eqe: &[u8]) {
+        if self.is_active() || self.keeps_events.load(Ordering::Relaxed) {
+            self.decode_event(eq, eqe);
+        }
+    }
+
+    #[cold]
+    fn decode_event(&self, eq: u32, eqe: &[u8]) {
+        let (name, fields) = message::decode_eqe(self.family, eqe);
+        if self.keeps_events.load(Ordering::Relaxed) {
+            self.kept.lock().push(KeptEvent { eq, name: name.clone(), fields: fields.clone() });
+        }
+        self.report(|| Event::Eqe { eq, name, fields, eqe: eqe.to_vec() });
+    }
+
+    /// From now on the newest events are kept for [`Trace::take_events`].
+    pub(crate) fn keep_events(&self) {
+        self.keeps_events.store(true, Ordering::Relaxed);
+    }
+
+    /// The events since it was last asked, oldest first, and how many still older ones were dropped.
+    pub(crate) fn take_events(&self) -> (Vec<KeptEvent>, u64) {
+        self.kept.lock().take()
     }
 
     fn report(&self, event: impl FnOnce() -> Event) {

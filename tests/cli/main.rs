@@ -24,6 +24,7 @@ mod released_api;
 mod reports;
 mod scenario;
 mod schema;
+mod shell;
 mod stopping;
 mod stored;
 mod support;

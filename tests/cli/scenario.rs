@@ -227,7 +227,7 @@ fn a_steps_option_beats_the_command_lines_which_beats_the_files() {
         let report = run(body, &format!("model:cx4lx --json {arguments}")).json();
         for (index, budget) in budgets.iter().enumerate() {
             let opened = report["runs"][index]["steps"][0]["detail"].as_str().unwrap();
-            assert!(opened.ends_with(budget), "{opened}");
+            assert!(opened.contains(&format!("up to {budget} ")), "{opened}");
         }
     }
 }

@@ -68,6 +68,12 @@ impl fmt::Display for HcrOutcome {
                 }
             }
             Self::EqRemoved => f.write_str("the EQ is gone"),
+            Self::UserObjects { destroyed, left: 0 } => {
+                write!(f, "{} of yours destroyed, newest first", counted(destroyed, "object"))
+            }
+            Self::UserObjects { destroyed, left } => {
+                write!(f, "{destroyed} destroyed, and {left} left to the reset")
+            }
             Self::Closed => f.write_str("closed"),
             Self::Unmapped { bytes } => write!(f, "{} returned", size(bytes)),
             Self::SystemDisabled => f.write_str("disabled"),
@@ -163,6 +169,8 @@ impl fmt::Display for HcrLimitation {
             Self::MailboxTooLarge(bytes) => {
                 write!(f, "a mailbox's size is at most {MAILBOX_BYTES} on this card, not {bytes}")
             }
+            Self::NoSuchTable { ref known } => write!(f, "this card's tables are {}", known.join(", ")),
+            Self::NoSuchEntry { table, entries } => write!(f, "name one of the {entries} entries of {table}"),
             Self::NoCacheKeys => {
                 f.write_str("only mlx5 has the kind of key that the kernel's key cache makes")
             }

@@ -55,7 +55,7 @@ impl fmt::Display for Mlx5Outcome {
             Self::MkeyVerified { mkey, pd } => write!(f, "key {mkey:#x} in PD {pd}"),
             Self::Settled => f.write_str("no command is in flight"),
             Self::UserObjects { destroyed, left: 0 } => {
-                write!(f, "{} of the command's", counted(destroyed, "object"))
+                write!(f, "{} of yours destroyed, newest first", counted(destroyed, "object"))
             }
             Self::UserObjects { destroyed, left } => {
                 write!(f, "{destroyed} destroyed, and {left} left to TEARDOWN_HCA")

@@ -40,6 +40,10 @@ impl fmt::Display for Limitation {
             }
             Self::NoWorkRequests => f.write_str("the driver of this family posts no work requests"),
             Self::NoPageRequests => f.write_str("only mlx5 firmware asks for pages as it runs"),
+            Self::OnlyOnMlx5 => f.write_str("this is for mlx5 cards only"),
+            Self::NoIcmTables => {
+                f.write_str("mlx5 firmware keeps its own tables, in the pages that it asks for")
+            }
             Self::Overflow(overflow) => overflow.fmt(f),
             Self::Mlx5(told) => told.fmt(f),
             Self::Hcr(told) => told.fmt(f),

@@ -179,7 +179,9 @@ impl Hcr {
     /// Consumes all events and arms the queue again. Gives their number.
     pub(super) fn service(&mut self) -> Result<u32> {
         let Some(ring) = &mut self.ring else { return Ok(0) };
-        ring.service(|ending| self.slots.end(ending.ticket, ending.status, ending.immediate))
+        ring.service(self.device.trace(), |ending| {
+            self.slots.end(ending.ticket, ending.status, ending.immediate)
+        })
     }
 
     /// Writes are posted. After a read, those before it have reached the card.

@@ -9,12 +9,13 @@ use hw_defs::mthca::Opcode;
 use hw_defs::{Field, Layout, Overflow, mlx4};
 use zerocopy::IntoBytes;
 
+use super::hand_made::UserObjects;
 use super::keys::MptKeys;
 use super::queue::Queue;
 use super::{Answer, Hcr, KeyFormat, Request, answer};
 use crate::bus::{Bar, Device};
 use crate::driver::icm::{Area, Icm, Plan, Table};
-use crate::driver::{DriverError, Facts, HcrReplies, Result, Settings, psid};
+use crate::driver::{DriverError, Facts, HcrReplies, RawCommand, Result, Settings, psid};
 use crate::observation::{Absurdity, HcrAbsurdity, HcrLimitation, HcrOutcome};
 use crate::results::{Capability, IcmMap};
 
@@ -55,6 +56,7 @@ pub(crate) struct Hca {
     pub(super) queue: Option<Queue>,
     /// EQs that firmware would not give back, whose numbers are therefore taken.
     pub(super) lost_queues: u32,
+    user_objects: UserObjects,
     facts: Facts,
     undo: Vec<Undo>,
 }
@@ -74,6 +76,7 @@ impl Hca {
             keys: None,
             queue: None,
             lost_queues: 0,
+            user_objects: UserObjects::default(),
             facts: Facts::default(),
             undo: Vec::new(),
         })
@@ -100,11 +103,14 @@ impl Hca {
 
     /// Keeps teardown true to the state in which a command of the user's has left the card, and
     /// says whether it knows that command.
-    pub(super) fn follow(&mut self, opcode: u16) -> bool {
-        match Opcode(opcode) {
+    pub(super) fn follow(&mut self, command: &RawCommand) -> bool {
+        match Opcode(command.opcode) {
             Opcode::INIT_HCA if !self.undo.contains(&Undo::Hca) => self.will_undo(Undo::Hca),
-            Opcode::CLOSE_HCA => self.undo.retain(|&undo| undo != Undo::Hca),
-            _ => return false,
+            Opcode::CLOSE_HCA => {
+                self.undo.retain(|&undo| undo != Undo::Hca);
+                self.user_objects = UserObjects::default();
+            }
+            _ => return self.user_objects.follow(command),
         }
         true
     }
@@ -157,6 +163,7 @@ impl Hca {
             name: name.to_ascii_lowercase(),
             current: field.get(self.limits.as_bytes()),
             maximum: None,
+            asked: None,
         };
         self.facts.capabilities = fields.map(capability).collect();
         Ok(HcrOutcome::Limits {
@@ -266,6 +273,11 @@ impl Hca {
     pub(super) fn tear_down(&mut self) -> Option<(&'static str, Result<HcrOutcome>)> {
         if self.queue.is_some() && !self.commands.is_given_up() {
             return Some(("remove-eq", self.remove_eq().map(|()| HcrOutcome::EqRemoved)));
+        }
+        if !self.commands.is_given_up()
+            && let Some(outcome) = self.user_objects.destroy(&mut self.commands)
+        {
+            return Some(("destroy-objects", outcome));
         }
         let (name, outcome) = loop {
             let returned = |bytes| HcrOutcome::Unmapped { bytes };

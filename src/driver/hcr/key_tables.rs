@@ -36,7 +36,7 @@ pub(crate) enum KeyRule {
 
 impl KeyRule {
     /// What the table stores, and what the key's user sees.
-    fn key(self, index: u32, variant: u8) -> (u32, u32) {
+    pub(super) fn key(self, index: u32, variant: u8) -> (u32, u32) {
         let varied = u32::from(variant) << INDEX_BITS | index;
         let stored = if self == Self::Sinai { mthca::sinai_key(index) } else { varied };
         (stored, if self == Self::Tavor { stored } else { hcr::rotated_key(stored) })
@@ -162,6 +162,11 @@ impl KeyTables {
         self.format.rule.index_of()(key)
     }
 
+    /// Takes a free index out of the driver's use, for good.
+    pub(super) fn reserve_index(&mut self) -> Option<u32> {
+        self.indexes.take()
+    }
+
     /// Makes a translation list of `pages` pages, whose IOVAs `page` gives.
     pub(super) fn make_list(
         &mut self,
@@ -235,7 +240,7 @@ impl KeyTables {
         self.format.rule == KeyRule::Tavor
     }
 
-    fn hold(
+    pub(super) fn hold(
         &self,
         commands: &mut Hcr,
         icm: &mut Icm,

@@ -4,6 +4,7 @@
 mod allocators;
 mod answer;
 mod commands;
+mod hand_made;
 mod hca;
 mod key_tables;
 mod keys;
@@ -36,7 +37,9 @@ use super::{
     Acknowledged, Adapter, Completion, DriverError, Facts, KeyDone, KeyPlan, KeyShape, KeyWork,
     Probe, RawCommand, RawReply, Replies, Result, Settings,
 };
-use super::{CommandInterface, Events, FirmwarePages, HealthCheck, Lifecycle, MemoryKeys};
+use super::{
+    CommandInterface, Events, FirmwarePages, HandMade, HealthCheck, IcmEntry, Lifecycle, MemoryKeys,
+};
 use crate::bus::Device;
 use crate::observation::{
     Command, HcrLimitation, HcrOutcome, Health, Limit, Limitation, Outcome, Progress, Route,
@@ -121,7 +124,7 @@ impl CommandInterface for Driver {
         let request = raw_request(self.hca.family, command, output.len())?;
         let reply = self.hca.commands.exchange(&request, output)?;
         Ok(RawReply {
-            is_followed: reply.failure.is_none() && self.hca.follow(command.opcode),
+            is_followed: reply.failure.is_none() && self.hca.follow(command),
             failure: reply.failure,
             immediate: (request.output == Output::Immediate).then_some(reply.immediate),
         })
@@ -238,6 +241,12 @@ impl MemoryKeys for Driver {
 }
 
 impl FirmwarePages for Driver {}
+
+impl HandMade for Driver {
+    fn map_icm(&mut self, table: &str, index: Option<u32>) -> Result<IcmEntry> {
+        self.hca.map_entry(table, index)
+    }
+}
 
 /// A command that is known to take a mailbox always gets one, or the card would use address zero.
 fn raw_request(family: Family, command: &RawCommand, output_bytes: usize) -> Result<Request<'_>> {

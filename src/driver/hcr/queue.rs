@@ -75,7 +75,7 @@ impl Hca {
         let log_entries = Overflow::fit("log_entries", ring::ENTRIES.ilog2())?;
         let common = EqContext::new().with_log_entries(log_entries);
         let DescribedEq { context, doorbell } = generation.describe_eq(self, &new, common)?;
-        self.commands.ring = Some(Ring::new(memory, self.family, doorbell));
+        self.commands.ring = Some(Ring::new(memory, number, self.family, doorbell));
         self.sw2hw_eq(&context)?;
         self.commands.ring.as_ref().map_or(Ok(()), Ring::arm)?;
         Ok(number)

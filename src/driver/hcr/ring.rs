@@ -2,11 +2,13 @@
 
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{self, Eqe, EqeOwnerWord, Event};
+use zerocopy::IntoBytes;
 
 use super::BarOffset;
 use super::slots::Ticket;
 use crate::bus::{Device, DmaBuffer, barrier};
 use crate::driver::Result;
+use crate::trace::Trace;
 
 /// Linux's 128 for commands and 128 to spare.
 pub(super) const ENTRIES: u32 = 256;
@@ -43,6 +45,7 @@ pub(super) struct Ending {
 
 pub(super) struct Ring {
     pub(super) memory: DmaBuffer,
+    number: u32,
     family: Family,
     doorbell: Box<dyn Doorbell>,
     consumed: u32,
@@ -56,8 +59,13 @@ impl Ring {
         Ok(memory)
     }
 
-    pub(super) fn new(memory: DmaBuffer, family: Family, doorbell: Box<dyn Doorbell>) -> Self {
-        Self { memory, family, doorbell, consumed: 0 }
+    pub(super) fn new(
+        memory: DmaBuffer,
+        number: u32,
+        family: Family,
+        doorbell: Box<dyn Doorbell>,
+    ) -> Self {
+        Self { memory, number, family, doorbell, consumed: 0 }
     }
 
     /// Whether this command's event waits in the ring.
@@ -75,19 +83,19 @@ impl Ring {
     }
 
     /// Does the work of an interrupt handler, and counts the events.
-    pub(super) fn service(&mut self, mut ended: impl FnMut(Ending) -> Result<()>) -> Result<u32> {
+    pub(super) fn service(
+        &mut self,
+        trace: &Trace,
+        mut ended: impl FnMut(Ending) -> Result<()>,
+    ) -> Result<u32> {
         self.doorbell.clear_interrupt()?;
         let mut events = 0;
         // The card must hear of progress before the spare entries run out.
         while events < ENTRIES / 2
             && let Some(entry) = self.entry(self.consumed)?
         {
-            match ending(&entry) {
-                Some(ending) => ended(ending)?,
-                None => {
-                    log::debug!("event {} was not asked for", Event(entry.r#type()))
-                }
-            }
+            trace.event(self.number, entry.as_bytes());
+            ending(&entry).map_or(Ok(()), &mut ended)?;
             if self.family == Family::Mthca {
                 hand_over(&self.memory, self.consumed)?;
             }

@@ -289,7 +289,7 @@ impl Slots {
     }
 
     fn trace(&self, ticket: Ticket, running: &Running, ending: Option<(u8, u64)>) -> Result<()> {
-        if !self.device.trace().is_active() {
+        if !self.device.trace().is_active() && ending.is_none_or(|(status, _)| status == 0) {
             return Ok(());
         }
         let request = &running.request;

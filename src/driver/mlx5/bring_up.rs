@@ -130,6 +130,7 @@ impl Mlx5 {
         }
         let uar_page_bytes = self.device.host_page_bytes();
         let capabilities = self.capabilities.value.insert(Capabilities::query(firmware)?);
+        capabilities.request(&self.cap_requests, self.caps_are_forced)?;
         capabilities.negotiate(firmware, uar_page_bytes)?;
         Ok(Mlx5Outcome::CapabilitiesSet { uar_page_bytes })
     }

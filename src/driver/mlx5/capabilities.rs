@@ -12,8 +12,8 @@ use zerocopy::IntoBytes;
 use super::commands::{Commands, command};
 use super::events::EqLimits;
 use crate::base::units::from_log;
-use crate::driver::{CapabilityGroup, DriverError, Result};
-use crate::observation::{Mlx5Limit, Mlx5Limitation};
+use crate::driver::{CapRequest, CapabilityGroup, DriverError, Result};
+use crate::observation::{Mlx5Limit, Mlx5Limitation, UserFault};
 use crate::results::Capability;
 
 /// The general capabilities.
@@ -22,12 +22,14 @@ pub(super) struct Capabilities {
     at_power_on: CmdHcaCap,
     pub(super) current: CmdHcaCap,
     maximum: CmdHcaCap,
+    requests: Vec<CapRequest>,
 }
 
 impl Capabilities {
     pub(super) fn query(commands: &mut impl Commands) -> Result<Self> {
         let current = query_general(commands, true)?;
-        Ok(Self { at_power_on: current, current, maximum: query_general(commands, false)? })
+        let maximum = query_general(commands, false)?;
+        Ok(Self { at_power_on: current, current, maximum, requests: Vec::new() })
     }
 
     /// Reads the current values again: what was set takes effect with INIT_HCA.
@@ -47,6 +49,26 @@ impl Capabilities {
             count => count.into(),
         };
         EqLimits { entries: from_log(self.current.log_max_eq_sz()), unused }
+    }
+
+    /// Takes the user's values for [`Capabilities::negotiate`].
+    pub(super) fn request(&mut self, requests: &[CapRequest], is_forced: bool) -> Result<()> {
+        self.requests = requests.to_vec();
+        self.requests.reverse();
+        for &CapRequest { name, field, .. } in requests.iter().filter(|_| !is_forced) {
+            let [maximum, current] =
+                [&self.maximum, &self.current].map(|it| field.get(it.as_bytes()));
+            if let Some(asked) =
+                self.asked(field).filter(|&asked| asked > maximum && asked != current)
+            {
+                return Err(DriverError::User(UserFault::CapAboveMaximum { name, asked, maximum }));
+            }
+        }
+        Ok(())
+    }
+
+    fn asked(&self, field: Field) -> Option<u64> {
+        self.requests.iter().find(|request| request.field == field).map(|request| request.value)
     }
 
     /// Sets what Linux sets for commands, doorbells and keys, and leaves the rest as it is. A
@@ -71,6 +93,9 @@ impl Capabilities {
         }
         if self.maximum.mkey_by_name() {
             wanted.set_mkey_by_name(true);
+        }
+        for request in self.requests.iter().rev() {
+            request.field.try_set(request.name, wanted.as_mut_bytes(), request.value)?;
         }
         Ok(wanted)
     }
@@ -103,6 +128,7 @@ impl Capabilities {
             name: name.to_ascii_lowercase(),
             current: field.get(self.current.as_bytes()),
             maximum: Some(field.get(self.maximum.as_bytes())),
+            asked: self.asked(field),
         };
         cmd_hca_cap::LAYOUT.fields.iter().map(describe).collect()
     }

@@ -12,6 +12,7 @@ use super::commands::{Commands, bad_reply};
 use crate::bus::{Bar, Device, DmaBuffer, barrier};
 use crate::driver::Result;
 use crate::observation::{Mlx5Absurdity, Mlx5Limit};
+use crate::trace::Trace;
 
 /// An event for every command slot and the spares, rounded up to a power of two.
 const WANTED_ENTRIES: u64 = (defs::MAX_COMMANDS + SPARE_EQES).next_power_of_two() as u64;
@@ -56,9 +57,12 @@ impl Uar {
         Ok(self.bar.write64(self.offset + defs::UAR_SEND_DOORBELL as u64, request)?)
     }
 
-    fn write32(&self, register: usize, value: u32) -> Result<()> {
+    /// Tells the card how far an EQ is consumed, and with `arm` asks for the next interrupt.
+    pub(super) fn update_ci(&self, eqn: u8, cons_index: u32, arm: bool) -> Result<()> {
+        let doorbell = EqDoorbell::default().with_eqn(eqn).with_cons_index(cons_index);
+        let register = if arm { defs::UAR_EQ_ARM } else { defs::UAR_EQ_UPDATE };
         barrier::to_device();
-        Ok(self.bar.write32(self.offset + register as u64, value)?)
+        Ok(self.bar.write32(self.offset + register as u64, doorbell.into())?)
     }
 }
 
@@ -146,20 +150,19 @@ impl Eq {
     /// Consumes events, no more than the card may be left untold of, and says whether there were
     /// any. If so, [`Eq::update_ci`] is due.
     #[inline]
-    pub(super) fn consume(&mut self, mut handle: impl FnMut(&Eqe)) -> Result<bool> {
+    pub(super) fn consume(&mut self, trace: &Trace, mut handle: impl FnMut(&Eqe)) -> Result<bool> {
         let before = self.cons_index;
         for _ in 0..SPARE_EQES.min(self.buffer.entries as usize) {
             let Some(event) = self.peek(0)? else { break };
             self.cons_index = self.cons_index.wrapping_add(1);
+            trace.event(self.number.into(), event.as_bytes());
             handle(&event);
         }
         Ok(self.cons_index != before)
     }
 
-    /// Tells the card how far the EQ is consumed, and with `arm` asks for the next interrupt.
     pub(super) fn update_ci(&self, arm: bool) -> Result<()> {
-        let doorbell = EqDoorbell::default().with_eqn(self.number).with_cons_index(self.cons_index);
-        self.uar.write32(if arm { defs::UAR_EQ_ARM } else { defs::UAR_EQ_UPDATE }, doorbell.into())
+        self.uar.update_ci(self.number, self.cons_index, arm)
     }
 }
 

@@ -16,6 +16,7 @@ use crate::bus::{Device, Waited};
 use crate::driver::{Completion, DriverError, Result};
 use crate::observation::{
     CommandFailure, Health, Limit, Limitation, Mlx5Limitation, Mlx5Object, Progress, Stall,
+    UserFault,
 };
 
 /// How long page requests wait for a command that is to run alone. One that takes longer may be
@@ -213,7 +214,7 @@ impl Firmware {
             self.pages.abandon_answer(&mut self.queue);
         }
         if self.pages.withholds(self.queue.rung_at(slot)) {
-            return DriverError::PagesWithheld(stall.command);
+            return DriverError::User(UserFault::PagesWithheld(stall.command));
         }
         let cause = self.pages.refused_gift(self.queue.rung_at(slot));
         cause.map_or(DriverError::Timeout(stall), DriverError::Failed)
@@ -253,7 +254,7 @@ impl Firmware {
         let Some(CommandEvents { queue, announced }) = &mut self.command_events else {
             return Ok(false);
         };
-        let any = queue.consume(|event| {
+        let any = queue.consume(self.device.trace(), |event| {
             self.events_seen = self.events_seen.saturating_add(1);
             *announced |= announced_slots(event);
         })?;
@@ -266,7 +267,7 @@ impl Firmware {
     #[inline]
     fn consume_page_events(&mut self, rearm: bool) -> Result<()> {
         let Some(queue) = &mut self.page_events else { return Ok(()) };
-        let any = queue.consume(|event| {
+        let any = queue.consume(self.device.trace(), |event| {
             self.events_seen = self.events_seen.saturating_add(1);
             if event.event_type() == EventType::PAGE_REQUEST {
                 self.pages.note_request(event.req_pages());

@@ -44,7 +44,10 @@ use super::{
     Acknowledged, Adapter, Completion, DriverError, Facts, FastRegistration, KeyDone, KeyPlan,
     KeyShape, KeyWork, PagePolicy, PageUse, Probe, RawCommand, RawReply, Replies, Result, Settings,
 };
-use super::{CommandInterface, Events, FirmwarePages, HealthCheck, Lifecycle, MemoryKeys};
+use super::{
+    CapRequest, CommandInterface, Events, FirmwarePages, HandMade, HealthCheck, Lifecycle,
+    MemoryKeys,
+};
 use crate::bus::Device;
 use crate::observation::{Command, Health, Limit, Limitation, Outcome, Progress, Route};
 
@@ -68,6 +71,8 @@ pub(super) struct Mlx5 {
     /// What teardown has to undo, last first.
     resources: Vec<Resource>,
     user_objects: UserObjects,
+    cap_requests: Vec<CapRequest>,
+    caps_are_forced: bool,
     page_policy: PagePolicy,
     page_return_timeout: Duration,
     old_error: Option<Health>,
@@ -109,6 +114,8 @@ impl Mlx5 {
             prober: Prober::default(),
             resources: Vec::new(),
             user_objects: UserObjects::default(),
+            cap_requests: Vec::new(),
+            caps_are_forced: false,
             page_policy: PagePolicy::Serve,
             page_return_timeout: PAGE_RETURN_TIMEOUT,
             old_error: None,
@@ -272,6 +279,23 @@ impl MemoryKeys for Mlx5 {
 
     fn fast_registration(&mut self) -> Option<&mut dyn FastRegistration> {
         Some(self)
+    }
+}
+
+impl HandMade for Mlx5 {
+    fn request_capabilities(&mut self, requests: &[CapRequest], is_forced: bool) {
+        (self.cap_requests, self.caps_are_forced) = (requests.to_vec(), is_forced);
+    }
+
+    fn check_capabilities(&mut self, requests: &[CapRequest]) -> Result<()> {
+        Capabilities::query(self.firmware.get()?)?.request(requests, false)
+    }
+
+    fn arm_eq(&mut self, uar: u32, eqn: u8, cons_index: u32) -> Result<()> {
+        let (bar, uar_4k) =
+            (self.firmware.get()?.segment.bar(), self.capabilities.get()?.current.uar_4k());
+        Uar::locate(bar, uar, self.device.host_page_bytes(), uar_4k)?
+            .update_ci(eqn, cons_index, true)
     }
 }
 

@@ -316,7 +316,7 @@ impl CommandQueue {
             delivery_status,
         });
         let reply = Reply { output, failure };
-        if self.device.trace().is_active() {
+        if self.device.trace().is_active() || failure.is_some() {
             self.trace(slot, Some(&reply))?;
         }
         Ok(reply)

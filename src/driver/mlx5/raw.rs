@@ -181,7 +181,9 @@ impl Mlx5 {
         let Some(gone @ (object, number)) = Mlx5Object::destroyed_by(opcode, input) else {
             return Ok(false);
         };
-        known.retain(|&made| made != gone);
+        if let Some(place) = known.iter().rposition(|&made| made == gone) {
+            known.remove(place);
+        }
         self.resources.retain(|&resource| resource != Resource::Object(object, number));
         let is_gone = |eq: u8| gone == (Mlx5Object::Eq, eq.into());
         let firmware = self.firmware.get()?;

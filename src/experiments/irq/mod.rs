@@ -20,7 +20,7 @@ use crate::results::{IrqMode, IrqResult, IrqRow, IrqStatus};
 use survey::Survey;
 
 /// An interrupt takes microseconds; this leaves room for a busy host.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 /// What `mthca_NOP` allows. The other drivers allow a command's usual time.
 const LINUX_MTHCA_NOP: Duration = Duration::from_millis(100);
 const QUICK_COUNT: u64 = 5;

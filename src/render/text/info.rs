@@ -23,6 +23,23 @@ pub(crate) fn body(page: &mut Page, report: &Report, verbose: bool) {
     }
 }
 
+/// On any run that asked for some.
+pub(super) fn asked_capabilities(page: &mut Page, all: &[Capability]) {
+    let row = |it: &Capability| {
+        Some([
+            it.name.clone(),
+            it.asked?.to_string(),
+            it.current.to_string(),
+            super::cell(it.maximum),
+        ])
+    };
+    let rows = Vec::from_iter(all.iter().filter_map(row));
+    if !rows.is_empty() {
+        page.gap();
+        page.table(["capability", ">asked", ">granted", ">maximum"], rows);
+    }
+}
+
 fn capabilities(page: &mut Page, all: &[Capability], verbose: bool) {
     let is_nonzero = |it: &Capability| it.current != 0 || it.maximum.is_some_and(|max| max != 0);
     let shown = Vec::from_iter(all.iter().filter(|it| verbose || is_nonzero(it)));

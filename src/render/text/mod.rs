@@ -11,6 +11,7 @@ mod irq;
 mod mkey;
 mod page;
 pub(crate) mod run;
+pub(crate) mod shell;
 pub(crate) mod trace;
 
 use std::time::Duration;
@@ -40,6 +41,7 @@ pub(crate) fn experiment(page: &mut Page, report: &Report, verbose: bool) {
         "irq" => irq::body(page, report),
         "mkey fastreg" => fastreg::body(page, report),
         "mkey fill" | "mkey churn" => mkey::body(page, report),
+        "shell" => shell::body(page, report),
         _ => {}
     }
 }
@@ -52,6 +54,7 @@ pub(crate) fn render(report: &Report, body: Body<'_>, quiet: bool) -> String {
             identity(&mut page, device);
         }
         steps(&mut page, &report.steps);
+        info::asked_capabilities(&mut page, &report.capabilities);
     }
     if !quiet || report.command.is_some() {
         body(&mut page, report);

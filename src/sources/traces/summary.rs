@@ -65,7 +65,7 @@ pub(crate) fn summarize(
             Event::Interrupt { count, .. } => {
                 summary.interrupts = summary.interrupts.saturating_add(*count)
             }
-            Event::Start(_) | Event::Unmap { .. } | Event::End | Event::Unknown => {}
+            _ => {}
         }
         if (summary.events.len() as u64) < max_listed {
             let has_several = summary.kernel_log && reader.devices.len() > 1;

@@ -13,7 +13,7 @@ const GUID: [u8; 8] = [0x24, 0x8a, 0x07, 0x03, 0x00, 0x5a, 0xc3, 0x91];
 fn the_card_of_a_log_has_its_figures_and_assumes_the_rest() {
     for kernel in KERNELS {
         let folder = Folder::new();
-        let mut commands = check(&folder, "cx4lx-recorded", kernel);
+        let mut commands = check(&folder, "cx4lx-recorded --cap log_max_qp=17", kernel);
         // A vendor's free text, and then QUERY_NIC_VPORT_CONTEXT with GUIDs and a MAC address.
         let adapter = commands.iter_mut().find(|it| it.input.starts_with(&[1, 1])).unwrap();
         adapter.output[0x30..0x3c].copy_from_slice(b"MT1611X09876");

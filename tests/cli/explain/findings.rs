@@ -68,8 +68,8 @@ fn each_message_gives_its_finding() {
         (MTHCA, &["Catastrophic error detected: uplink bus error", "  buf[00]: 03000000"], "error fw.fatal", &["uplink"]),
         (MTHCA, &["SYS_EN DDR error: syn=4, sock=0, sladdr=0, SPD source=DIMM", "SYS_EN command returned -12, aborting."], "error cmd.failed", &["DDR_MEM_ERR", "syn=4", "memory on the card"]),
         (MTHCA, &["CQ access violation on CQN 000084"], "warning log.unrecognised", &["access violation"]),
-        (MTHCA, &["FW size 5136 KB", "!local QP operation err (QPN 000406, WQE @ 00000082, CQN 000084, index 0)"], "error cqe.error", &["queue pair 0x406"]),
-        (MLX4, &["FW size 385 KB", "!mlx4: local QP operation err (QPN 000048, WQE index 0, vendor syndrome 6f, opcode = 5e)"], "error cqe.error", &["0x6f", "queue pair 0x48"]),
+        (MTHCA, &["FW size 5136 KB", "!local QP operation err (QPN 000406, WQE @ 00000082, CQN 000084, index 0)"], "error cqe.error", &["QP 0x406"]),
+        (MLX4, &["FW size 385 KB", "!mlx4: local QP operation err (QPN 000048, WQE index 0, vendor syndrome 6f, opcode = 5e)"], "error cqe.error", &["0x6f", "QP 0x48"]),
         (MLX4, &["!mlx4_en: 0000:01:00.0: Port 1: Using 8 TX rings", "!mlx4_en: eth2: CQE completed in error - vendor syndrome:50 syndrome:4"], "error cqe.error", &["local protection", "vendor syndrome 0x32"]),
         (MLX4, &["FW size 385 KB", "!mlx4_en: eth2: CQE completed in error - vendor syndrom: 0x50 syndrom: 0x4"], "error cqe.error", &["vendor syndrome 0x50"]),
         // The second line is 80 columns wide, though no terminal broke it.

@@ -106,6 +106,11 @@ impl Document {
         Ok(Self::new(&text, &path.display().to_string()))
     }
 
+    /// Its text, with plain line ends and no BOM.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The file's name.
     pub fn origin(&self) -> &str {
         &self.origin

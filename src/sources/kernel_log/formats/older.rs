@@ -130,10 +130,10 @@ pub(super) const FORMATS: &[LogFormat] = &[
         Some(LogEvent::topic(Topic::Completion, syndromes(hit.number(2)?, hit.number(1)?)))
     }),
     (Scope::Implies(Family::Mlx4), r"local qp operation err \(qpn {x}, wqe index \w+, vendor syndrome {x}", |hit| {
-        Some(LogEvent::topic(Topic::Completion, format!("local QP operation error (vendor syndrome {:#04x}) on queue pair {:#x}", hit.hex::<u8>(2)?, hit.hex::<u32>(1)?)))
+        Some(LogEvent::topic(Topic::Completion, format!("local QP operation error (vendor syndrome {:#04x}) on QP {:#x}", hit.hex::<u8>(2)?, hit.hex::<u32>(1)?)))
     }),
     (Scope::Implies(Family::Mthca), r"local qp operation err \(qpn {x}, wqe @", |hit| {
-        Some(LogEvent::topic(Topic::Completion, format!("local QP operation error on queue pair {:#x}", hit.hex::<u32>(1)?)))
+        Some(LogEvent::topic(Topic::Completion, format!("local QP operation error on QP {:#x}", hit.hex::<u32>(1)?)))
     }),
     (MLX4, r"related wqe - |scheduling port restart", |_| Some(LogEvent::Detail)),
 ];

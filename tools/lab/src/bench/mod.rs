@@ -4,6 +4,7 @@ mod beside_rdma_core;
 mod explain;
 mod keys;
 mod measure;
+mod shell;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -35,6 +36,8 @@ enum Part {
     Keys,
     /// `explain` on a large journal
     Explain,
+    /// `shell` beside `cmd --repeat` and `cat`
+    Shell,
 }
 
 /// Prints each figure beside its goal. A goal that is missed is shown, and is no failure.
@@ -50,6 +53,9 @@ pub(crate) fn run(lab: &Lab, plan: &Plan) -> Result<()> {
     }
     if wanted(Part::Explain) {
         explain::run(lab, rounds(ROUNDS))?;
+    }
+    if wanted(Part::Shell) {
+        shell::run(lab, rounds(ROUNDS))?;
     }
     Ok(())
 }

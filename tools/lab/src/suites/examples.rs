@@ -1,12 +1,16 @@
-//! The programs of `examples/`, through `/dev/vfio`.
+//! The programs and scripts of `examples/`, through `/dev/vfio`.
+
+use std::fs;
 
 use anyhow::{Result, ensure};
 
 use super::Test;
 use crate::guest::Machine;
-use crate::lab::Lab;
+use crate::lab::{Lab, workspace};
+use crate::report::Report;
 
-pub(super) const TESTS: &[Test] = &[Test::always("held_card", held_card)];
+pub(super) const TESTS: &[Test] =
+    &[Test::always("held_card", held_card), Test::always("scripts", scripts)];
 
 fn held_card(lab: &Lab) -> Result<()> {
     let programs = vec![lab.example("double_free")?];
@@ -14,5 +18,21 @@ fn held_card(lab: &Lab) -> Result<()> {
     guest.bind_to_vfio()?;
     let said = guest.ok("double_free $DEV0")?;
     ensure!(said.contains("DESTROY_MKEY was refused with status 0x5"), "{said}");
+    guest.finish()
+}
+
+fn scripts(lab: &Lab) -> Result<()> {
+    const MLX5: &[&str] = &["double-free", "eq-by-hand"];
+    const OLDER: &[&str] = &["mkey-by-hand"];
+    let cases = [("cx4lx", MLX5), ("cx4lx-recorded", MLX5), ("sinai", OLDER), ("cx3", OLDER)];
+    let mut guest = lab.boot(&Machine::with(cases.map(|(card, _)| card)))?;
+    guest.bind_to_vfio()?;
+    for (index, (_, names)) in cases.into_iter().enumerate() {
+        for name in names {
+            let script = fs::read_to_string(workspace().join(format!("examples/{name}.hca")))?;
+            guest.ok(&format!("cat > /tmp/{name}.hca <<'SCRIPT'\n{script}SCRIPT\n"))?;
+            Report::in_guest(&mut guest, &format!("shell $DEV{index} /tmp/{name}.hca"))?.clean()?;
+        }
+    }
     guest.finish()
 }

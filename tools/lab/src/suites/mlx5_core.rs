@@ -84,7 +84,9 @@ fn is_bound_with_interrupts(guest: &mut Guest, device: &str) -> Result<()> {
 
 /// With the kernel parameters that the manual gives.
 fn its_log_is_a_trace(lab: &Lab) -> Result<()> {
-    let cards = [("cx6dx", [8, 1536]), ("cx4lx-recorded", [6, 12_868])];
+    // Linux raises log_max_qp to 18, or to the card's maximum. Twice as many QPs as in the
+    // recording cost 4,232 + (12,868 - 4,232) * 15 / 7 pages.
+    let cards = [("cx6dx", [8, 2304, 17]), ("cx4lx-recorded", [6, 22_737, 18])];
     let append = "mlx5_core.dyndbg=+p log_buf_len=16M".to_owned();
     let mut guest = lab.boot(&Machine { append, ..Machine::with(cards.map(|card| card.0)) })?;
     guest.ok("modprobe mlx5_core; rmmod mlx5_core; dmesg | cat /lab/boot.log - | gzip >log.gz")?;
@@ -100,10 +102,11 @@ fn its_log_is_a_trace(lab: &Lab) -> Result<()> {
     }
 
     guest.bind_to_vfio()?;
-    for ((card, [boot, init]), device) in cards.into_iter().zip(guest.devices.clone()) {
+    for ((card, [boot, init, log_max_qp]), device) in cards.into_iter().zip(guest.devices.clone()) {
         let export = format!("trace log.gz --events 0 --device {device} --export-card logged.toml");
         Report::in_guest(&mut guest, &export)?.clean()?;
-        guest.ok(&format!("hcadiag info model:{card} --export-card served.toml"))?;
+        let as_linux = format!("--cap log_max_qp={log_max_qp}");
+        guest.ok(&format!("hcadiag info model:{card} {as_linux} --export-card served.toml"))?;
         let [logged, served] = [guest.ok("cat logged.toml")?, guest.ok("cat served.toml")?];
         for pages in
             [format!("boot_pages = {boot} # source"), format!("init_pages = {init} # source")]
@@ -115,12 +118,13 @@ fn its_log_is_a_trace(lab: &Lab) -> Result<()> {
         Report::in_guest(&mut guest, "check model:logged.toml")?.clean()?;
 
         // Firmware tells both drivers the same of itself, and they ask it for different things.
-        guest.ok(&format!("hcadiag check {device} --trace own.jsonl"))?;
+        guest.ok(&format!("hcadiag check {device} {as_linux} --trace own.jsonl"))?;
         let diff = Report::in_guest(&mut guest, "diff log.gz own.jsonl")?.blames("diff.differs")?;
         let names = diff.list("/diff/rows").iter().filter_map(|row| row["name"].as_str());
         let has =
             |parts: &[&str]| names.clone().any(|name| parts.iter().all(|it| name.contains(it)));
-        ensure!(has(&["SET_HCA_CAP", "in.cmd_hca_cap.log_max_qp"]), "{diff}");
+        ensure!(has(&["SET_HCA_CAP", "in.cmd_hca_cap."]), "{diff}");
+        ensure!(!has(&["SET_HCA_CAP", "in.cmd_hca_cap.log_max_qp"]), "{diff}");
         ensure!(!has(&["QUERY_PAGES", "out."]) && !has(&["maximum", "out."]), "{diff}");
     }
     guest.finish()

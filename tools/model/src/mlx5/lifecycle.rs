@@ -63,7 +63,8 @@ impl Function {
     }
 
     fn missing_init_pages(&self) -> usize {
-        (self.profile.boot_pages + self.profile.init_pages).saturating_sub(self.pages.count())
+        (self.profile.boot_pages + self.profile.init_pages(&self.capabilities))
+            .saturating_sub(self.pages.count())
     }
 
     pub fn query_pages(&self, input: &QueryPagesIn) -> Outcome<QueryPagesOut> {
@@ -114,7 +115,7 @@ impl Function {
     pub fn init_hca(&mut self, hw: &mut Hardware) -> Outcome {
         order(self.phase == Phase::Enabled, "the function is running already")?;
         order(self.missing_init_pages() == 0, "it came before the init pages")?;
-        self.pages.start(self.profile.boot_pages, self.profile.init_pages);
+        self.pages.start(self.profile.boot_pages, self.profile.init_pages(&self.capabilities));
         self.pages.request_extra(hw.faults.page_release);
         self.phase = Phase::Running;
         if hw.faults.dma_stray

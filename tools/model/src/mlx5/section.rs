@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::capabilities::Capabilities;
 use crate::Card;
 use crate::card::{Fields, FirmwareVersion, Flaw, require};
+use crate::integer::saturating_usize;
 
 /// The most pages that a card may want to start: 4 GiB.
 const MAX_STARTUP_PAGES: u64 = 1 << 20;
@@ -36,6 +37,9 @@ pub struct Section {
     pub(crate) boot_pages: u32,
     /// Pages that it wants beyond those for INIT_HCA.
     pub(crate) init_pages: u32,
+    /// What it wants in place of `init_pages` once a driver has raised `log_max_qp`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) raised: Option<Raised>,
     /// Pages that it asks for at a time while it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) request_pages: Option<u32>,
@@ -70,6 +74,14 @@ pub struct Section {
     pub maximum: BTreeMap<String, Fields>,
 }
 
+/// The init pages at a larger `log_max_qp` than that of power-on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Raised {
+    log_max_qp: u8,
+    init_pages: u32,
+}
+
 /// A card file, checked and in the form that firmware uses.
 #[derive(Clone)]
 pub(super) struct Profile {
@@ -85,7 +97,9 @@ pub(super) struct Profile {
     pub issi_mask: u64,
     pub vectors: u64,
     pub boot_pages: usize,
-    pub init_pages: usize,
+    init_pages: usize,
+    /// So many more QPs than at power-on cost so many more init pages.
+    qp_cost: Option<(u64, u64)>,
     pub request_pages: usize,
     pub pages_from_parent: bool,
     pub capabilities: Capabilities,
@@ -118,7 +132,10 @@ impl Profile {
             "must name a page of BAR0 behind the init segment",
         )?;
         let capabilities = Capabilities::new(&section.capabilities, &section.maximum)?;
+        let qp_cost =
+            section.raised.map(|raised| raised.cost(section, &capabilities)).transpose()?;
         Ok(Self {
+            qp_cost,
             firmware: card.firmware,
             pending_firmware: section.pending_firmware,
             psid: card.psid.clone(),
@@ -136,6 +153,26 @@ impl Profile {
                 || capabilities.has(cmd_hca_cap::PAGE_REQUEST_DISABLE),
             capabilities,
         })
+    }
+}
+
+impl Profile {
+    /// The init pages under these capabilities: each QP beyond those of power-on costs the same.
+    pub fn init_pages(&self, current: &Capabilities) -> usize {
+        let qps = |capabilities: &Capabilities| capabilities.power(cmd_hca_cap::LOG_MAX_QP);
+        let more = qps(current).saturating_sub(qps(&self.capabilities));
+        let extra = self.qp_cost.map_or(0, |(per, pages)| more.saturating_mul(pages) / per);
+        self.init_pages + saturating_usize(extra.min(MAX_STARTUP_PAGES))
+    }
+}
+
+impl Raised {
+    fn cost(self, section: &Section, at_power_on: &Capabilities) -> Result<(u64, u64), Flaw> {
+        let usual = at_power_on.power(cmd_hca_cap::LOG_MAX_QP);
+        let qps = 1u64.checked_shl(self.log_max_qp.into()).unwrap_or(0).saturating_sub(usual);
+        require(qps > 0, "mlx5.raised.log_max_qp", "must be above the value at power-on")?;
+        let pages = self.init_pages.saturating_sub(section.init_pages);
+        Ok((qps, pages.into()))
     }
 }
 
