@@ -23,9 +23,33 @@ const NAMES: &str = "\
 pub(crate) struct Errno(pub(crate) i32);
 
 impl Errno {
+    pub(crate) const EPERM: Self = Self(-1);
+    pub(crate) const EINTR: Self = Self(-4);
+    pub(crate) const EIO: Self = Self(-5);
+    pub(crate) const ENXIO: Self = Self(-6);
     pub(crate) const EAGAIN: Self = Self(-11);
+    pub(crate) const ENOMEM: Self = Self(-12);
+    pub(crate) const EACCES: Self = Self(-13);
+    pub(crate) const EFAULT: Self = Self(-14);
     pub(crate) const EBUSY: Self = Self(-16);
+    pub(crate) const ENODEV: Self = Self(-19);
+    pub(crate) const EINVAL: Self = Self(-22);
+    pub(crate) const ENOSPC: Self = Self(-28);
+    pub(crate) const ENOMSG: Self = Self(-42);
+    pub(crate) const EBADR: Self = Self(-53);
+    pub(crate) const ENOLINK: Self = Self(-67);
+    pub(crate) const EOPNOTSUPP: Self = Self(-95);
+    pub(crate) const ENETUNREACH: Self = Self(-101);
+    pub(crate) const ETIMEDOUT: Self = Self(-110);
+    pub(crate) const EREMOTEIO: Self = Self(-121);
+    pub(crate) const ECANCELED: Self = Self(-125);
     pub(crate) const EPROBE_DEFER: Self = Self(-517);
+
+    /// By its name, in either letter case.
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        let known = (1..).zip(NAMES.split(' ')).filter(|&(_, known)| known != "-");
+        known.filter(|(_, known)| known.eq_ignore_ascii_case(name)).map(|it| Self(-it.0)).next()
+    }
 
     pub(crate) fn name(self) -> Option<&'static str> {
         match self.0.unsigned_abs() {

@@ -14,9 +14,10 @@ use crate::sources;
 Examples:
   dmesg | hcadiag explain
   journalctl -k -b -1 | hcadiag explain
-  hcadiag explain node1.log node2.log --json")]
+  sudo lspci -vvv | hcadiag explain
+  hcadiag explain job.out /var/log/kern.log* --json")]
 pub(super) struct Args {
-    /// Kernel logs, in any form in which people paste them; `-` or none reads standard input
+    /// Kernel logs, applications' errors or listings, as people paste them, plain or gzip; `-` or none reads standard input
     #[arg(value_name = "FILE", default_value = "-", hide_default_value = true)]
     files: Vec<PathBuf>,
 }

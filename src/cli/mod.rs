@@ -72,7 +72,7 @@ enum Command {
     Trace(trace::Args),
     /// Compare two JSON results, or two traces
     Diff(diff::Args),
-    /// Diagnose a kernel log: `dmesg | hcadiag explain`
+    /// Diagnose a kernel log, an RDMA error or a listing: `dmesg | hcadiag explain`
     Explain(explain::Args),
     /// List the simulated cards and their faults, or serve one over vfio-user
     Model(model::Args),

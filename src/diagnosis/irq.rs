@@ -106,10 +106,10 @@ fn not_delivered(lost: &Undelivered, context: &Context<'_>) -> Finding {
         .next(match context.source {
             Source::Live => "Look for blocked interrupts: `dmesg | hcadiag explain`.",
             Source::Log => {
-                "Compare with a boot that has `intremap=off`, or another number of CPUs."
+                "See in /proc/interrupts on which CPU the card's counts stand still, and whether it follows a change of affinity (irqbalance). Then compare with a boot that has `intremap=off`, or another number of CPUs."
             }
         })
-        .next(narrow_down(context))
+        .next(context.resetting(narrow_down(context)))
 }
 
 /// The interrupt test that has not been run yet.

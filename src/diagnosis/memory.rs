@@ -6,12 +6,9 @@ use crate::observation::{Command, StrayWrite};
 use crate::results::Finding;
 
 pub(super) fn mailbox_untouched(command: Command, context: &Context<'_>) -> Finding {
-    let device = context.argument();
     let look = match context.source {
         Source::Live => "Look for IOMMU faults: `dmesg | hcadiag explain`.".to_owned(),
-        Source::Log => format!(
-            "`hcadiag check {device}` tests the card's DMA. In a guest, look for IOMMU faults in the host's log too."
-        ),
+        Source::Log => "Look for IOMMU faults; in a guest, in the host's log too.".to_owned(),
     };
     catalogue::DMA_UNREACHABLE
         .finding(format!("The card's DMA does not reach host memory: {command} succeeded but wrote nothing"))

@@ -14,13 +14,12 @@ mod stall;
 mod user;
 mod words;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::fmt;
 
 pub(crate) use command_line::{CommandLine, Flags, for_shell};
-pub(crate) use fold::{Causes, Foldable, Folded, fold, is_error};
-pub(crate) use log::capture_first;
+pub(crate) use fold::{Causes, Foldable, Folded, fold, fold_across, is_error, takes_device_down};
 
 use crate::base::PciAddress;
 use crate::observation::{Observation, Observed};
@@ -50,6 +49,8 @@ struct Context<'a> {
     run: &'a CommandLine,
     /// Whether a suggested command has the device in it.
     has_named_device: Cell<bool>,
+    /// In a log, the first advice that destroys the card's state.
+    first_reset: OnceCell<String>,
 }
 
 impl<'a> Context<'a> {
@@ -58,7 +59,15 @@ impl<'a> Context<'a> {
         let usable = device.filter(|_| source == Source::Live || address.is_some());
         let device = usable.unwrap_or(UNKNOWN_DEVICE);
         let argument = for_shell([device.to_owned()].into_iter().chain(run.access.words()));
-        Self { source, address, device, argument, run, has_named_device: Cell::new(false) }
+        Self {
+            source,
+            address,
+            device,
+            argument,
+            run,
+            has_named_device: Cell::new(false),
+            first_reset: OnceCell::new(),
+        }
     }
 
     /// The device, with the options that belong to it, as a suggested command takes it.
@@ -67,6 +76,16 @@ impl<'a> Context<'a> {
             self.has_named_device.set(true);
             f.write_str(&self.argument)
         })
+    }
+
+    /// Advice that opens the card. The reader of a log has not opened it yet, and is warned.
+    fn resetting(&self, advice: impl Into<String>) -> String {
+        if self.source == Source::Live {
+            return advice.into();
+        }
+        let advice = format!("{} That resets the function.", advice.into());
+        self.first_reset.get_or_init(|| advice.clone());
+        advice
     }
 
     /// The command that checks the host, in backquotes. It takes nothing but a PCI address.
@@ -153,8 +172,12 @@ fn finding(seen: &Observed, source: Source, run: &CommandLine) -> Finding {
     finding.count = seen.count;
     finding.lines.clone_from(&seen.lines);
     finding.evidence.extend(seen.details.iter().cloned());
-    if source == Source::Log && context.address.is_none() && context.has_named_device.get() {
-        finding.next.insert(0, format!("The log does not give the PCI address to put for {UNKNOWN_DEVICE}; `hcadiag list` shows it."));
+    if !seen.other_devices.is_empty() {
+        let others = host::listed(&seen.other_devices, ", ");
+        finding.evidence.push(format!("The same shows on {others}."));
+    }
+    if source == Source::Log {
+        log::complete_advice(&mut finding, seen.family, &context);
     }
     finding
 }

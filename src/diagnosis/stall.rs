@@ -125,7 +125,12 @@ fn timeout(stall: &Stall, context: &Context<'_>) -> Finding {
             .suspect("The command completed, and its interrupt was lost."),
     };
     match context.source {
-        Source::Log => finding.next(format!("`hcadiag check {device}` tells these causes apart on the card.")),
+        Source::Log => finding
+            .next(match is_first_by_dma(command) {
+                true => "Look for IOMMU faults, in a guest in the host's log too. For a virtual function, `lspci -vvv` shows whether it reads all ones, and ARIFwd at the port above.",
+                false => "Look for IOMMU faults, and read the card's lines in /proc/interrupts twice: counts that stand still point at lost interrupts or stuck firmware.",
+            })
+            .next(context.resetting(format!("`hcadiag check {device}` tells these causes apart on the card."))),
         Source::Live => finding
             .evidence("The card never reported the command as done, so interrupt routing is not the cause.")
             .next(format!("First {}.", context.record()))

@@ -1,9 +1,9 @@
-//! Observations that only a kernel log can give, and where they stand in it.
+//! Observations that only a log or a paste can give, and where they stand in it.
 
 use hw_defs::adapters::Family;
 
-use super::Command;
-use crate::base::{Errno, PciAddress};
+use super::{Application, CommandFailure, DmaReason, ErrorCompletion, FailedStep, RemapReason};
+use crate::base::PciAddress;
 
 /// Something that the kernel, or a library above it, has logged.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,9 +12,10 @@ pub(crate) enum Logged {
     DmaFault {
         write: Option<bool>,
         address: Option<u64>,
+        reason: Option<DmaReason>,
     },
     /// The IOMMU refused the device's interrupt.
-    InterruptBlocked,
+    InterruptBlocked(Option<RemapReason>),
     /// An error on the path to the device; `kind` names the mechanism that reported it.
     PcieError {
         kind: &'static str,
@@ -31,6 +32,35 @@ pub(crate) enum Logged {
         status: u8,
         syndrome: u32,
     },
+    /// Firmware refused to read a register, and the driver went on.
+    RegisterRefused(CommandFailure),
+    /// An error completion of which the log has no dump.
+    Completion(ErrorCompletion),
+    Application(Application),
+    /// One of devlink's health reporters has counted errors, or is still in error.
+    Reporter {
+        name: String,
+        is_in_error: bool,
+        errors: u64,
+        recoveries: u64,
+    },
+    /// The bits that are set in an AER status register of the adapter, or of the port above it.
+    AerStatus {
+        reporter: PciAddress,
+        bits: Vec<String>,
+        uncorrectable: bool,
+    },
+    /// Virtual functions beyond the first eight functions of their bus read all ones.
+    BeyondAri {
+        /// Whether the log shows one of the first eight answering.
+        first_eight_answer: bool,
+    },
+    /// Where a card that is merely listed keeps its keys, beside a failed registration.
+    KeyLocation {
+        family: Family,
+        /// Unknown for an InfiniHost whose mode is not shown.
+        is_on_card: Option<bool>,
+    },
     NopTest(NopTest),
     Crash(Crash),
     /// A condition with its own advice; `subject` holds its figures, as a clause.
@@ -39,25 +69,19 @@ pub(crate) enum Logged {
         subject: String,
     },
     /// An adapter's line that reports a failure in words that hcadiag does not know.
-    Unrecognised,
+    Unrecognised {
+        step: FailedStep,
+        /// The kernel logged it as mere information.
+        is_minor: bool,
+    },
+    /// Lines that are no text; it names the compression if they begin like one.
+    Binary(Option<&'static str>),
     /// A problem of a device that is no adapter; `owner` is its driver or its ids, where shown.
     OtherDevice {
         owner: Option<String>,
     },
     /// So many distinct problems were left out, to bound memory.
     LeftOut(u64),
-}
-
-/// A driver's word that something failed, without the card's own answer.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct FailedStep {
-    pub(crate) text: String,
-    pub(crate) command: Option<Command>,
-    pub(crate) errno: Option<Errno>,
-    /// The driver gave up on the device.
-    pub(crate) fatal: bool,
-    /// Another function of the same card, if the step failed there.
-    pub(crate) sibling: Option<PciAddress>,
 }
 
 /// The interrupt test of mthca and mlx4, which failed at least once.
@@ -125,14 +149,15 @@ pub(crate) enum Topic {
     OwnershipTaken,
     PagesRefused,
     PagesKept,
-    Registration,
+    /// The OOM killer ran while the driver allocated pages for firmware.
+    OutOfMemory,
+    /// The kernel could not give the driver memory for something else.
+    AllocationFailed,
     ProfileTooLarge,
     EmptyEvent,
     QueueOverrun,
     MissedCompletions,
     TransmitTimeout,
-    /// An error completion of which the log has no dump.
-    Completion,
     SharedLine,
     UnhandledInterrupt,
     Memlock,
@@ -140,6 +165,20 @@ pub(crate) enum Topic {
     GroupNotViable,
     ReservedRegion,
     SoftwareRoce,
+    /// The function needed more than a second to answer after a reset.
+    SlowReset,
+    /// A CPU took an interrupt on a vector that has no handler.
+    StrayVector,
+    /// The platform took the card off the bus, as its cable is out.
+    HotRemoved,
+    IgnoredParameter,
+    /// Firmware would not read a module's EEPROM.
+    ModuleUnreadable,
+    FlashRecovery,
+    MsixMasked,
+    MsixOff,
+    PortDown,
+    NoSubnetManager,
 }
 
 /// A machine, numbered as it appears. Lines before the first name are the first machine's.

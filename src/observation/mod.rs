@@ -2,28 +2,36 @@
 //!
 //! A live card, a pasted log and the host all report in these terms, so one rule serves them all.
 
+mod application;
 mod card;
 mod complaint;
+mod completion;
 mod driver;
 mod fastreg;
 mod hcr;
 mod host;
+mod iommu;
 mod irq;
 mod log;
 mod mkey;
 mod mlx5;
+mod step;
 mod user;
 
+pub(crate) use application::*;
 pub(crate) use card::*;
 pub(crate) use complaint::Complaint;
+pub(crate) use completion::*;
 pub(crate) use driver::*;
 pub(crate) use fastreg::*;
 pub(crate) use hcr::*;
 pub(crate) use host::*;
+pub(crate) use iommu::*;
 pub(crate) use irq::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
 pub(crate) use mlx5::*;
+pub(crate) use step::*;
 pub(crate) use user::*;
 
 /// One thing that was seen.
@@ -96,6 +104,8 @@ pub(crate) enum Observation {
 pub(crate) struct Observed {
     pub(crate) what: Observation,
     pub(crate) device: Option<String>,
+    /// In a log: further devices on which the same cause shows.
+    pub(crate) other_devices: Vec<String>,
     pub(crate) count: u64,
     pub(crate) lines: Vec<u64>,
     /// Evidence from a log, beyond what the rule says.
@@ -111,6 +121,7 @@ impl From<Observation> for Observed {
         Self {
             what,
             device: None,
+            other_devices: Vec::new(),
             count: 1,
             lines: Vec::new(),
             details: Vec::new(),

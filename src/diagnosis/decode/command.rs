@@ -5,7 +5,7 @@ use hw_defs::{hcr, mlx5};
 
 use crate::diagnosis::{Context, Source, catalogue};
 use crate::observation::{Command, CommandFailure, Complaint};
-use crate::results::Finding;
+use crate::results::{Finding, Severity};
 
 /// The vendor's table is not public. These are the syndromes on which something has been published.
 const KNOWN_SYNDROMES: [(mlx5::Opcode, u32, &str); 2] = [
@@ -43,7 +43,6 @@ pub(in crate::diagnosis) fn command_failed(
     ));
     let finding = with_numbers(finding, failure)
         .evidence("Firmware read the command and answered it, so the card is alive.");
-    let device = context.argument();
     match context.source {
         Source::Live if context.run.raw_command == Some(command) => {
             let finding = match complaint {
@@ -57,10 +56,49 @@ pub(in crate::diagnosis) fn command_failed(
         Source::Live => with_suspects(finding, complaint)
             .next(format!("First {}.", context.record()))
             .next("Power-cycle the card, or try another firmware version."),
-        Source::Log => with_suspects(finding, complaint).next(format!(
-            "`hcadiag check {device}` brings the card up without the kernel's driver: if that passes, look at the driver or at what it asked for."
-        )),
+        Source::Log if complaint == Complaint::Exhausted && command.name() == Some("ALLOC_UAR") => {
+            out_of_uars(finding)
+        }
+        Source::Log => with_log_advice(with_suspects(finding, complaint), complaint, context),
     }
+}
+
+fn out_of_uars(finding: Finding) -> Finding {
+    finding
+        .suspect("The BAR has no doorbell page (UAR) left: each process that opens the device takes several.")
+        .suspect("Firmware gives this status for another check, and nothing is used up.")
+        .next("`rdma resource show ctx` counts the open contexts; try with fewer processes.")
+        .next("For a larger BAR, raise PF_LOG_BAR_SIZE (for a virtual function VF_LOG_BAR_SIZE) with mlxconfig or mstconfig, and reboot.")
+}
+
+/// A card that turns a request down works as designed, so only some statuses call for a test of it.
+fn with_log_advice(finding: Finding, complaint: Complaint, context: &Context<'_>) -> Finding {
+    match complaint {
+        Complaint::Unsupported | Complaint::Input => finding
+            .next("Find out what changed: if an earlier kernel or application worked with this firmware, the request is new.")
+            .next("`mstconfig query` on the card shows whether firmware's settings allow the feature; newer firmware may have it."),
+        Complaint::Object => finding
+            .next("Look for an earlier failure, or a killed process, that left the object in that state; `rdma resource show` lists what is live."),
+        Complaint::Exhausted => finding
+            .next("`rdma resource show` counts the objects in use, and `ibv_devinfo -v` has this function's limits."),
+        _ => finding.next(context.resetting(format!(
+            "`hcadiag check {}` brings the card up without the kernel's driver: if that passes, look at the driver or at what it asked for.",
+            context.argument()
+        ))),
+    }
+}
+
+pub(in crate::diagnosis) fn register_refused(failure: &CommandFailure) -> Finding {
+    let finding = catalogue::CMD_FAILED.finding(format!(
+        "Firmware declined to read a register ({}): {}",
+        failure.command,
+        status(failure.command.family, failure.status)
+    ));
+    with_numbers(finding, failure)
+        .severity(Severity::Note)
+        .evidence("Firmware answered, nothing was changed, and the driver went on: the card works.")
+        .suspect("A monitoring tool, such as node_exporter, ethtool or sensors, reads counters that this function may not see or does not have.")
+        .next("Nothing needs repair. The pid in the message names the reader; to quiet the log, leave this function out of its monitoring.")
 }
 
 /// `refusal` is what would have been said of the card, had the user not sent `after`.
@@ -84,10 +122,11 @@ pub(in crate::diagnosis) fn unnamed_refusal(
         ))
         .evidence("This kernel does not print the opcode, and no later line gives it away.")
         .evidence(format!("Syndrome {syndrome:#x} is unknown without its command."));
-    with_suspects(finding, Complaint::of(Family::Mlx5, code)).next(format!(
-        "`hcadiag check {}` names the command, if it is part of the bring-up.",
-        context.argument()
-    ))
+    let complaint = Complaint::of(Family::Mlx5, code);
+    let finding = with_suspects(finding, complaint).next(
+        "A newer kernel names the command, and so does the driver's debug output (`dyndbg`).",
+    );
+    with_log_advice(finding, complaint, context)
 }
 
 /// Such as "bad parameter (status 0x3)".
@@ -112,6 +151,7 @@ fn with_numbers(finding: Finding, failure: &CommandFailure) -> Finding {
     let mut finding = finding.evidence(command.described());
     if let Some(modifier) = failure.modifier {
         finding = finding.evidence(format!("Its opcode modifier was {modifier:#x}."));
+        finding.evidence.extend(capabilities_asked_for(command, modifier));
     }
     if command.name() == Some("SET_PORT") && hcr::Status(status) == hcr::Status::BAD_SIZE {
         finding = finding.evidence("Linux expects BAD_SIZE from a ConnectX-2 when it sets an InfiniBand port up, and newer kernels no longer print it.");
@@ -122,6 +162,12 @@ fn with_numbers(finding: Finding, failure: &CommandFailure) -> Finding {
     });
     finding.evidence.extend(known_of_syndrome(failure));
     finding
+}
+
+fn capabilities_asked_for(command: Command, modifier: u16) -> Option<String> {
+    let group = mlx5::CapabilityType(modifier >> 1).meaning()?;
+    matches!(command.name()?, "QUERY_HCA_CAP" | "SET_HCA_CAP")
+        .then(|| format!("That selects the group of capabilities \"{group}\"."))
 }
 
 /// What is known of a refusal's syndrome, if it has one.
@@ -188,9 +234,9 @@ fn out_of_keys(failure: &CommandFailure, context: &Context<'_>) -> Finding {
         .suspect("Software holds that many keys: a registration cache without a bound, or the kernel's own key cache.")
         .suspect("Firmware was denied the pages in which it keeps keys.")
         .suspect("Firmware leaks keys that were destroyed.")
-        .next(format!("`hcadiag mkey fill {device}{kind}` finds how many keys really fit."))
-        .next(format!("`hcadiag mkey churn {device}{kind}` shows whether firmware leaks them."))
-        .next("Bound the application's registration cache; for UCX that is UCX_IB_RCACHE_MAX_REGIONS.")
+        .next("`rdma resource show` counts the live regions. If they are many, bound the application's registration cache; for UCX that is UCX_IB_RCACHE_MAX_REGIONS.")
+        .next(context.resetting(format!("`hcadiag mkey fill {device}{kind}` finds how many keys really fit.")))
+        .next(context.resetting(format!("`hcadiag mkey churn {device}{kind}` shows whether firmware leaks them.")))
 }
 
 fn undelivered(failure: &CommandFailure, context: &Context<'_>) -> Finding {

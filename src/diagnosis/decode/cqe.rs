@@ -1,8 +1,9 @@
 //! The rule for an mlx5 error completion.
 
 use hw_defs::Structure;
-use hw_defs::mlx5::{CqeOpcode, CqeSyndrome, ErrCqe, WqeOpcode};
+use hw_defs::mlx5::{CqeOpcode, CqeSyndrome, ErrCqe};
 
+use super::completion;
 use crate::diagnosis::{Context, Source, catalogue, fastreg};
 use crate::observation::FastregCycle;
 use crate::results::{Finding, Severity};
@@ -94,7 +95,10 @@ pub(in crate::diagnosis) fn error_cqe(
     }
     match cycle {
         Some(cycle) => in_own_loop(finding, syndrome, cycle, context),
-        None => with_advice(with_suspects(finding, syndrome, hardware), request, context),
+        None => {
+            let finding = completion::with_suspects(finding, syndrome, Some(hardware), false);
+            completion::with_advice(finding, syndrome, request, context)
+        }
     }
 }
 
@@ -126,57 +130,5 @@ fn named(field: &str, value: u8, names: Option<(&str, &str)>) -> String {
     match names {
         Some((name, meaning)) => format!("{field} {value:#04x} is {name}: {meaning}."),
         None => format!("{field} {value:#04x} is unknown."),
-    }
-}
-
-fn with_suspects(finding: Finding, syndrome: CqeSyndrome, hardware: u8) -> Finding {
-    let suspects: &[&str] = match syndrome {
-        CqeSyndrome::MW_BIND_ERR if hardware == 0x0f => {
-            &["Software registers more pages than it created the key for."]
-        }
-        CqeSyndrome::MW_BIND_ERR => &[
-            "The key was not free: it was registered again before its invalidation had ended.",
-            "The fence between requests on the key is too weak.",
-            "A bug in firmware.",
-        ],
-        CqeSyndrome::LOCAL_PROT_ERR => &[
-            "The request's key is invalid, or does not cover its buffer with that access.",
-            "The buffer is no longer mapped for the card's DMA.",
-        ],
-        CqeSyndrome::LOCAL_LENGTH_ERR => {
-            &["The message is longer than its buffer, or than the port allows."]
-        }
-        CqeSyndrome::LOCAL_QP_OP_ERR => {
-            &["The work request is malformed, or was overwritten in its queue."]
-        }
-        CqeSyndrome::WR_FLUSH_ERR => {
-            &["An earlier error, or software, put the QP in the error state."]
-        }
-        CqeSyndrome::REMOTE_ACCESS_ERR => &[
-            "The peer refused the remote key: it is stale, or does not cover that range or access.",
-        ],
-        CqeSyndrome::REMOTE_INVAL_REQ_ERR
-        | CqeSyndrome::REMOTE_OP_ERR
-        | CqeSyndrome::REMOTE_ABORTED_ERR => {
-            &["The request failed at the peer, whose log has the cause."]
-        }
-        CqeSyndrome::TRANSPORT_RETRY_EXC_ERR => {
-            &["The peer or its QP is gone.", "The fabric loses packets, or the path is wrong."]
-        }
-        CqeSyndrome::RNR_RETRY_EXC_ERR => &["The peer posts no receive buffers."],
-        _ => &[],
-    };
-    suspects.iter().fold(finding, |finding, &cause| finding.suspect(cause))
-}
-
-fn with_advice(finding: Finding, request: Option<WqeOpcode>, context: &Context<'_>) -> Finding {
-    let device = context.argument();
-    match request {
-        Some(WqeOpcode::UMR) => finding.next(format!(
-            "`hcadiag mkey fastreg {device}` registers and invalidates with no other software: a failure there points at firmware."
-        )),
-        _ => finding.next(format!(
-            "`hcadiag mkey fastreg {device}` tests keys, work requests and DMA on this card alone: if it passes, look at the software or the peer."
-        )),
     }
 }

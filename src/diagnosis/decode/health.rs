@@ -46,10 +46,11 @@ fn gone(when: &str, context: &Context<'_>) -> Finding {
         .finding(format!("The card stopped answering on PCI{when}: its registers read all ones"))
         .evidence("All ones is what the host returns for a read that nothing answers. No value read since means anything, and interrupts are not the cause.")
         .suspect("The link went down: power, heat, a riser or the slot.")
+        .suspect("The link did not wake from a power-saving state (ASPM), as behind docks and long cables; `pcie_aspm=off` rules that out.")
         .suspect("The card reset itself, or was reset through another function, and lost its BARs.")
         .suspect("A port above it cut it off after a PCIe error.")
         .next("`lspci -vv` on the card and on the port above it shows the link and the errors on record.")
-        .next(format!("Power-cycle the host, then run {}.", context.again(|flags| flags)))
+        .next(context.resetting(format!("Power-cycle the host, then run {}.", context.again(|flags| flags))))
 }
 
 fn stalled(counter: Option<u32>, when: &str, context: &Context<'_>) -> Finding {
@@ -85,7 +86,10 @@ fn minor(buffer: &HealthBuffer, context: &Context<'_>) -> Finding {
         })
         .evidence("Firmware ranks it below an error. By itself it does not show that the card stopped working.");
     finding.evidence.extend(buffer_fields(buffer));
-    finding.next(format!("If it comes back, {}.", context.record()))
+    finding.next(match context.source {
+        Source::Live => format!("If it comes back, {}.", context.record()),
+        Source::Log => "`devlink health show` counts such events. If they keep coming, send the vendor the dump of its reporter `fw`.".to_owned(),
+    })
 }
 
 fn fatal(buffer: &HealthBuffer, when: &str, context: &Context<'_>) -> Finding {
@@ -205,8 +209,9 @@ fn with_recovery(finding: Finding, context: &Context<'_>) -> Finding {
     let finding = match context.source {
         Source::Live => finding
             .next(format!("Power-cycle the card. If it happens again, {}.", context.record())),
-        Source::Log => finding
-            .next(format!("`hcadiag check {device}` shows whether the card works after a reset.")),
+        Source::Log => finding.next(context.resetting(format!(
+            "`hcadiag check {device}` shows whether the card works after a reset."
+        ))),
     };
     finding.next("Try another firmware version.")
 }
@@ -233,7 +238,8 @@ pub(in crate::diagnosis) fn stuck_initializing(
         Some(WAITING_FOR_ARM) => finding
             .evidence("That word has been reported from BlueField cards that were waiting for their Arm side.")
             .suspect("On a BlueField: the Arm side has not booted, and the host's functions wait for it.")
-            .next("On a BlueField, look at the Arm side's console, and reinstall its image if it does not boot."),
+            .suspect("On a BlueField: its auxiliary power cable is missing, which halts the Arm side early in its boot.")
+            .next("On a BlueField, read the Arm side's boot log through rshim: `echo DISPLAY_LEVEL 2 > /dev/rshim0/misc; cat /dev/rshim0/misc`. Check the power cable before you reinstall its image."),
         Some(AFTER_DEAD_PROCESSOR) => finding
             .evidence("That word has been reported after the health syndrome \"irisc not responding\".")
             .suspect("One of firmware's processors has died, and a function reset does not revive it."),
@@ -242,7 +248,7 @@ pub(in crate::diagnosis) fn stuck_initializing(
     };
     let finding = finding
         .suspect("Firmware hangs at its start: a damaged image or configuration, or state that only a power cycle clears.")
-        .next(format!("Power-cycle the card, then run {}.", context.again(|flags| flags)))
+        .next(context.resetting(format!("Power-cycle the card, then run {}.", context.again(|flags| flags))))
         .next("Reset firmware's configuration with mstconfig, or burn the image again.");
     stall::with_limit(finding, limit)
 }

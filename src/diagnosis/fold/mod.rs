@@ -1,12 +1,14 @@
 //! Folds consequences under their causes, for live runs and logs alike.
 
+mod across;
 mod order;
 mod role;
 mod table;
 
 use std::cmp::Reverse;
 
-pub(crate) use role::is_error;
+pub(crate) use across::fold_across;
+pub(crate) use role::{is_error, takes_device_down};
 
 use super::Source;
 use crate::observation::{Observation, Observed};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Foldable;
-use super::role::{Role, is_error, role};
+use super::role::{Role, role};
 use super::table::needs_dma;
 use crate::diagnosis::Source;
 use crate::observation::{Logged, Observation, Observed, Reach, Topic};
@@ -17,6 +17,10 @@ pub(super) fn put_causes_first(episode: &mut [impl Foldable], source: Source) {
     if source == Source::Live {
         return put_symptoms_of_blocked_dma_last(episode);
     }
+    // An application's line has its own clock, and is often pasted first.
+    episode.sort_by_key(|it| role(&it.seen().what) == Role::Application);
+    let kernels = episode.partition_point(|it| role(&it.seen().what) != Role::Application);
+    let episode = &mut episode[..kernels];
     // The earliest failure leads, unless it is a mere symptom of one that was logged after it.
     if let Some(first) = episode.iter().position(|it| role(&it.seen().what) != Role::Aside) {
         let failures = &mut episode[first..];
@@ -60,7 +64,7 @@ fn put_fault_before_silence(failures: &mut [impl Foldable]) {
         let is_fault = matches!(
             seen.what,
             Observation::Unhealthy { .. }
-                | Observation::Logged(Logged::DmaFault { .. } | Logged::InterruptBlocked)
+                | Observation::Logged(Logged::DmaFault { .. } | Logged::InterruptBlocked(_))
         ) || (queue_stopped && reports(seen, Topic::MissedCompletions));
         is_fault
             && role(&seen.what) != Role::Aside
@@ -82,8 +86,14 @@ fn move_to_front(failures: &mut [impl Foldable], at: usize, order: u64) {
 /// With no better cause, the first step that failed is why the driver gave up.
 fn blame_first_step(failures: &mut [impl Foldable]) {
     let mut steps = failures.iter().map(Foldable::seen).take_while(|seen| shows_no_cause(seen));
-    let gave_up = steps.any(|seen| is_error(&seen.what));
-    if let Observation::Logged(Logged::StepFailed(step)) = &mut failures[0].seen_mut().what {
-        step.fatal |= gave_up;
+    let gave_up = steps.find_map(|seen| match &seen.what {
+        Observation::Logged(Logged::StepFailed(step)) if step.fatal => Some(step.errno),
+        _ => None,
+    });
+    if let (Observation::Logged(Logged::StepFailed(step)), Some(errno)) =
+        (&mut failures[0].seen_mut().what, gave_up)
+    {
+        step.fatal = true;
+        step.errno = step.errno.or(errno.filter(|_| step.command.is_none()));
     }
 }

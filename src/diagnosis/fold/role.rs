@@ -1,6 +1,11 @@
 //! What an observation can be to its neighbours, where nothing but their order connects them.
 
-use crate::observation::{Crash, CrashKind, Health, Logged, Observation, Tie, Topic};
+use hw_defs::Structure;
+use hw_defs::mlx5::{CqeSyndrome, ErrCqe};
+
+use crate::observation::{
+    Crash, CrashKind, Health, HostFact, Logged, Observation, Pcie, Stage, Tie, Topic,
+};
 
 /// What part an observation can play.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,6 +22,8 @@ pub(super) enum Role {
     Completion,
     /// The driver says that something failed, and not why.
     Step,
+    /// What an application saw of it. It explains nothing that the kernel says.
+    Application,
     /// No error: it neither causes nor follows.
     Aside,
 }
@@ -33,9 +40,15 @@ pub(super) fn role(what: &Observation) -> Role {
         | Observation::StuckInitializing { .. }
         | Observation::MailboxUntouched(_) => Role::Outage,
         Observation::CommandTimedOut(_) | Observation::Irq(_) => Role::Silence,
+        // A flush is only a warning, under which no error may disappear.
+        Observation::ErrorCqe { cqe, .. } if syndrome_of(cqe) == CqeSyndrome::WR_FLUSH_ERR => {
+            Role::Aside
+        }
         Observation::ErrorCqe { .. } => Role::Completion,
+        Observation::Host(HostFact::Pcie(Pcie::BarUnassigned(_))) => Role::Outage,
+        Observation::Host(_) => Role::Aside,
         Observation::Logged(logged) => match logged {
-            Logged::DmaFault { .. } | Logged::InterruptBlocked => Role::Breakdown,
+            Logged::DmaFault { .. } | Logged::InterruptBlocked(_) => Role::Breakdown,
             Logged::PcieError { corrected: false, .. } => Role::Outage,
             Logged::Crash(Crash { tie: Tie::BringUp | Tie::Driver, kind }) => match kind {
                 CrashKind::Corruption => Role::Breakdown,
@@ -44,19 +57,38 @@ pub(super) fn role(what: &Observation) -> Role {
             },
             Logged::NopTest(_) => Role::Silence,
             Logged::UnnamedRefusal { .. } => Role::Refusal,
+            Logged::StepFailed(step) if step.fatal && step.stage.is_some_and(Stage::is_reason) => {
+                Role::Refusal
+            }
             Logged::StepFailed(_) => Role::Step,
+            Logged::Completion(error) if error.program.is_some() => Role::Application,
+            Logged::Completion(error) if error.is_flush() => Role::Aside,
+            Logged::Completion(_) => Role::Refusal,
+            Logged::Application(_) => Role::Application,
+            Logged::BeyondAri { .. } => Role::Outage,
             Logged::Reported { topic, .. } => match topic {
                 Topic::Temperature
                 | Topic::SlotPower
                 | Topic::NarrowLink
                 | Topic::Cable
                 | Topic::OldFirmware
-                | Topic::SoftwareRoce => Role::Aside,
+                | Topic::SoftwareRoce
+                | Topic::AllocationFailed
+                | Topic::SlowReset
+                | Topic::StrayVector
+                | Topic::HotRemoved
+                | Topic::IgnoredParameter
+                | Topic::ModuleUnreadable
+                | Topic::MsixMasked
+                | Topic::MsixOff
+                | Topic::PortDown
+                | Topic::NoSubnetManager => Role::Aside,
                 Topic::MissingBar
                 | Topic::PowerState
                 | Topic::NoReturnFromReset
                 | Topic::FunctionDisabled
                 | Topic::OwnershipTaken
+                | Topic::FlashRecovery
                 | Topic::EmptyEvent => Role::Outage,
                 _ => Role::Refusal,
             },
@@ -66,10 +98,21 @@ pub(super) fn role(what: &Observation) -> Role {
     }
 }
 
+pub(super) fn syndrome_of(cqe: &[u8; 64]) -> CqeSyndrome {
+    CqeSyndrome(ErrCqe::copied_from(cqe).syndromes().syndrome())
+}
+
 /// Whether a log's observation is an error, and so can have consequences.
 pub(crate) fn is_error(what: &Observation) -> bool {
     match what {
         Observation::Logged(Logged::StepFailed(step)) => step.fatal,
         _ => !matches!(role(what), Role::Step | Role::Aside),
     }
+}
+
+/// Whether nothing can be expected to work on the device afterwards.
+pub(crate) fn takes_device_down(what: &Observation) -> bool {
+    let is_one_request =
+        matches!(what, Observation::Logged(Logged::DmaFault { .. } | Logged::InterruptBlocked(_)));
+    matches!(role(what), Role::Breakdown | Role::Outage) && !is_one_request
 }

@@ -6,8 +6,8 @@ use hw_defs::adapters::Family;
 
 use super::role::{Role, role};
 use crate::diagnosis::Source;
-use crate::observation::Logged::DmaFault;
-use crate::observation::{CommandFailure, Health, KeyEvent, Observation, Observed, Stall};
+use crate::observation::Logged::{Crash, DmaFault, StepFailed};
+use crate::observation::{CommandFailure, Health, KeyEvent, Observation, Observed, Stage, Stall};
 
 /// For a command, the later ones that firmware may refuse because of it.
 type Dependents = &'static [(&'static str, &'static [&'static str])];
@@ -82,8 +82,24 @@ pub(super) fn fit(source: Source, cause: &Observation, effect: &Observed) -> Opt
         }
         (Live, ..) => return None,
 
-        // A log has no such evidence, so its rows go by roles.
+        // A log has no such evidence. A few of its rows go by what a driver was doing.
+        (Log, Logged(StepFailed(first)), Logged(StepFailed(second)))
+            if first.stage.is_some() && first.stage == second.stage =>
+        {
+            (Firm, true)
+        }
+        (Log, CommandTimedOut(_), Logged(StepFailed(step)))
+            if step.stage == Some(Stage::CommandSlot) =>
+        {
+            (Likely, true)
+        }
+        // The driver's way out of a failed set-up is seldom run.
+        (Log, Logged(StepFailed(step)), Logged(Crash(_))) if step.stage == Some(Stage::Vectors) => {
+            (Likely, true)
+        }
+        // The rest go by roles. `across` sees to applications.
         (Log, ..) => match (role(cause), role(what)) {
+            (Application, _) | (_, Application) => return None,
             (Breakdown | Outage, Outage | Silence | Refusal | Step) => (Firm, true),
             (Silence, Silence | Step) => (Likely, true),
             // mlx4 resets the card after a timeout, and makes up refusals meanwhile.

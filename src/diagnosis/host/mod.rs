@@ -29,7 +29,7 @@ pub(super) fn reserved_region() -> Finding {
         .next("Or test the card in another slot or host. Under its kernel driver, `dmesg | hcadiag explain` still works.")
 }
 
-fn listed<T: ToString>(items: &[T], separator: &str) -> String {
+pub(super) fn listed<T: ToString>(items: &[T], separator: &str) -> String {
     let named = items.iter().take(MAX_NAMED).map(T::to_string);
     let rest = (items.len() > MAX_NAMED).then(|| format!("and {} more", items.len() - MAX_NAMED));
     named.chain(rest).collect::<Vec<_>>().join(separator)

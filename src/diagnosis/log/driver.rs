@@ -2,7 +2,8 @@
 
 use hw_defs::adapters::Family;
 
-use super::check;
+use super::advice::{check, with_suspects};
+use super::{errno, stages};
 use crate::base::Errno;
 use crate::diagnosis::{Context, catalogue};
 use crate::observation::{AfterNop, Command, FailedStep, NopTest};
@@ -23,21 +24,50 @@ const STATUSES_BEHIND: [(&str, &str); 10] = [
 ];
 
 pub(super) fn step_failed(step: &FailedStep, context: &Context<'_>) -> Finding {
-    let finding = match step.command {
-        Some(command) if command.family != Family::Mlx5 => older_command(command, step.errno),
-        _ => {
-            let errno = step.errno.map(|errno| format!(": {errno}")).unwrap_or_default();
-            let finding = catalogue::DRIVER_STEP_FAILED
-                .finding(format!("The driver reports \"{}\"{errno}", step.text))
-                .evidence("The log does not show why. Lines before it may be missing, or were rate-limited.");
-            step.command
-                .into_iter()
-                .fold(finding, |finding, command| finding.evidence(command.described()))
+    let errno = step.errno.map(|errno| format!(": {errno}")).unwrap_or_default();
+    let reported = format!("\"{}\"{errno}", step.text);
+    let finding = match (step.stage, step.command) {
+        (Some(stage), _) => stages::failed(stage, step.errno, &reported, context),
+        (None, Some(command)) if command.family != Family::Mlx5 => older_command(
+            command, step.errno,
+        )
+        .next("Load the driver with `debug_level=1`, which prints the status of a refused command.")
+        .next(check(context)),
+        (None, command) => {
+            let mut finding =
+                catalogue::DRIVER_STEP_FAILED.finding(format!("The driver reports {reported}"));
+            finding.evidence.extend(command.map(Command::described));
+            by_errno(finding, step, context)
         }
     };
-    finding
-        .severity(if step.fatal { Severity::Error } else { Severity::Warning })
-        .next(check(context))
+    finding.severity(if step.fatal { Severity::Error } else { Severity::Warning })
+}
+
+fn meaning(step: &FailedStep) -> Option<(String, errno::Meaning)> {
+    let meaning = errno::meaning(step.errno?, step.family?)?;
+    Some((format!("{} {}.", step.errno?.name()?, meaning.says), meaning))
+}
+
+fn by_errno(finding: Finding, step: &FailedStep, context: &Context<'_>) -> Finding {
+    let Some((sentence, meaning)) = meaning(step) else {
+        return finding
+            .evidence("This line gives no more than that. Its cause may be in lines that are missing, or were rate-limited.")
+            .next("Explain the whole of `dmesg`, from the driver's first line on.");
+    };
+    let finding = with_suspects(finding.evidence(sentence), meaning.suspects).next(meaning.next);
+    if meaning.suspects_the_card { finding.next(check(context)) } else { finding }
+}
+
+pub(super) fn unrecognised(step: &FailedStep, is_minor: bool) -> Finding {
+    let mut finding = match is_minor {
+        true => catalogue::LOG_UNRECOGNISED
+            .finding("The driver mentions a failure that hcadiag does not recognise, as mere information")
+            .severity(Severity::Note),
+        false => catalogue::LOG_UNRECOGNISED
+            .finding("The driver reports a failure that hcadiag does not recognise"),
+    };
+    finding.evidence.extend(meaning(step).map(|(sentence, _)| sentence));
+    finding.next("Look for its words in the driver's source; `-v` lists every such line.")
 }
 
 fn older_command(command: Command, errno: Option<Errno>) -> Finding {
@@ -105,8 +135,8 @@ pub(super) fn nop_test(test: &NopTest, context: &Context<'_>) -> Finding {
         finding = finding
             .evidence("mlx4 says \"go bit not cleared\" of any timeout, without reading the bit.");
     }
-    finding.next(format!(
+    finding.next("/proc/interrupts shows whether any of the card's interrupts has ever arrived.").next(context.resetting(format!(
         "`hcadiag check {0}` sees whether NOP completes, whether its event is written and whether the interrupt comes; `hcadiag irq {0}` tries every vector.",
         context.argument()
-    ))
+    )))
 }

@@ -1,52 +1,8 @@
-//! Rules for what the IOMMU, the PCI core and the kernel's own checks report.
+//! Rules for what the PCI core and the kernel's own checks report.
 
-use super::check;
-use crate::diagnosis::{Context, Source, catalogue};
+use crate::diagnosis::{Context, catalogue};
 use crate::observation::{Crash, CrashKind, Tie};
 use crate::results::{Finding, Severity};
-
-pub(super) fn dma_fault(
-    write: Option<bool>,
-    address: Option<u64>,
-    context: &Context<'_>,
-) -> Finding {
-    let access = match write {
-        Some(true) => "DMA write",
-        Some(false) => "DMA read",
-        None => "DMA",
-    };
-    let place = address.map(|address| format!(" at IOVA {address:#x}")).unwrap_or_default();
-    let device = context.argument();
-    let finding = catalogue::DMA_UNREACHABLE
-        .finding(format!("The IOMMU blocked the card's {access}{place}"))
-        .evidence("The card was alive and asked for memory; the access never got there.");
-    match context.source {
-        Source::Live => finding
-            .suspect("The card uses an address that it was not given, or one from before its reset.")
-            .suspect("Its requests carry another requester id than the IOMMU expects, as behind some bridges.")
-            .next(format!("`hcadiag check {device} -v` logs every mapping, to compare with that address."))
-            .next(format!("{} checks the path to the card.", context.doctor())),
-        Source::Log => finding
-            .suspect("Software unmapped a buffer that the card was still using, or never mapped it.")
-            .suspect("The card uses an address that it was not given, or one from an earlier kernel.")
-            .next(format!("`hcadiag check {device}` runs the card behind the IOMMU with guard pages: if that passes, look at the software.")),
-    }
-}
-
-pub(super) fn interrupt_blocked(context: &Context<'_>) -> Finding {
-    catalogue::IRQ_BLOCKED
-        .finding("The IOMMU blocked the card's interrupt")
-        .evidence(
-            "The card did send it, so the fault lies in the remapping table or in the message.",
-        )
-        .suspect("The message carries another requester id than its remapping entry allows.")
-        .suspect("The card sends a message that was set up earlier and has been freed.")
-        .next(format!(
-            "`hcadiag irq {}` raises every vector and shows which arrive.",
-            context.argument()
-        ))
-        .next("Compare with a boot that has `intremap=nosid`, then `intremap=off`.")
-}
 
 pub(super) fn pcie_error(kind: &str, corrected: bool, context: &Context<'_>) -> Finding {
     let doctor = format!("{} shows the link and its error counts.", context.doctor());
@@ -104,14 +60,13 @@ pub(super) fn crash(crash: &Crash, context: &Context<'_>) -> Finding {
             .evidence("Only the order of events ties this to the card. It came first, so what failed later may merely follow from it.")
             .suspect("The card's DMA wrote to memory that it does not own: firmware overran what it was given, or was given wrong bus addresses (as under Xen).")
             .suspect("A bug in the driver, or elsewhere in the kernel.")
-            .next(format!("`hcadiag check {}` brings the card up behind the IOMMU, with guard pages that catch a stray write.", context.argument()))
+            .next(context.resetting(format!("`hcadiag check {}` brings the card up behind the IOMMU, with guard pages that catch a stray write.", context.argument())))
             .next("Boot with the IOMMU on and strict (`iommu.strict=1`): stray DMA then faults instead of corrupting."),
         Tie::Driver => entry
             .finding(format!("{what} in the adapter's driver"))
             .severity(severity)
             .evidence("The trace runs through the driver's module.")
             .suspect("A bug in the driver, or an answer of the card that it did not expect.")
-            .next(check(context))
             .next("Try a newer kernel; report the whole trace to linux-rdma or netdev."),
     }
 }

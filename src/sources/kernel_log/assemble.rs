@@ -4,12 +4,13 @@ use std::mem::discriminant;
 
 use hw_defs::adapters::Family;
 
-use super::event::{HealthLine, Item, Learned, LogEvent};
+use super::event::{HealthLine, Item, Learned, LogEvent, Tone};
 use super::ledger::Draft;
+use super::{formats, neighbours};
 use crate::base::Errno;
 use crate::observation::{
     AfterNop, CommandFailure, FailedStep, Health, HealthBuffer, IrqProblem, Logged, NopTest,
-    Observation, Tie, Topic,
+    Observation, Tie,
 };
 use crate::results::IrqMode;
 
@@ -47,6 +48,7 @@ pub(super) fn drafts(items: &[&Item]) -> Vec<Draft> {
         }
     }
     note_suppressed(items, &mut drafts);
+    neighbours::weigh(&mut drafts);
     drafts
 }
 
@@ -86,16 +88,19 @@ fn singles(items: &[&Item]) -> Vec<Draft> {
             LogEvent::Seen(Observation::Logged(Logged::Crash(_)), _) => continue,
             LogEvent::Seen(what, details) => Draft::new(item, what.clone()).with(details),
             LogEvent::Step(step) | LogEvent::ProbeFailed(_, step) => {
-                logged(item, Logged::StepFailed(step.clone()))
+                logged(item, Logged::StepFailed(FailedStep { family: item.family, ..step.clone() }))
             }
             LogEvent::PcieNotice { corrected } if !has_bus_error => {
                 logged(item, Logged::PcieError { kind: "AER", corrected: *corrected })
             }
             LogEvent::CqeHeader(error) if !has_dump && error.is_some() == names_cqe => {
-                let subject = error.clone().unwrap_or_else(|| "its dump is missing".to_owned());
-                logged(item, Logged::Reported { topic: Topic::Completion, subject })
+                logged(item, Logged::Completion(error.clone().unwrap_or_default()))
             }
-            LogEvent::Unrecognised { failure: true } => logged(item, Logged::Unrecognised),
+            LogEvent::Unrecognised(tone @ (Tone::Minor | Tone::Failure)) => {
+                let (text, errno) = (item.quote.clone(), formats::last_errno(&item.quote));
+                let step = FailedStep { text, errno, family: item.family, ..FailedStep::default() };
+                logged(item, Logged::Unrecognised { step, is_minor: *tone == Tone::Minor })
+            }
             _ => continue,
         };
         match &draft.seen.what {

@@ -86,12 +86,12 @@ pub(crate) fn read_command_lines(
     stop: &dyn Fn() -> bool,
     each: impl FnMut(&Speaker, Said),
 ) -> io::Result<impl Fn(Node) -> Option<String> + 'static> {
-    let (_, nodes) = scan(input, stop, &mut CommandLines(each))?;
+    let (_, nodes, _) = scan(input, stop, &mut CommandLines(each))?;
     Ok(move |node| nodes.name(node).map(str::to_owned))
 }
 
 impl<F: FnMut(&Speaker, Said)> MessageSink for CommandLines<F> {
-    fn wants(&mut self, line: &[u8]) -> bool {
+    fn wants(&mut self, _: u64, line: &[u8]) -> bool {
         WANTED.is_match(line)
     }
 

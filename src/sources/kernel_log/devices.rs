@@ -33,7 +33,7 @@ struct KnownAdapter {
     node: Node,
     subject: Subject,
     family: Family,
-    product: Option<&'static str>,
+    product: Option<&'static adapters::Product>,
     /// The last version in the log.
     firmware: Option<String>,
     /// The version as far as `follow_firmware` has come.
@@ -269,9 +269,10 @@ impl KnownAdapter {
                 self.set("commands", commands);
             }
             Learned::Ids { vendor, device } => {
-                self.product = adapters::identify(*vendor, *device).map(|product| product.name);
+                self.product = adapters::identify(*vendor, *device);
                 self.set("PCI id", &format!("{vendor:04x}:{device:04x}"));
             }
+            Learned::Product(product) => self.product = self.product.or(Some(product)),
             Learned::Fact(name, value) => self.set(name, value),
             Learned::NopPassed => self.set("NOP test", "passed"),
             Learned::Table(table) => {
@@ -301,8 +302,8 @@ impl KnownAdapter {
 
     fn into_report(mut self, nodes: &Nodes) -> Option<(DeviceInfo, LoggedAdapter)> {
         let address = device_label(&self.subject.label()?, nodes.name(self.node));
-        let by_firmware = || Some(product_running(self.family, self.firmware.as_deref()?)?.name);
-        let name = self.product.or_else(by_firmware).map(String::from);
+        let by_firmware = || product_running(self.family, self.firmware.as_deref()?);
+        let name = self.product.or_else(by_firmware).map(|product| product.name.to_owned());
         self.tables.sort_by_key(|table| table.offset);
         let icm = (!self.tables.is_empty()).then(|| IcmMap {
             total_bytes: self

@@ -2,10 +2,13 @@
 
 use std::rc::Rc;
 
-use hw_defs::adapters::Family;
+use hw_defs::adapters::{Family, Product};
 
 use crate::base::PciAddress;
-use crate::observation::{Crash, CrashKind, FailedStep, Logged, Observation, Position, Topic};
+use crate::observation::{
+    Crash, CrashKind, DmaReason, ErrorCompletion, FailedStep, Logged, Observation, Position,
+    RemapReason, Topic, VerbsFailure,
+};
 use crate::results::{IcmTable, IrqMode};
 
 /// What a message says by itself. An episode makes observations of several.
@@ -42,16 +45,37 @@ pub(super) enum LogEvent {
     Initializing(Option<u32>),
     InitTimedOut,
     /// A dump should follow. The line may name the error.
-    CqeHeader(Option<String>),
+    CqeHeader(Option<ErrorCompletion>),
     Crash(CrashKind),
+    Panic,
+    /// The OOM killer ran, or else an allocation failed. A trace should follow.
+    NoMemory {
+        is_killing: bool,
+    },
+    /// A line of a trace, in the function that allocates firmware's pages.
+    PagesFrame(Family),
+    /// The PCI core found a function with these ids, whose header reads all ones.
+    BlankHeader {
+        vendor: u16,
+        device: u16,
+    },
+    /// Old kernels give the reason for an IOMMU's fault on a line of its own.
+    FaultReason(Option<DmaReason>, Option<RemapReason>),
     /// A line of a trace, in a module of an adapter's driver or (`None`) of software RoCE.
     Frame(Option<Family>),
     /// An SMMUv3 event begins; its raw words follow.
     SmmuHeading,
     SmmuWord(u64),
-    Unrecognised {
-        failure: bool,
-    },
+    Unrecognised(Tone),
+}
+
+/// How a message reads that no format knows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Tone {
+    Calm,
+    /// It speaks of a failure, and the kernel logged it as mere information.
+    Minor,
+    Failure,
 }
 
 impl LogEvent {
@@ -99,6 +123,14 @@ impl LogEvent {
         }
     }
 
+    /// What an application says has failed.
+    pub(super) fn verbs_failure(&mut self) -> Option<&mut VerbsFailure> {
+        match self {
+            Self::Seen(Observation::Logged(Logged::Application(it)), _) => Some(&mut it.failure),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_trouble(&self) -> bool {
         !matches!(
             self,
@@ -108,7 +140,8 @@ impl LogEvent {
                 | Self::Routine
                 | Self::Learned(_)
                 | Self::Frame(_)
-                | Self::Unrecognised { failure: false }
+                | Self::PagesFrame(_)
+                | Self::Unrecognised(Tone::Calm | Tone::Minor)
         )
     }
 }
@@ -122,6 +155,8 @@ pub(super) enum Learned {
         vendor: u16,
         device: u16,
     },
+    /// What a tool's name for it says.
+    Product(&'static Product),
     /// The device is a bridge to these buses.
     Buses(u8, u8),
     Fact(&'static str, String),

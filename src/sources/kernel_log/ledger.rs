@@ -10,7 +10,9 @@ use super::devices::{Devices, Kinship};
 use super::event::{Item, Subject};
 use super::nodes::Nodes;
 use crate::diagnosis::{self, Causes, Foldable, Folded};
-use crate::observation::{Health, Logged, Node, Observation, Observed};
+use crate::observation::{
+    DmaReason, ErrorCompletion, Health, Logged, Node, Observation, Observed, Topic,
+};
 
 /// Errors and lesser problems each have this many entries, so that neither crowds the other out.
 const MAX_PROBLEMS: usize = 250;
@@ -34,6 +36,7 @@ impl Draft {
             what,
             // An episode has one device, so only what is kept needs its name.
             device: None,
+            other_devices: Vec::new(),
             count: item.position.times.into(),
             lines: vec![item.position.line],
             details: Vec::new(),
@@ -68,7 +71,9 @@ impl Draft {
     }
 
     pub(super) fn quote(&mut self, item: &Item) {
-        self.add_detail(format!("The log says: {}", item.quote));
+        if !item.quote.is_empty() {
+            self.add_detail(format!("The log says: {}", item.quote));
+        }
     }
 
     pub(super) fn add_line(&mut self, item: &Item) {
@@ -145,7 +150,26 @@ impl Draft {
             Observation::Unhealthy { health: Health::Catastrophic { words, .. }, .. } => {
                 format!("buffer {:?}", words.first())
             }
-            Observation::Logged(Logged::DmaFault { .. }) => "dma".to_owned(),
+            // A buffer that is gone faults on reads and on writes.
+            Observation::Logged(Logged::DmaFault { reason, .. }) => match reason {
+                None
+                | Some(DmaReason::NotMapped | DmaReason::NotReadable | DmaReason::NotWritable) => {
+                    "dma".to_owned()
+                }
+                Some(reason) => format!("dma {reason:?}"),
+            },
+            Observation::Logged(Logged::Unrecognised { is_minor, .. }) => {
+                format!("unrecognised {is_minor}")
+            }
+            Observation::Logged(Logged::Completion(error)) => {
+                format!("{:?}", ErrorCompletion { qpn: None, ..error.clone() })
+            }
+            Observation::Logged(Logged::Reported {
+                topic: Topic::PortDown | Topic::NoSubnetManager,
+                ..
+            }) => {
+                format!("{:?}", self.seen.what)
+            }
             Observation::Logged(Logged::StepFailed(step)) => {
                 format!(
                     "step {} {:?}",
@@ -247,9 +271,6 @@ impl Ledger {
             let node = draft.seen.position.node;
             let log = logs.entry(node).or_default();
             log.name = nodes.name(node).map(String::from);
-            if draft.subject == Subject::Unnamed {
-                log.family_of_unnamed = log.family_of_unnamed.or(draft.seen.family);
-            }
             draft.notes.extend(devices.firmware_note(node, &draft.subject, &draft.firmware));
             draft.notes.extend(nodes.name(node).map(|name| format!("Logged by {name}.")));
             let is_at_port =
@@ -258,6 +279,8 @@ impl Ledger {
                 _ if is_at_port => consequences.clear(),
                 Kinship::Adapter => {}
                 _ if draft.seen.family.is_some() => {}
+                // A card without firmware shows no family.
+                _ if matches!(draft.seen.what, Observation::Logged(Logged::Reported { topic: Topic::FlashRecovery, .. })) => {}
                 Kinship::Possible => draft.once("The log does not show whether this device is a Mellanox adapter; `lspci -nn` does.".to_owned()),
                 Kinship::Foreign(owner) => {
                     if let Observation::Logged(Logged::StepFailed(step)) = &draft.seen.what {
@@ -270,13 +293,11 @@ impl Ledger {
             let consequences = consequences.into_iter().map(|(_, it)| it.into_observed()).collect();
             log.folded.push(Folded { cause: draft.into_observed(), consequences });
         }
-        let left_out = (self.left_out > 0).then(|| {
-            let cause = Observation::Logged(Logged::LeftOut(self.left_out)).into();
-            NodeLog {
-                folded: vec![Folded { cause, consequences: Vec::new() }],
-                ..NodeLog::default()
-            }
-        });
+        for log in logs.values_mut() {
+            log.folded = diagnosis::fold_across(std::mem::take(&mut log.folded));
+        }
+        let left_out = (self.left_out > 0)
+            .then(|| NodeLog::of(Observation::Logged(Logged::LeftOut(self.left_out)).into()));
         logs.into_values().chain(left_out).collect()
     }
 }

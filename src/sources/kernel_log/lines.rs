@@ -2,6 +2,8 @@
 
 use std::io::{self, ErrorKind, Read};
 
+use crate::sources::traces::unpack::{GZIP_MAGIC, unpacked};
+
 const CHUNK_BYTES: usize = 256 << 10;
 /// A longer line is handed on in pieces.
 pub(super) const MAX_LINE_BYTES: usize = 16 << 10;
@@ -9,17 +11,28 @@ pub(super) const MAX_LINE_BYTES: usize = 16 << 10;
 const SAMPLE_BYTES: usize = 64;
 
 /// Files that people take for logs, with the command that makes text of them.
-const NOT_TEXT: [(&[u8], &str, &str); 6] = [
+const NOT_TEXT: [(&[u8], &str, &str); 11] = [
     (b"\x1f\x8b", "compressed with gzip", "zcat"),
     (b"\xfd7zXZ\0", "compressed with xz", "xzcat"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd", "zstdcat"),
-    (b"BZh91AY", "compressed with bzip2", "bzcat"),
+    (BZIP2_BLOCK, "compressed with bzip2", "bzcat"),
+    (b"\x04\x22\x4d\x18", "compressed with lz4", "lz4cat"),
+    (b"\x5d\0\0\x80\0", "compressed with lzma", "lzcat"),
+    (b"LZIP\x01", "compressed with lzip", "lzip -dc"),
+    (b"\x1f\x9d\x90", "compressed with compress", "zcat"),
+    (b"7z\xbc\xaf\x27\x1c", "a 7-Zip archive", "7z x -so"),
     (b"PK\x03\x04", "a zip archive", "unzip -p"),
     (b"LPKSHHRH", "a binary journal", "journalctl --file"),
 ];
+/// It follows "BZh" and the digit of the block size.
+const BZIP2_BLOCK: &[u8] = b"1AY&SY";
 
 /// What a file that starts so is, and the command that makes text of it.
 pub(crate) fn not_text(start: &[u8]) -> Option<(&'static str, &'static str)> {
+    let start = match start {
+        [b'B', b'Z', b'h', _, block @ ..] => block,
+        _ => start,
+    };
     let known = NOT_TEXT.iter().find(|(magic, ..)| start.starts_with(magic));
     known.map(|&(_, what, command)| (what, command))
 }
@@ -37,13 +50,16 @@ pub(super) fn read(
     each: &mut dyn FnMut(u64, &[u8]),
 ) -> io::Result<Totals> {
     let mut chunk = vec![0; CHUNK_BYTES];
-    let mut filled = 0;
-    while filled < SAMPLE_BYTES {
-        match read_some(input, &mut chunk[filled..], stop)? {
-            0 => break,
-            count => filled += count,
-        }
-    }
+    let mut filled = read_sample(input, &mut chunk, stop)?;
+    let mut packed;
+    let input: &mut dyn Read = if chunk[..filled].starts_with(&GZIP_MAGIC) {
+        // It is streamed like any log, so its length needs no limit.
+        packed = unpacked(io::Cursor::new(chunk[..filled].to_vec()).chain(input), u64::MAX)?;
+        filled = read_sample(&mut packed, &mut chunk, stop)?;
+        &mut packed
+    } else {
+        input
+    };
     if let Some((what, command)) = not_text(&chunk[..filled]) {
         let cure = format!("it is {what}; try `{command} FILE | hcadiag explain`");
         return Err(io::Error::new(ErrorKind::InvalidData, cure));
@@ -63,6 +79,21 @@ pub(super) fn read(
     Ok(splitter.totals)
 }
 
+fn read_sample(
+    input: &mut dyn Read,
+    chunk: &mut [u8],
+    stop: &dyn Fn() -> bool,
+) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < SAMPLE_BYTES {
+        match read_some(input, &mut chunk[filled..], stop)? {
+            0 => break,
+            count => filled += count,
+        }
+    }
+    Ok(filled)
+}
+
 fn read_some(
     input: &mut dyn Read,
     buffer: &mut [u8],
@@ -73,7 +104,8 @@ fn read_some(
             // /dev/kmsg says "broken pipe" where records were overwritten, and then goes on.
             Err(error)
                 if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::BrokenPipe) => {}
-            Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+            // To gzip, an input that a signal has ended is cut short.
+            Err(error) if error.kind() == ErrorKind::WouldBlock || stop() => break,
             result => return result,
         }
     }

@@ -67,8 +67,9 @@ pub(super) enum Level {
     /// `err`, or graver.
     Error,
     Warning,
-    /// `notice`, `info` or `debug`.
+    /// `notice` or `info`.
     Information,
+    Debug,
 }
 
 pub(super) struct LogMessage<'a> {
@@ -231,7 +232,7 @@ impl Paragraph {
             (Tag::default(), self.stamp.flatten(), self.stamp.is_some());
         let (mut from, mut times, mut level) = (0, 1, None);
         while from < self.lower.len() {
-            let start = START.captures_at(self.lower.as_bytes(), from);
+            let start = Self::next_start(&self.lower, from);
             let span = start.as_ref().and_then(|start| start.get(0)).map(|all| all.range());
             let span = span.unwrap_or(self.lower.len()..self.lower.len());
             let body = &self.lower[from..span.start];
@@ -246,7 +247,10 @@ impl Paragraph {
                     seconds,
                     times,
                 });
-                (tag, is_stamped, times, level) = (Tag::default(), false, 1, None);
+                (tag, is_stamped, times) = (Tag::default(), false, 1);
+                // A module may name itself again, after its function.
+                level =
+                    level.filter(|_| start.as_ref().is_some_and(|it| it.name("module").is_some()));
             }
             from = span.end;
             let Some(start) = start else { break };
@@ -282,6 +286,23 @@ impl Paragraph {
         self.lines.clear();
     }
 
+    /// The next stamp or tag. In an application's sentence an RDMA name is none, as in
+    /// "on mlx5_0:1/IB" or "md[5]=mlx5_0: ...".
+    fn next_start(lower: &str, mut from: usize) -> Option<Captures<'_>> {
+        loop {
+            let start = START.captures_at(lower.as_bytes(), from)?;
+            let span = start.get_match().range();
+            let (before, after) = (&lower[..span.start], &lower[span.end..]);
+            let is_mention = start.name("name").is_some()
+                && (after.starts_with(|c: char| c.is_ascii_digit())
+                    || ["=", " on ", " for "].iter().any(|word| before.ends_with(word)));
+            if !is_mention {
+                return Some(start);
+            }
+            from = span.end;
+        }
+    }
+
     fn group(&self, start: &Captures<'_>, name: &str) -> Option<&str> {
         start.name(name).map(|found| &self.lower[found.range()])
     }
@@ -309,7 +330,8 @@ impl Paragraph {
         match group("priority").or_else(|| group("raw_level")).or_else(|| group("level"))? {
             "0" | "1" | "2" | "3" | "emerg" | "alert" | "crit" | "err" => Some(Level::Error),
             "4" | "warn" => Some(Level::Warning),
-            "5" | "6" | "7" | "notice" | "info" | "debug" => Some(Level::Information),
+            "5" | "6" | "notice" | "info" => Some(Level::Information),
+            "7" | "debug" => Some(Level::Debug),
             _ => None,
         }
     }
@@ -340,7 +362,7 @@ impl Paragraph {
 }
 
 /// The family that a driver, a module or an RDMA device's name belongs to.
-pub(super) fn family_of(name: &str) -> Option<Family> {
+pub(crate) fn family_of(name: &str) -> Option<Family> {
     let name = name.strip_prefix("ib_").unwrap_or(name);
     Family::ALL.into_iter().find(|family| name.starts_with(family.name()))
 }

@@ -1,6 +1,8 @@
 //! Undoes what terminals and mail do to a line: colour, quoted-printable, quoting, odd bytes.
 
 const ESCAPE: u8 = 0x1b;
+/// gzip begins with it, and other binary data soon has it or a zero.
+const UNIT_SEPARATOR: u8 = 0x1f;
 /// Quoted-printable breaks its lines at 76 characters; quoting adds some.
 const MAX_SOFT_LINE_BYTES: usize = 96;
 const MAX_JOINED_BYTES: usize = super::lines::MAX_LINE_BYTES;
@@ -12,6 +14,25 @@ pub(super) struct Unwrapper {
     held: Vec<u8>,
     held_number: u64,
     scratch: Vec<u8>,
+    pub(super) binary: Option<Binary>,
+}
+
+/// The first line that is no text, and the compression that it looks like.
+pub(super) struct Binary {
+    pub(super) line: u64,
+    pub(super) kind: Option<&'static str>,
+}
+
+impl Binary {
+    /// Zeros do not count, since a crash leaves runs of them in a log that is otherwise sound.
+    fn find(number: u64, line: &[u8]) -> Option<Self> {
+        const MIN_CONTROL_BYTES: usize = 6;
+        let controls =
+            line.iter().filter(|byte| matches!(byte, 0x01..=0x06 | 0x10..=0x1a | 0x1c..=0x1f));
+        let kind = (0..line.len()).find_map(|at| super::not_text(&line[at..])).map(|kind| kind.0);
+        (kind.is_some() || controls.count() >= MIN_CONTROL_BYTES)
+            .then_some(Self { line: number, kind })
+    }
 }
 
 impl Unwrapper {
@@ -43,8 +64,11 @@ impl Unwrapper {
     }
 
     fn emit(&mut self, number: u64, line: &[u8], each: &mut impl FnMut(u64, &[u8])) {
-        if memchr::memchr(ESCAPE, line).is_none() {
+        if memchr::memchr3(ESCAPE, 0, UNIT_SEPARATOR, line).is_none() {
             return each(number, line);
+        }
+        if self.binary.is_none() && memchr::memchr2(0, UNIT_SEPARATOR, line).is_some() {
+            self.binary = Binary::find(number, line);
         }
         self.scratch.clear();
         let mut parts = line.split(|&byte| byte == ESCAPE);

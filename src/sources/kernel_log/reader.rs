@@ -1,6 +1,6 @@
 //! From messages to observations, a stretch of the log at a time.
 
-use hw_defs::adapters::Family;
+use hw_defs::adapters::{self, Family};
 
 use super::devices::Devices;
 use super::dump::CqeDump;
@@ -8,8 +8,8 @@ use super::event::{Item, Learned, LogEvent, Subject};
 use super::formats::{self, Parsed};
 use super::ledger::Ledger;
 use super::message::LogMessage;
-use super::{crashes, episode, ties};
-use crate::observation::{Logged, Observation};
+use super::{crashes, episode, registrations, ties};
+use crate::observation::{DmaReason, Health, Logged, Observation};
 use crate::results::UnrecognisedLine;
 
 /// So many events are weighed together. A cause further back than that is not connected.
@@ -75,8 +75,12 @@ impl LogReader {
         }
     }
 
-    fn take(&mut self, message: &LogMessage<'_>, tagged: Subject, reading: Parsed) {
+    fn take(&mut self, message: &LogMessage<'_>, tagged: Subject, mut reading: Parsed) {
         let (subject, node) = (reading.subject.unwrap_or(tagged), message.node());
+        if let LogEvent::BlankHeader { vendor, device } = reading.event {
+            self.devices.learn(node, &subject, &Learned::Ids { vendor, device });
+            reading.event = blank_header(&subject, vendor, device);
+        }
         match (&subject, &reading.event, reading.family) {
             (&Subject::Address(address), LogEvent::ProbeFailed(driver, _), _) => {
                 self.devices.note_driver(node, address, driver)
@@ -100,16 +104,30 @@ impl LogReader {
         let family = self.devices.family_of(node, &subject).or(reading.family);
         let position = message.position(reading.range.start);
         self.adapter_lines += u64::from(family.is_some());
-        let item =
+        let mut item =
             Item { quote: reading.quote, ..Item::new(reading.event, subject, family, position) };
         match item.event {
             LogEvent::Learned(_) | LogEvent::Routine if family.is_none() => return,
-            LogEvent::Unrecognised { .. } => self.note_unrecognised(&item),
+            LogEvent::Unrecognised(_) => self.note_unrecognised(&item),
             LogEvent::CqeHeader(_) => {
                 self.dump.expect(item.position.line);
                 self.dump_header = Some((item.subject.clone(), item.position.line));
             }
             LogEvent::Uncorrected => return self.mark_uncorrected(item),
+            LogEvent::FaultReason(dma, remap) => {
+                match self.items.last_mut().map(|last| &mut last.event) {
+                    Some(LogEvent::Seen(
+                        Observation::Logged(Logged::DmaFault { reason, .. }),
+                        _,
+                    )) => *reason = reason.or(dma),
+                    Some(LogEvent::Seen(
+                        Observation::Logged(Logged::InterruptBlocked(reason)),
+                        _,
+                    )) => *reason = reason.or(remap),
+                    _ => {}
+                }
+                item.event = LogEvent::Detail;
+            }
             LogEvent::SmmuHeading => return self.smmu = Some((Vec::new(), item)),
             LogEvent::SmmuWord(word) => return self.smmu_word(word),
             // Newer kernels follow the raw words with the same event by name.
@@ -165,11 +183,12 @@ impl LogReader {
         item.event = LogEvent::logged(Logged::DmaFault {
             write: translated.then_some(flags & READ == 0),
             address: translated.then_some(address),
+            reason: DmaReason::of_smmu(first as u8),
         });
         self.push(item);
     }
 
-    fn push(&mut self, mut item: Item) {
+    pub(super) fn push(&mut self, mut item: Item) {
         self.item_count += 1;
         item.order = self.item_count;
         // Of a run of chatter only the end matters.
@@ -192,9 +211,21 @@ impl LogReader {
 
     pub(super) fn end_stretch(&mut self) {
         crashes::tie(&mut self.items);
+        registrations::join(&mut self.items);
         ties::tie(&mut self.items, &mut self.devices);
         self.devices.follow_firmware(&mut self.items);
         episode::interpret(&self.items, &mut self.ledger);
         self.items.clear();
+    }
+}
+
+fn blank_header(subject: &Subject, vendor: u16, device: u16) -> LogEvent {
+    let is_virtual = adapters::identify(vendor, device).is_some_and(|product| product.is_virtual);
+    match subject {
+        Subject::Address(address) if is_virtual && address.device > 0 => {
+            LogEvent::logged(Logged::BeyondAri { first_eight_answer: false })
+        }
+        _ => LogEvent::seen(Observation::Unhealthy { health: Health::Gone, during: None })
+            .because("The PCI core read its class as 0xffffff, so any BAR that is missing afterwards follows from that."),
     }
 }

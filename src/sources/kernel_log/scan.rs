@@ -2,14 +2,15 @@
 
 use std::io::{self, Read};
 
+use super::journal::Journal;
 use super::lines::{self, Totals};
 use super::message::{LogMessage, Paragraph};
 use super::nodes::Nodes;
-use super::paste;
+use super::paste::{self, Binary};
 
 pub(super) trait MessageSink {
     /// Whether a line is worth parsing. Every line comes here, so this must be quick.
-    fn wants(&mut self, line: &[u8]) -> bool;
+    fn wants(&mut self, number: u64, line: &[u8]) -> bool;
 
     fn read(&mut self, message: &LogMessage<'_>);
 }
@@ -19,13 +20,13 @@ pub(super) fn scan(
     input: &mut dyn Read,
     stop: &dyn Fn() -> bool,
     listener: &mut impl MessageSink,
-) -> io::Result<(Totals, Nodes)> {
+) -> io::Result<(Totals, Nodes, Option<Binary>)> {
     let mut unwrapper = paste::Unwrapper::default();
     let mut paragraph = Paragraph::default();
     // The last line, if it was dropped: a wrapped message may show its worth only on its second.
     let (mut dropped, mut dropped_number) = (Vec::new(), 0);
     let mut take = |number, line: &[u8]| {
-        let wanted = listener.wants(line);
+        let wanted = listener.wants(number, line);
         let mut each = |message: &LogMessage<'_>| listener.read(message);
         if wanted && !dropped.is_empty() {
             paragraph.add(dropped_number, &paste::tidy(&dropped), true, &mut each);
@@ -39,9 +40,11 @@ pub(super) fn scan(
             dropped_number = number;
         }
     };
-    let totals =
-        lines::read(input, stop, &mut |number, line| unwrapper.feed(number, line, &mut take))?;
+    let mut journal = Journal::default();
+    let totals = lines::read(input, stop, &mut |number, line| {
+        journal.feed(number, line, &mut |number, line| unwrapper.feed(number, line, &mut take))
+    })?;
     unwrapper.finish(&mut take);
     paragraph.flush(&mut |message| listener.read(message));
-    Ok((totals, paragraph.nodes))
+    Ok((totals, paragraph.nodes, unwrapper.binary))
 }

@@ -5,24 +5,38 @@
 
 use super::devices::Devices;
 use crate::base::PciAddress;
+use crate::sources::listings;
 
-/// Every message with a format in `formats` holds one of these. Each line pays for a word whose
+/// Every message of the kernel with a format in `formats` holds one of these. Each line pays for a word whose
 /// first four bytes are common, so some start in the middle.
 #[rustfmt::skip]
-const WORDS: &[&str] = &[
-    "mlx4", "mlx5", "mthca", "infiniband ", "_rxe", "rxe_", "rxe0", "rxe1", " cqe", "bogus", "syndrome",
-    "hw_synd", "fw status", "go bit", "will cause a leak", "reg_mr", "reg mr", "mem_reg", "mtt entries",
-    "registering memory", "00000000 ", "000: 00", "020: ", "030: ", "dmar", "[fault reason", "amd-vi",
+const KERNEL_WORDS: &[&str] = &[
+    "mlx4", "mlx5", "mthca", "infiniband ", "_rxe", "rxe_", "rxe0", "rxe1", " cqe", "bogus",
+    "fw status", "go bit", "will cause a leak", "reg mr", "00000000 ", "000: 00", "020: ", "030: ", "dmar", "[fault reason", "amd-vi",
     "smmu", "vfio", "pcie bus error", "aer: ", "eeh: ", "pciehp", "dpc:", "] type 0", "[bus ",
     "probe of", "probe with", "genirq", "linux version", "oops", "unable to handle", "bug at ",
     "null pointer deref", "general protection", "corrupt", "overwritten", "warning: cpu", "warning: at",
     "blocked for more", "soft lockup", "panic - ", "bad page state", "[#1]", ", cpu#", "kasan: ", "kfence: ",
     "qp operation err", "t_var[", "t_ptr 0x", "_callra", "irisc", "synd 0x", "_sync 0x", "-- boot ", "-- reboot",
-    "1:1 iommu", "ligible for iommu",
+    "1:1 iommu", "ligible for iommu", "irq handler for", "oom-killer", "allocation failure", "give_pages",
+    "pages counter", "cable removal", "ms after ",
+];
+/// The same for applications, whose formats are tried on no other lines.
+#[rustfmt::skip]
+const APPLICATION_WORDS: &[&str] = &[
+    "nccl", "ucx ", "ibv_", "rdma_create", "fi_mr_reg", "devx", "mem_reg", "mtt entries", "registering ",
+    "register mem", "register mr", "register address", "allocate mr", "allocate pd", "create mr", "create an mr",
+    "create cq", "create qp", "create completion", "modify qp", "get context for", "locked memory", "memlock is",
+    "completion with", "completion from", "syndrom", "hw_synd", "prov_err", "wc error", "cq error", "on cq ", "polling ",
+    "retry count", "otection error", "cess error", "ngth error", "qp operation", "te operation e", "request error",
+    "for slice", "ib device", "detect devices", "specific driver", "available rnic", "verbs device", "pci driver",
+    "rt number", "active ports", "nfabrics", "async event",
 ];
 /// How a PCI address ends where it starts a message.
 const ADDRESS_ENDS: [&str; 8] = [".0: ", ".1: ", ".2: ", ".3: ", ".4: ", ".5: ", ".6: ", ".7: "];
-const SLOT_BITS: u32 = 14;
+const SLOT_BITS: u32 = 15;
+/// So many runs are looked up before one branch.
+const BLOCK: usize = 8;
 
 pub(super) struct Sieve {
     /// For each hash of four bytes, its place in `words`. The list at place 0 is empty.
@@ -40,7 +54,7 @@ fn slot(start: [u8; 4]) -> usize {
 impl Sieve {
     pub(super) fn new() -> Self {
         let mut sieve = Self { slots: Box::new([0; _]), words: vec![Vec::new()] };
-        for word in WORDS.iter().chain(&ADDRESS_ENDS) {
+        for word in [KERNEL_WORDS, APPLICATION_WORDS, &listings::WORDS, &ADDRESS_ENDS].concat() {
             let start = word.as_bytes().first_chunk().expect("every word has four bytes");
             let place = &mut sieve.slots[slot(*start)];
             if *place == 0 {
@@ -54,7 +68,21 @@ impl Sieve {
 
     /// Whether the line is worth parsing. In passing, it notes which driver has which device.
     pub(super) fn wants(&self, line: &[u8], devices: &mut Devices) -> bool {
-        line.array_windows().enumerate().any(|(at, &start)| match self.slots[slot(start)] {
+        let mut at = 0;
+        while let Some(block) = line[at..].first_chunk::<{ BLOCK + 3 }>() {
+            let places = block.array_windows().fold(0, |all, &start| all | self.slots[slot(start)]);
+            if places != 0 && self.block_holds_word(line, at, devices) {
+                return true;
+            }
+            at += BLOCK;
+        }
+        self.block_holds_word(line, at, devices)
+    }
+
+    #[inline]
+    fn block_holds_word(&self, line: &[u8], from: usize, devices: &mut Devices) -> bool {
+        let starts = line[from..].array_windows().take(BLOCK);
+        (from..).zip(starts).any(|(at, &start)| match self.slots[slot(start)] {
             0 => false,
             place => self.confirms(place, line, at, devices),
         })
@@ -76,6 +104,10 @@ impl Sieve {
             word => word.is_some(),
         }
     }
+}
+
+pub(super) fn may_be_applications(lower: &str) -> bool {
+    APPLICATION_WORDS.iter().any(|word| lower.contains(word))
 }
 
 fn driver_and_address(text: &[u8]) -> Option<(&str, PciAddress)> {

@@ -4,9 +4,9 @@ use hw_defs::adapters::Family;
 
 use super::devices::Devices;
 use super::event::HealthLine::{MissedCount, Syndrome};
-use super::event::{Item, LogEvent, Subject};
+use super::event::{Item, LogEvent, Subject, Tone};
 use crate::base::PciAddress;
-use crate::observation::{FailedStep, Logged, Node, Observation, Reach, Topic};
+use crate::observation::{FailedStep, Logged, Node, Observation, Reach, Stage, Topic};
 
 /// How many items to either side are searched, so that the work stays linear.
 pub(super) const WINDOW: usize = 64;
@@ -66,7 +66,7 @@ fn better_subject(
     let node = item.position.node;
     let adapter_in_trouble = |other: &&Item| other.family.is_some() && other.event.is_trouble();
     match (&item.subject, &item.event) {
-        (_, LogEvent::Boot | LogEvent::Frame(_)) => None,
+        (_, LogEvent::Boot | LogEvent::Frame(_) | LogEvent::PagesFrame(_)) => None,
         (&Subject::Requester(id), _) => {
             let mut known = devices.addresses(node).map(|(address, _)| address);
             let address = known.find(|&address| PciAddress { domain: 0, ..address } == id);
@@ -124,13 +124,17 @@ fn better_subject(
             }
             // A step that merely failed belongs to the refusal beside it.
             let cause = adjacent(items, index)
-                .filter(|_| matches!(item.event, LogEvent::Step(_)))
+                .filter(|_| {
+                    matches!(item.event, LogEvent::Step(_) | LogEvent::Unrecognised(Tone::Failure))
+                })
                 .find(|other| {
-                    other.family == item.family
-                        && matches!(
-                            (&other.subject, &other.event),
-                            (Subject::Address(_), LogEvent::Seen(..))
-                        )
+                    let is_cause = match &other.event {
+                        LogEvent::Step(step) => step.stage.is_some_and(Stage::is_reason),
+                        event => matches!(event, LogEvent::Seen(..)),
+                    };
+                    is_cause
+                        && other.family == item.family
+                        && matches!(other.subject, Subject::Address(_))
                 })?;
             Some((cause.subject.clone(), None))
         }
@@ -138,6 +142,14 @@ fn better_subject(
             let how = "The log shows no other device under VFIO than this one.".to_owned();
             Some((Subject::Address(devices.only_passed_through()?), Some(how)))
         }
+        // A module's parameters belong to none of its devices.
+        (
+            Subject::Unnamed,
+            LogEvent::Seen(
+                Observation::Logged(Logged::Reported { topic: Topic::IgnoredParameter, .. }),
+                _,
+            ),
+        ) => None,
         (Subject::Unnamed, event) => {
             let fits = |other: &&Item| match (item.family, event) {
                 (_, LogEvent::Detail) => {
@@ -145,13 +157,8 @@ fn better_subject(
                 }
                 (Some(family), _) => other.family == Some(family),
                 (None, LogEvent::Seen(Observation::Logged(Logged::Reported { topic, .. }), _)) => {
-                    match topic {
-                        Topic::EmptyEvent => {
-                            other.family.is_some_and(|family| family != Family::Mlx5)
-                        }
-                        Topic::Registration => other.family.is_some() && other.event.is_trouble(),
-                        _ => false,
-                    }
+                    *topic == Topic::EmptyEvent
+                        && other.family.is_some_and(|family| family != Family::Mlx5)
                 }
                 (None, _) => false,
             };

@@ -49,7 +49,7 @@ fn faults(log: &mut dyn Read, address: PciAddress) -> Vec<Observed> {
         seen.device == device
             && matches!(
                 seen.what,
-                Observation::Logged(DmaFault { .. } | InterruptBlocked | PcieError { .. })
+                Observation::Logged(DmaFault { .. } | InterruptBlocked(_) | PcieError { .. })
             )
     };
     nodes

@@ -1,18 +1,6 @@
 //! What each kind of log is found to say.
 
-use super::{assert_explains, explain};
-
-const MLX5: &str = "mlx5_core 0000:01:00.0:";
-const MLX4: &str = "mlx4_core 0000:01:00.0:";
-const MTHCA: &str = "ib_mthca 0000:01:00.0:";
-
-/// Lines of one driver; one that starts with `!` has no tag.
-fn log(tag: &str, lines: &[&str]) -> String {
-    let line = |line: &&str| {
-        line.strip_prefix('!').map_or(format!("{tag} {line}\n"), |bare| format!("{bare}\n"))
-    };
-    lines.iter().map(line).collect()
-}
+use super::{MLX4, MLX5, MTHCA, assert_explains, explain, log};
 
 #[test]
 fn each_message_gives_its_finding() {
@@ -132,16 +120,6 @@ fn a_vendors_decode_needs_all_three_syndromes() {
     ];
     assert_explains(&dump("0f"), &["error cqe.error mlx5_0"], &fields);
     assert_explains(&dump("08"), &["error cqe.error mlx5_0"], &["no public decode"]);
-}
-
-#[test]
-fn advice_begins_with_what_to_capture() {
-    let report = explain(log(MLX5, &["device's health compromised - reached miss count"]));
-    let first = &report.findings[0].next[0];
-    for capture in ["rdma resource show mr", "debug/mlx5/0000:01:00.0", "devlink health dump show"]
-    {
-        assert!(first.contains(capture), "{first}");
-    }
 }
 
 #[test]

@@ -108,6 +108,12 @@ fn rubble() -> impl Strategy<Value = Vec<u8>> {
         "ib_mthca 0000:01:00.0: profile[ 0]--13/63 @ 0xffffffffffffffff (size 0xffffffffffffffff)",
         "mlx5_core 0000:01:00.0: poll_health:1:(pid 0): synd 0x10: High temperature",
         "mlx4_core 0000:03:00.0: NOP command failed to generate interrupt (IRQ 1), aborting",
+        "01:00.0 Infiniband controller [0207]: Mellanox Technologies [15b3:1016] (rev ff)",
+        "LnkSta: Speed 1e99GT/s, Width x4294967295 Number of VFs: 4294967295 VF offset: 4294967295",
+        "hca_id: mlx5_0\nport: 0\nstate: PORT_DOWN\npci/0000:01:00.0: reporter fw state error error 1",
+        "UCX ERROR ibv_reg_mr(address=0x1, length=18446744073709551615) failed: -32768",
+        "NCCL WARN NET/IB : Got completion with error 255, opcode 0, vendor err 99999999999 mlx5_0:1",
+        "\t\"MESSAGE\" : [ 109, 108, 120",
         "[ 99999999999999999999.0] Oops: 0002 f+0x1/0x2 [mlx4_core]",
     ];
     let message = prop::sample::select([&MESSAGES[..], &more].concat());

@@ -1,10 +1,7 @@
 //! Which messages warn although no format knows them. The words and levels are Linux 6.12's.
 
-use super::assert_explains;
+use super::{MLX4, MLX5, MTHCA, assert_explains};
 
-const MLX5: &str = "mlx5_core 0000:01:00.0:";
-const MLX4: &str = "mlx4_core 0000:01:00.0:";
-const MTHCA: &str = "ib_mthca 0000:01:00.0:";
 const WARNING: &[&str] = &["warning log.unrecognised 0000:01:00.0"];
 
 #[test]
@@ -18,10 +15,7 @@ fn an_error_of_a_driver_warns_by_its_words() {
         (MLX5, "Max number of 13 rates reached"),
         (MLX5, "MACsec offload: TX sa 0x1 doesn't exist"),
         (MLX4, "Requested port type for port 1 is not supported on this HCA"),
-        (MLX4, "Requested more VF's (128) than allowed by hw (126)"),
         (MLX4, "VF reset is not supported"),
-        (MLX4, "requested vfs (16) > available vfs (8). Continuing without SR_IOV"),
-        (MLX4, "Only 64 UAR pages (need more than 128)"),
         (MTHCA, "No AMGM entries left"),
         (MTHCA, "SRQ 000012 full"),
     ] {
@@ -64,9 +58,48 @@ fn a_level_in_the_log_outranks_doubtful_words() {
         }
         assert_explains(&format!("{warning}{MLX5} CQ widgets are not supported"), WARNING, &[]);
         assert_explains(&format!("{info}{MLX5} CQ widgets are not supported"), &[], &[]);
-        assert_explains(&format!("{info}{MLX5} the widget failed"), WARNING, &[]);
+        let note = ["note log.unrecognised 0000:01:00.0"];
+        let expected = if info.contains("debug") { &[][..] } else { &note };
+        assert_explains(&format!("{info}{MLX5} the widget failed"), expected, &[]);
         // The level is one message's, and mlx4 logs a suspend as an error.
         let log = format!("{error}{MLX4} suspend was called\n{MLX4} a novel remark");
         assert_explains(&log, &[], &[]);
     }
+}
+
+#[test]
+fn a_message_is_routine_only_as_a_whole() {
+    for text in [
+        "Starting self test: all 12 lanes lost signal",
+        "Link down: the module failed",
+        "Rate limit: 127 rates are supported, range: 0Mbps to 97656Mbps, and all were rejected",
+        "enabling device (0000 -> 0002) failed",
+    ] {
+        assert_explains(&format!("{MLX5} {text}"), WARNING, &[text]);
+    }
+    let report = assert_explains(&format!("{MLX5} E-Switch: has gone fishing"), &[], &[]);
+    assert_eq!(report.logs[0].unrecognised, 1);
+    assert!(
+        report.verdict.caveats.iter().any(|caveat| caveat.contains("only by level and wording"))
+    );
+}
+
+#[test]
+fn debug_output_and_a_vendors_notices_are_known_and_no_failures() {
+    for (tag, text) in [
+        (MLX5, "cmd_exec:1900:(pid 7): err 0, status 0"),
+        (MLX5, "wait_func:1190:(pid 7): err 0, delivery status no errors(0)"),
+        (MLX5, "dump_command:930:(pid 7): dump command unknown command opcode(0x10b) INPUT"),
+        (MLX5, "Successfully registered panic handler for port 2"),
+        (MLX5, "mlx5_fw_tracer_start:830:(pid 9): FWTracer: Ownership granted and active"),
+        (MLX4, "Max CQEs: 4194304, max WQEs: 16384,\nmax SRQ WQEs: 16384"),
+        ("vfio-pci 0000:01:00.0:", "vfio_bar_restore: reset recovery - restoring BARs"),
+    ] {
+        let report = assert_explains(&format!("{tag} {text}"), &[], &[]);
+        assert_eq!(report.logs[0].unrecognised, 0, "{text}");
+    }
+    let stray = format!(
+        "mlx5_core: unknown parameter 'num_vfs' ignored\n{MLX5} firmware version: 22.39.1002"
+    );
+    assert_explains(&stray, &["note driver.parameter-ignored -"], &["num_vfs"]);
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use hw_defs::adapters::Family;
-use hw_defs::mlx5::{CqeSyndrome, HealthSyndrome};
+use hw_defs::mlx5::HealthSyndrome;
 
 use super::{Hit, LogFormat, Scope};
 use crate::observation::{
-    Command, CommandFailure, IrqProblem, Limit, Logged, Observation, Route, Stall, Topic,
-    Undelivered,
+    Command, CommandFailure, ErrorCompletion, IrqProblem, Limit, Logged, Observation, Route, Stage,
+    Stall, Topic, Undelivered, WcStatus,
 };
 use crate::results::IrqMode;
 use crate::sources::kernel_log::event::{HealthLine, Learned, LogEvent};
@@ -38,11 +38,12 @@ pub(super) const FORMATS: &[LogFormat] = &[
         let queued = "It never reached the card: earlier commands held every slot.";
         Some(LogEvent::seen(Observation::CommandTimedOut(Stall::of(hit.opcode(1)?))).because(queued))
     }),
-    (OWN, r"command completion arrived after timeout|failed to allocate command entry", |hit| hit.step(None, None)),
+    (OWN, r"command completion arrived after timeout", |hit| hit.step(None, None)),
     (OWN, r"driver cmdif rev \(\d+\) differs from firmware's \({d}\)", |hit| match hit.number(1)? {
         u16::MAX => health(HealthLine::AllOnes),
-        _ => hit.fatal_step(None, None),
+        _ => hit.exit(Stage::CommandInterface, true),
     }),
+    (OWN, r"query_mcia_reg failed|mlx5_query_module_eeprom\w* failed", |_| Some(LogEvent::topic(Topic::ModuleUnreadable, ""))),
     (ANYWHERE, r"mlx5_cmd_\w+: {d} callbacks suppressed", |hit| Some(LogEvent::Suppressed(hit.number(1)?))),
 
     // Bring-up.
@@ -55,23 +56,18 @@ pub(super) const FORMATS: &[LogFormat] = &[
     (OWN, r"(?:mlx5_\w+|init_one|load_one) failed with error code:? {d}|mlx5_(?:init_one|mdev_init on|function_enable) err={d}", |hit| {
         hit.fatal_step(None, hit.errno(1).or(hit.errno(2)))
     }),
-    (OWN, r"(?:(enable hca|init hca|query hca|set_hca_cap|handle_hca_cap\w*|tear_down_hca|query board id|set_hca_ctrl) failed|failed (?:to )?(set issi|query issi|allocating uar|allocating bfreg|allocate (?:boot|init) pages))(?:,? (?:err \()?{d})?", |hit| {
+    (OWN, r"(?:(enable hca|init hca|query hca|set_hca_cap|handle_hca_cap\w*|tear_down_hca|query board id|set_hca_ctrl) failed|failed (?:to )?(set issi|query issi|allocating uar|allocating bfreg))(?:,? (?:err \()?{d})?", |hit| {
         hit.fatal_step(command_of_step(hit, hit.word(1).or(hit.word(2))?), hit.errno(3))
     }),
     (OWN, r"failed to create (?:\w+ )?eqs?\b(?: {d})?", |hit| hit.fatal_step(None, hit.errno(1))),
-    (OWN, r"(?:failed to (?:alloc irqs|request irq|read dtor|set hca defaults|initialize (?:eq|irq table|events)|init (?:flow steering|eswitch|sriov|rate limiting|l2 table)|start pages and async eqs|alloc completion eqs)|sw objs init failed|health recovery (?:failed|flow aborted))(?:\.? (?:err=)?{d})?", |hit| {
-        hit.fatal_step(None, hit.errno(1))
-    }),
+    (OWN, r"health recovery flow aborted", |hit| hit.fatal_step(None, None)),
 
     // Pages and keys.
     (OWN, r"failed to allocate page\b|failed dma mapping page|page notify failed", |_| {
         Some(LogEvent::topic(Topic::PagesRefused, ""))
     }),
-    (OWN, r"fw did not return all pages|timeout reclaiming (?:ec )?vfs pages|aborting while there are \d+ pending pages|fw returned \d+, driver asked \d+", |_| {
+    (OWN, r"fw did not return all pages|timeout reclaiming (?:ec |external host )?(?:vfs|pf) pages|aborting while there are \d+ pending pages|fw returned \d+, driver asked \d+", |_| {
         Some(LogEvent::topic(Topic::PagesKept, ""))
-    }),
-    (OWN, r"func_id 0x\w+, npages -?\d+, err {d}|failed reclaiming pages(?:: err {d})?|(?:give|reclaim) fail {d}|reclaim_pages err \({d}\)", |hit| {
-        hit.step(None, (1..=4).find_map(|group| hit.errno(group)))
     }),
     (ANYWHERE, r"async reg mr failed\. status {d}", |hit| hit.step(hit.command("CREATE_MKEY"), hit.errno(1))),
     (OWN, r"create mkey failed(?: {d})?|add keys command failed, err {d}|reg umr failed \(\d+\)", |hit| {
@@ -105,6 +101,8 @@ pub(super) const FORMATS: &[LogFormat] = &[
     (OWN, r"^severity {d}", |hit| health(HealthLine::Severity(hit.number(1)?))),
     (ANYWHERE, r"^irisc_index {d}", |hit| health(HealthLine::Processor(hit.number(1)?))),
     (ANYWHERE, r"^synd 0x{x}", |hit| health(HealthLine::Syndrome(hit.hex(1)?))),
+    // As `devlink health diagnose` prints it.
+    (ANYWHERE, r"^syndrome: {d} description:", |hit| health(HealthLine::Syndrome(hit.number(1)?))),
     (ANYWHERE, r"^ext_syn[dc] {x}", |hit| health(HealthLine::ExtendedSyndrome(hit.hex(1)?))),
     (OWN, r"handling bad device here|expected to see disabled nic[a-z\s]*|driver is in error state|starting (?:health recovery flow|teardown)|nic ifc still \d+ after \d+ms|issuing fw reset|pci channel offline|mlx5_pci_err_detected[a-z\s]*|teardown with (?:force|fast) mode failed|failed to destroy (?:a previously created eq|\w+ eq)|wait vital failed|health works are not permitted|drop new reset work", |hit| {
         hit.step(None, None)
@@ -129,10 +127,9 @@ pub(super) const FORMATS: &[LogFormat] = &[
 
     // Error completions.
     (ANYWHERE, r"error cqe on cqn 0x\w+, ci 0x\w+, s?qn {x},(?: opcode 0x\w+,)? syndrome {x}, vendor syndrome {x}", |hit| {
-        Some(LogEvent::CqeHeader(Some(format!("{} on queue {:#x}", syndromes(hit.hex(2)?, hit.hex(3)?), hit.hex::<u32>(1)?))))
+        Some(LogEvent::CqeHeader(Some(ErrorCompletion { qpn: hit.hex(1), ..ErrorCompletion::of_syndrome(hit.hex(2)?, hit.hex(3)) })))
     }),
-    (ANYWHERE, r"\(synd {x} vend {x} hw_synd", |hit| Some(LogEvent::CqeHeader(Some(syndromes(hit.hex(1)?, hit.hex(2)?))))),
-    (OWN, r"wc error: \d+, message: ([a-z\s]{1,40}(?:error|exceeded|flushed))", |hit| Some(LogEvent::CqeHeader(Some(hit.word(1)?.to_owned())))),
+    (OWN, r"wc error: {d}, message:", |hit| Some(LogEvent::CqeHeader(Some(ErrorCompletion::of_status(WcStatus(hit.number(1)?), None))))),
     (ANYWHERE, r"dump error cqe|got completion with error", |_| Some(LogEvent::CqeHeader(None))),
     (OWN, r"^(?:requestor|responder) error cqe on|^syndrome 0x\w+, vendor syndrome", |_| Some(LogEvent::Detail)),
 ];
@@ -200,10 +197,4 @@ fn syndrome_named(words: &str) -> Option<u8> {
         _ => return None,
     };
     Some(syndrome.0)
-}
-
-/// mlx4 numbers the syndromes of a completion as mlx5 does.
-pub(super) fn syndromes(syndrome: u8, vendor: u8) -> String {
-    let meaning = CqeSyndrome(syndrome).meaning().unwrap_or("unknown error");
-    format!("{meaning} (syndrome {syndrome:#04x}, vendor syndrome {vendor:#04x})")
 }

@@ -6,9 +6,13 @@
 //! A group named `device`, `requester`, `stream`, `domain` or `name` says which device the message
 //! is about.
 
+mod applications;
+mod exits;
+mod iommu;
 mod mlx5;
 mod older;
 mod platform;
+mod routine;
 mod tone;
 
 use std::ops::Range;
@@ -17,10 +21,11 @@ use std::sync::{LazyLock, OnceLock};
 use hw_defs::adapters::Family;
 use regex::bytes::{Captures, Regex, RegexSet, RegexSetBuilder};
 
-use super::event::{LogEvent, Subject};
-use super::message::{ADDRESS, LogMessage, family_of};
+use super::event::{LogEvent, Subject, Tone};
+use super::message::{ADDRESS, Level, LogMessage, family_of};
+use super::sieve;
 use crate::base::Errno;
-use crate::observation::{Command, FailedStep};
+use crate::observation::{Command, FailedStep, Stage};
 
 /// A quoted message is cut to this length.
 const MAX_QUOTE_BYTES: usize = 200;
@@ -41,48 +46,46 @@ enum Scope {
 
 type LogFormat = (Scope, &'static str, fn(&Hit<'_>) -> Option<LogEvent>);
 
-/// Tried in this order.
-const TABLES: [&[LogFormat]; 4] = [platform::FORMATS, mlx5::FORMATS, older::FORMATS, LAST_RESORT];
-
-const LAST_RESORT: &[LogFormat] = &[
-    (Scope::Adapter, HARMLESS, |_| Some(LogEvent::Routine)),
-    (Scope::Adapter, ROUTINE, |hit| (!hit.reports_failure).then_some(LogEvent::Routine)),
-    (Scope::Adapter, r"^.{0,120}?[,.] aborting\b(?: \({d}\))?", |hit| {
+const LAST_RESORT: &[LogFormat] =
+    &[(Scope::Adapter, r"^.{0,120}?[,.] aborting\b(?: \({d}\))?", |hit| {
         hit.fatal_step(None, hit.errno(1))
-    }),
-];
+    })];
 
-/// What reads like a failure, or is logged as an error, and is none.
-const HARMLESS: &str = "^(?:module verification failed|can't disable aspm|invalid vpd tag 0x00|.{0,50}deferring probe\
-    |(?:start|end) $|(?:suspend|resume) was called|device was reset succ|vf reset is not needed\
-    |memory key throughput|recoverable error events support)";
+/// Formats that are tried together, in their order. Each is compiled when it is first needed.
+struct Table {
+    formats: Vec<(&'static LogFormat, OnceLock<Regex>)>,
+    any: RegexSet,
+}
 
-/// What the drivers, and the PCI core in their name, say when all is well.
-const ROUTINE: &str = "^(?:enabling device|pci int|setting latency|irq \\d+ for|adding to iommu|removing from iommu\
-    |loading out-of-tree|missing \\w+ capability|ptm is|rate limit|e-switch|mlx5e|flow counters|firmware diagnostics|supported tc|lag |lag:|shared_fdb|modify lag\
-    |shutdown was|mlx[45]_shutdown|using \\d+|using (?:64|iommu)|dmfs|pcie link|pcie slot|pcie bw|bar \\d|rom |vf |vf\\(|reg 0x|pme#\
-    |supports d|max |reserved |base mm|blueflame|local ca|flags|dev_cap|num sys|fw (?:size|supports)|clear int|mapped \
-    |unmapping|hca (?:context|memory|-attached|core)|no hca-attached|allocated eq|(?:setting|clearing) mask\
-    |steering|running in|enabling sr-iov|disabling sr-iov|detected virtual|sending (?:reset|vhcr)|received reset|mellanox\
-    |internal clock|communication vector|port change|old device|consider upgrading|64b eqes|timestamping|hca minimum\
-    |unknown pf context|counter index|mlx4_ib_add|multi-function|initializing|activating port|registered phc|udp rss\
-    |(?:[\\w.-]+: )?(?:port \\d+: )?(?:using|initializing port|frag:|steering mode|close port|removed phc)\
-    |start|end|nic mode|crdump|fwtracer|fw tracer|query issi|log_max_qp|interface is|health recovery succeeded\
-    |reset succeeded|vf reset|pci sync fw|sync reset|wait vital|live patch|if you have problems\
-    |trying again|dropping c-tag|disabling (?:rx|lro|hw)|s-tagged|recovered \\d+ eqes on cmd_eq|done with all\
-    |\\(?\\d[\\d.]* (?:gb/s|kb of)|vfio_ecap|vfio_cap|vgaarb|masking broken|resetting|reset done\
-    |enabling extended tags|(?:entered|left) (?:promiscuous|allmulticast) mode|mlx5_pci_resume\
-    |disabling aspm|uar_page_shift|effective reserved|tunneling offload|bus: \\d|(?:rc|uc|ud|xrc) transport|ipoib checksum\
-    |[pq]_key violation counter|(?:[\\w-]+\\s){1,4}support\\b)";
+impl Table {
+    fn of(lists: &[&'static [LogFormat]], keep: impl Fn(Scope) -> bool) -> Self {
+        let formats = lists.iter().copied().flatten().filter(|format| keep(format.0));
+        let formats = Vec::from_iter(formats.map(|format| (format, OnceLock::new())));
+        let patterns = formats.iter().map(|(format, _)| expand(format.1));
+        let any = RegexSetBuilder::new(patterns).unicode(false).build();
+        Self { formats, any: any.expect("a test compiles every pattern") }
+    }
 
-static FORMATS: LazyLock<Vec<(&LogFormat, OnceLock<Regex>)>> = LazyLock::new(|| {
-    TABLES.into_iter().flatten().map(|format| (format, OnceLock::new())).collect()
-});
+    /// What the kernel may say of a device of this family, or of no known adapter.
+    fn of_kernel(family: Option<Family>) -> &'static Self {
+        const LISTS: [&[LogFormat]; 6] = [
+            iommu::FORMATS,
+            platform::FORMATS,
+            exits::FORMATS,
+            mlx5::FORMATS,
+            older::FORMATS,
+            LAST_RESORT,
+        ];
+        static TABLES: [OnceLock<Table>; Family::ALL.len() + 1] = [const { OnceLock::new() }; _];
+        let index = family.map_or(Family::ALL.len(), |family| family as usize);
+        TABLES[index].get_or_init(|| Self::of(&LISTS, |scope| scope.admit(family).is_some()))
+    }
 
-static ANY_FORMAT: LazyLock<RegexSet> = LazyLock::new(|| {
-    let patterns = FORMATS.iter().map(|(format, _)| expand(format.1));
-    RegexSetBuilder::new(patterns).unicode(false).build().expect("a test compiles every pattern")
-});
+    fn of_applications() -> &'static Self {
+        static TABLE: OnceLock<Table> = OnceLock::new();
+        TABLE.get_or_init(|| Self::of(&[applications::FORMATS], |_| true))
+    }
+}
 
 /// `function:line:(pid N):`, with which mlx5 starts most lines.
 static ORIGIN: LazyLock<Regex> =
@@ -108,6 +111,17 @@ pub(super) struct Parsed {
     pub(super) quote: String,
 }
 
+/// A message's text from some point on.
+struct Text<'a> {
+    message: &'a LogMessage<'a>,
+    from: usize,
+    /// Where its words begin after the driver's `function:line`, and where they surely end.
+    start: usize,
+    own_end: usize,
+    family: Option<Family>,
+    level: Option<Level>,
+}
+
 /// Reads the message from `from` on. Only its start is the tag's; `family` is that of its device.
 pub(super) fn read(
     message: &LogMessage<'_>,
@@ -116,60 +130,127 @@ pub(super) fn read(
 ) -> Option<Parsed> {
     let origin = ORIGIN.find(message.lower(from..message.range.end).as_bytes());
     let start = from + origin.map_or(0, |origin| origin.end());
+    let is_first = from == message.range.start;
     // Only mlx5 writes that way, and its RDMA devices may have any name.
-    let family = family.or(origin.map(|_| Family::Mlx5).filter(|_| from == message.range.start));
-    let own_end = end_of_own_words(message, start);
-    let own_words = message.lower(start..own_end);
-    let level = message.level.filter(|_| from == message.range.start);
-    let reports_failure = tone::reports_failure(own_words, level);
-    let rest = message.lower(start..message.range.end).as_bytes();
+    let family = family.or(origin.map(|_| Family::Mlx5).filter(|_| is_first));
+    let (own_end, level) = (end_of_own_words(message, start), message.level.filter(|_| is_first));
+    let text = Text { message, from, start, own_end, family, level };
 
-    let mut best: Option<(usize, Parsed)> = None;
-    for index in ANY_FORMAT.matches(rest) {
-        let (&(scope, pattern, handler), compiled) = (FORMATS[index].0, &FORMATS[index].1);
-        let Some(family) = scope.admit(family) else { continue };
-        let Some(groups) = compiled.get_or_init(|| super::regex(&expand(pattern))).captures(rest)
-        else {
-            continue;
-        };
-        let span = groups.get_match().range();
-        let line_end = message.end_of_line(start + span.start);
-        if best.as_ref().is_some_and(|(earliest, _)| *earliest <= line_end) {
-            continue;
+    let first_line_end = message.end_of_line(start);
+    let of_application = (family.is_none()
+        && sieve::may_be_applications(message.lower(start..message.range.end)))
+    .then(|| text.best_match(Table::of_applications()))
+    .flatten();
+    let best = match of_application {
+        Some((line_end, mut parsed)) => {
+            applications::name_device(&mut parsed, &text);
+            Some((line_end, parsed))
         }
-        // A match on a later line is another message's, unless the lines before it are this one's.
-        let is_own = start + span.start < own_end;
-        if !is_own && matches!(scope, Scope::Any | Scope::Implies(_)) {
-            continue;
-        }
-        let end = message.end_of_line((start + span.end).saturating_sub(1)).max(start);
-        let hit = Hit { message, start, end, groups, family, reports_failure };
-        if let Some(event) = handler(&hit) {
-            // A crash's heading may go on to name the module.
-            let end = if matches!(event, LogEvent::Crash(_)) { start + span.end } else { end };
-            let subject = hit.subject();
-            let named = hit.groups.name("name").and_then(|name| family_of(hit.lower(name.range())));
-            let reading = Parsed {
-                event,
-                subject,
-                family: family.or(named),
-                range: from..end,
-                quote: hit.quote(),
-            };
-            best = Some((line_end, reading));
+        None => text.best_match(Table::of_kernel(family)),
+    };
+    match best {
+        Some((line_end, parsed)) if line_end <= first_line_end => Some(text.weighed(parsed)),
+        best => {
+            text.routine().or(best.map(|it| text.weighed(it.1))).or_else(|| text.unrecognised())
         }
     }
-    best.map(|(_, reading)| reading).or_else(|| {
-        let family = family?;
-        let failure = reports_failure || tone::complains(own_words, level);
+}
+
+impl Text<'_> {
+    /// The first format that matches on the earliest line, and where that line ends.
+    fn best_match(&self, table: &Table) -> Option<(usize, Parsed)> {
+        let (message, start) = (self.message, self.start);
+        let rest = message.lower(start..message.range.end).as_bytes();
+        let mut best: Option<(usize, Parsed)> = None;
+        for index in table.any.matches(rest) {
+            let (&(scope, pattern, handler), compiled) =
+                (table.formats[index].0, &table.formats[index].1);
+            let Some(family) = scope.admit(self.family) else { continue };
+            let regex = compiled.get_or_init(|| super::regex(&expand(pattern)));
+            let Some(groups) = regex.captures(rest) else { continue };
+            let span = groups.get_match().range();
+            let line_end = message.end_of_line(start + span.start);
+            if best.as_ref().is_some_and(|(earliest, _)| *earliest <= line_end) {
+                continue;
+            }
+            // A match on a later line is another message's, unless the lines before it are this one's.
+            let is_own = start + span.start < self.own_end;
+            if !is_own && matches!(scope, Scope::Any | Scope::Implies(_)) {
+                continue;
+            }
+            let end = message.end_of_line((start + span.end).saturating_sub(1)).max(start);
+            let hit = Hit { message, start, end, own_end: self.own_end.max(end), groups, family };
+            let Some(event) = handler(&hit) else { continue };
+            // A crash's heading may go on to name the module.
+            let is_heading = matches!(event, LogEvent::Crash(_) | LogEvent::Panic);
+            let named = hit.groups.name("name").and_then(|name| family_of(hit.lower(name.range())));
+            let parsed = Parsed {
+                event,
+                subject: hit.subject(),
+                family: family.or(named),
+                range: self.from..if is_heading { start + span.end } else { end },
+                quote: hit.quote(),
+            };
+            best = Some((line_end, parsed));
+        }
+        best
+    }
+
+    /// A driver logs at the debug level the failures that it expects. mthca logs no other way
+    /// what firmware answered, and mlx5 leaves the level of a health report to firmware.
+    fn weighed(&self, mut parsed: Parsed) -> Parsed {
+        let is_kept = match parsed.event {
+            LogEvent::Seen(..) => self.family == Some(Family::Mthca),
+            LogEvent::Health(_) => true,
+            _ => !parsed.event.is_trouble(),
+        };
+        match (self.level.filter(|_| self.message.tag.family.is_some()), &parsed.event) {
+            (Some(Level::Debug), _) if !is_kept => parsed.event = LogEvent::Routine,
+            (Some(Level::Information), LogEvent::Step(step)) if !step.fatal => {
+                parsed.event = LogEvent::Unrecognised(Tone::Minor);
+            }
+            _ => {}
+        }
+        parsed
+    }
+
+    fn own(&self, event: LogEvent, end: usize) -> Option<Parsed> {
+        let quote = cut(self.message.text(self.start..end));
         Some(Parsed {
-            event: LogEvent::Unrecognised { failure },
+            event,
             subject: None,
-            family: Some(family),
-            range: from..own_end,
-            quote: cut(message.text(start..own_end)),
+            family: Some(self.family?),
+            range: self.from..end,
+            quote,
         })
-    })
+    }
+
+    fn routine(&self) -> Option<Parsed> {
+        /// Without stamps, only a match shows that a message was wrapped.
+        const MAX_LINES: usize = 3;
+        self.family?;
+        let message = self.message;
+        let next = |&end: &usize| (end < message.range.end).then(|| message.end_of_line(end));
+        let ends = std::iter::successors(Some(message.end_of_line(self.start)), next);
+        let known = ends.take(MAX_LINES).filter_map(|end| {
+            Some((routine::read(message.lower(self.start..end).trim(), self.level)?, end))
+        });
+        known.last().and_then(|(event, end)| self.own(event, end))
+    }
+
+    fn unrecognised(&self) -> Option<Parsed> {
+        self.family?;
+        let tone = tone::of(self.message.lower(self.start..self.own_end), self.level);
+        self.own(LogEvent::Unrecognised(tone), self.own_end)
+    }
+}
+
+/// The last negative number in a message, which is how the drivers print an errno.
+pub(super) fn last_errno(text: &str) -> Option<Errno> {
+    let words = text.rsplit([' ', '(', ')', '=', ':', ',', '.', '[', ']']);
+    let mut errnos =
+        words.filter_map(|word| word.parse().ok()).filter(|&number| number < 0).map(Errno);
+    errnos.find(|errno| errno.name().is_some())
 }
 
 /// Where a message surely ends: in a log with stamps, a line without one continues it, unless it
@@ -213,10 +294,11 @@ impl Scope {
 struct Hit<'a> {
     message: &'a LogMessage<'a>,
     start: usize,
+    /// The end of the line in which the match ends, and that of the message if it surely goes on.
     end: usize,
+    own_end: usize,
     groups: Captures<'a>,
     family: Option<Family>,
-    reports_failure: bool,
 }
 
 impl Hit<'_> {
@@ -259,6 +341,11 @@ impl Hit<'_> {
         Command::parse(self.family?, name).filter(|command| command.name().is_some())
     }
 
+    /// The whole message, in lower case.
+    fn words(&self) -> &str {
+        self.message.lower(self.start..self.own_end)
+    }
+
     fn driver(&self) -> &str {
         &self.message.tag.driver
     }
@@ -295,15 +382,32 @@ impl Hit<'_> {
             command,
             errno,
             fatal: true,
-            sibling: None,
+            ..FailedStep::default()
+        }))
+    }
+
+    /// A failure at a known stage, in the whole of its words and with any errno among them.
+    fn exit(&self, stage: Stage, fatal: bool) -> Option<LogEvent> {
+        let (text, errno) = (self.quote(), last_errno(self.words()));
+        Some(LogEvent::Step(FailedStep {
+            text,
+            stage: Some(stage),
+            errno,
+            fatal,
+            ..FailedStep::default()
         }))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::{Family, Table};
+
     #[test]
     fn every_pattern_compiles() {
-        assert_eq!(super::ANY_FORMAT.len(), super::FORMATS.len());
+        let kernel = Family::ALL.map(Some).into_iter().chain([None]).map(Table::of_kernel);
+        for table in kernel.chain([Table::of_applications()]) {
+            assert_eq!(table.any.len(), table.formats.len());
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! What `ib_mthca` and the mlx4 drivers print, from Linux 2.6.11 on.
 
 use hw_defs::adapters::Family;
+use hw_defs::mlx5::CqeSyndrome;
 use hw_defs::{hcr, mlx4, mthca};
 
-use super::mlx5::syndromes;
 use super::{Hit, LogFormat, Scope};
-use crate::observation::{Command, CommandFailure, Health, Observation, Stall, Topic};
+use crate::observation::{
+    Command, CommandFailure, ErrorCompletion, Health, Logged, Observation, Stage, Stall, Topic,
+};
 use crate::results::{IcmTable, IrqMode};
 use crate::sources::kernel_log::event::{Learned, LogEvent};
 
@@ -81,7 +83,7 @@ pub(super) const FORMATS: &[LogFormat] = &[
             LogEvent::seen(Observation::MailboxUntouched(hit.command("QUERY_FW")?))
                 .because("The driver read command interface revision 0, which no firmware reports."),
         ),
-        _ => hit.fatal_step(None, None),
+        _ => hit.exit(Stage::CommandInterface, true),
     }),
     (MLX4, r"installed fw version is|this driver version supports only", |_| Some(LogEvent::Detail)),
     (BOTH, r"\b(\w+_\w+)\s(?:command )?(?:for [\w\s]{1,20} )?(?:failed|returned|returns)(?: for [\d/]+)?(?:,? (?:return code )?\(?{d}\)?)?(, aborting)?", |hit| {
@@ -98,7 +100,7 @@ pub(super) const FORMATS: &[LogFormat] = &[
         None => Some(LogEvent::Routine),
         errno => hit.fatal_step(None, errno),
     }),
-    (MLX4, r"fail to reset hca|pf is not responsive|failed to (?:initialize slave|obtain slave caps)", |hit| hit.fatal_step(None, None)),
+    (MLX4, r"fail to reset hca|failed to (?:initialize slave|obtain slave caps)", |hit| hit.fatal_step(None, None)),
     (MLX4, r"pci can't be accessed to read vendor id", |_| Some(LogEvent::seen(Observation::Unhealthy { health: Health::Gone, during: None }))),
     (BOTH, r"internal error (?:mark was )?detected|catastrophic error detected", |_| Some(LogEvent::ErrorBuffer)),
     (BOTH, r"buf \[?[0-9a-f]{2}\]?: ([0-9a-f]{8})", |hit| Some(LogEvent::ErrorWord(hit.hex(1)?))),
@@ -124,19 +126,30 @@ pub(super) const FORMATS: &[LogFormat] = &[
         Some(LogEvent::topic(Topic::QueueOverrun, if hit.word(1)? == "eq" { "An event queue" } else { "A completion queue" }))
     }),
     (MLX4, r"cqe (?:completed in )?error - (?:cqn 0x\w+, ci 0x\w+, )?vendor syndrome?: 0x{x} syndrome?: 0x{x}", |hit| {
-        Some(LogEvent::topic(Topic::Completion, syndromes(hit.hex(2)?, hit.hex(1)?)))
+        completion(ErrorCompletion::of_syndrome(hit.hex(2)?, hit.hex(1)))
     }),
     (MLX4, r"cqe completed in error - vendor syndrome?: {d} syndrome?: {d}", |hit| {
-        Some(LogEvent::topic(Topic::Completion, syndromes(hit.number(2)?, hit.number(1)?)))
+        completion(ErrorCompletion::of_syndrome(hit.number(2)?, hit.number(1)))
     }),
     (Scope::Implies(Family::Mlx4), r"local qp operation err \(qpn {x}, wqe index \w+, vendor syndrome {x}", |hit| {
-        Some(LogEvent::topic(Topic::Completion, format!("local QP operation error (vendor syndrome {:#04x}) on QP {:#x}", hit.hex::<u8>(2)?, hit.hex::<u32>(1)?)))
+        qp_operation_error(hit.hex(1), hit.hex(2))
     }),
     (Scope::Implies(Family::Mthca), r"local qp operation err \(qpn {x}, wqe @", |hit| {
-        Some(LogEvent::topic(Topic::Completion, format!("local QP operation error on QP {:#x}", hit.hex::<u32>(1)?)))
+        qp_operation_error(hit.hex(1), None)
     }),
     (MLX4, r"related wqe - |scheduling port restart", |_| Some(LogEvent::Detail)),
 ];
+
+fn completion(error: ErrorCompletion) -> Option<LogEvent> {
+    Some(LogEvent::logged(Logged::Completion(error)))
+}
+
+fn qp_operation_error(qpn: Option<u32>, vendor: Option<u32>) -> Option<LogEvent> {
+    completion(ErrorCompletion {
+        qpn,
+        ..ErrorCompletion::of_syndrome(CqeSyndrome::LOCAL_QP_OP_ERR.0, vendor)
+    })
+}
 
 /// The command that a group names, perhaps after its function in the driver.
 fn named(hit: &Hit<'_>, group: usize) -> Option<Command> {

@@ -4,14 +4,15 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use crate::sources::kernel_log::event::Tone;
 use crate::sources::kernel_log::message::Level;
 use crate::sources::kernel_log::regex;
 
-/// Words that mean a failure at any level.
-const FAILURE: &str = r"\b(?:fail|errors?\b|err\b|errno|time ?out|timed out|abort|fatal|cannot|can.t|can not|couldn.t|did not|didn.t|could not|unable|invalid|corrupt|bad\b|denied|refus|reject|not respon|not ready|not found|not enough|overrun|overflow|panic|stuck|hung|hang|exceed|crash|dead\b|bug\b|fault|out of memory|no space|no memory|unhandled|unrecover|compromis|illegal|unexpected|mismatch|wrong|access violation|exhausted|insufficient|out of (?:sync|bounds)|too (?:small|big|large|many)|is full|full \()|_(?:fault|error)\s";
+/// Words that mean a failure.
+const FAILURE: &str = r"\b(?:fail|errors?\b|err\b|errno|time ?out|timed out|abort|fatal|cannot|can.t|can not|couldn.t|did not|didn.t|could not|unable|invalid|corrupt|bad\b|denied|refus|reject|not respon|not ready|not found|not enough|overrun|overflow|panic|stuck|hung|hang|exceed|crash|dead\b|bug\b|fault|out of memory|no space|no memory|lost\b|unhandled|unrecover|compromis|illegal|unexpected|mismatch|wrong|access violation|exhausted|insufficient|out of (?:sync|bounds)|too (?:small|big|large|many)|is full|full \()|_(?:fault|error)\s";
 
-/// Errors of the drivers that begin like routine messages.
-const DISGUISED: &str = "blueflame is not|dmfs high rate (?:mode not|steer mode differ)|unknown pf context\
+/// Errors of the drivers that have none of these, or read like a notice.
+const WITHOUT_SUCH_WORDS: &str = "blueflame is not|dmfs high rate (?:mode not|steer mode differ)|unknown pf context\
     |vf reset is not supported|region is null|^vf \\d+ does not support|max number of \\d+ rates\
     |support is for fdb|rate limiting is not|^max ksm list|maximum number of vectors";
 
@@ -35,19 +36,26 @@ const NOTICE: &str = "counters are not supported|does not support resize cq|mini
     |fw query isn.t|caps query isn.t|cq moderation is not|should be used in conjunction|map clock to user\
     |keep fcs is not|fw update is not supported in slave|macsec not supported due|swp checksum|missing synce\
     |flow level support is missing|not supported in (?:slave|switchdev) mode|striding rq is not|post action is missing\
-    |using uplink|, skipping";
+    |using uplink|firmware level support is missing|, skipping";
 
-/// Whether it is a failure even if it begins like a routine message.
-pub(super) fn reports_failure(lower: &str, level: Option<Level>) -> bool {
-    static WORDS: LazyLock<Regex> = LazyLock::new(|| regex(&format!("{FAILURE}|{DISGUISED}")));
-    level == Some(Level::Error) || WORDS.is_match(lower.as_bytes())
-}
+/// What has a word of failure in it, and says that there was none.
+const ALL_IS_WELL: &str =
+    r"\b(?:errors?|err|errno|ret|status)[\s=:(]*(?:0x)?0\b|\bno errors?\b|panic handler";
 
-/// Whether a message that no format knows reads like one of the drivers' errors.
-pub(super) fn complains(lower: &str, level: Option<Level>) -> bool {
+/// How a message reads that no format knows.
+pub(super) fn of(lower: &str, level: Option<Level>) -> Tone {
+    static SUCCESSES: LazyLock<Regex> = LazyLock::new(|| regex(ALL_IS_WELL));
+    static FAILURES: LazyLock<Regex> =
+        LazyLock::new(|| regex(&format!("{FAILURE}|{WITHOUT_SUCH_WORDS}")));
     static COMPLAINTS: LazyLock<Regex> = LazyLock::new(|| regex(COMPLAINT));
     static NOTICES: LazyLock<Regex> = LazyLock::new(|| regex(NOTICE));
-    level != Some(Level::Information)
-        && COMPLAINTS.is_match(lower.as_bytes())
-        && !NOTICES.is_match(lower.as_bytes())
+    let lower = lower.as_bytes();
+    let fails = || FAILURES.is_match(&SUCCESSES.replace_all(lower, b""));
+    match level {
+        Some(Level::Error) => Tone::Failure,
+        Some(Level::Information) if fails() => Tone::Minor,
+        Some(Level::Information | Level::Debug) => Tone::Calm,
+        _ if fails() || (COMPLAINTS.is_match(lower) && !NOTICES.is_match(lower)) => Tone::Failure,
+        _ => Tone::Calm,
+    }
 }

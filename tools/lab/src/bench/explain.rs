@@ -3,12 +3,15 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
 use super::measure::measure;
 use super::{Goal, medians, print_figure};
 use crate::lab::Lab;
+use crate::process::text_of;
 
 const JOURNAL_BYTES: usize = 1_000_000_000;
 /// One line in this many is an adapter's.
@@ -30,19 +33,36 @@ const UNRELATED: &[&str] = &[
 pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
     let journal = lab.scratch().join("journal");
     let (bytes, adapter_lines) = write_journal(&journal)?;
-    let [seconds, resident] = medians(rounds, || {
+    let [seconds, resident, grep_seconds] = medians(rounds, || {
         let run = measure(lab.hcadiag()?, &["explain", &journal.to_string_lossy()])?;
         let report = run.report.blames("mkey.limit")?;
         let counted = report.json["findings"][0]["count"] == adapter_lines;
         ensure!(counted, "expected a count of {adapter_lines}:\n{report}");
-        Ok([run.seconds, run.resident_bytes])
+        Ok([run.seconds, run.resident_bytes, time_grep(&journal, adapter_lines)?])
     })?;
     let megabytes = bytes as f64 / 1e6;
     println!("\nexplain, on a cached journal of {megabytes:.0} MB (medians of {rounds})");
     let from = format!("{seconds:.2} s");
     print_figure("MB a second", megabytes / seconds, Goal::AtLeast(200.0), &from);
     print_figure("MB of memory", resident / 1e6, Goal::AtMost(50.0), "at its peak");
+    let from = format!("grep: {:.0} MB a second", megabytes / grep_seconds);
+    print_figure(
+        "times as long as `grep -c -F mlx5_core`",
+        seconds / grep_seconds,
+        Goal::AtMost(5.0),
+        &from,
+    );
     Ok(())
+}
+
+/// The least that any reader must do: find one fixed word.
+fn time_grep(journal: &Path, adapter_lines: usize) -> Result<f64> {
+    let start = Instant::now();
+    let count = text_of(
+        Command::new("grep").args(["-c", "-F", "mlx5_core"]).arg(journal).env("LC_ALL", "C"),
+    )?;
+    ensure!(count.trim() == adapter_lines.to_string(), "grep counted {count}");
+    Ok(start.elapsed().as_secs_f64())
 }
 
 /// Returns its size, and how many of its lines are the adapter's.

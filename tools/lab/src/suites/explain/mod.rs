@@ -1,4 +1,7 @@
-//! `explain` on what Debian's drivers really print about faulty models.
+//! `explain` on what Debian's drivers really print about faulty and sound models.
+
+mod formats;
+mod levels;
 
 use anyhow::{Result, ensure};
 
@@ -8,7 +11,9 @@ use crate::lab::Lab;
 use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
+    Test::always("levels", levels::every_message),
     Test::always("refusals", refusals),
+    Test::always("after_check", after_check),
     Test::with_all("mlx5_breakdowns", mlx5_breakdowns),
     Test::with_all("older_breakdowns", older_breakdowns),
 ];
@@ -24,6 +29,24 @@ fn refusals(lab: &Lab) -> Result<()> {
         ("sinai:cmd-fail=MAP_FA:3", Some(("cmd.failed", "MAP_FA"))),
     ];
     explain(lab, &cases, "modprobe mlx5_core; modprobe mlx4_core; modprobe ib_mthca debug_level=1")
+}
+
+/// What hcadiag's own run makes the kernel say is no failure.
+fn after_check(lab: &Lab) -> Result<()> {
+    let mut guest = lab.boot(&Machine::with(["cx4lx", "cx3", "sinai"]))?;
+    guest.ok("modprobe mlx5_core; modprobe mlx4_core; modprobe ib_mthca")?;
+    for device in guest.devices.clone() {
+        guest.ok(&format!("hcadiag check {device} --bind"))?;
+    }
+    for dmesg in ["dmesg", "dmesg -r"] {
+        let report =
+            Report::of(guest.run(&format!("{dmesg} | hcadiag explain --json"))?)?.clean()?;
+        ensure!(
+            report.list("/devices").len() == guest.devices.len(),
+            "cards are missing:\n{report}"
+        );
+    }
+    guest.finish()
 }
 
 fn mlx5_breakdowns(lab: &Lab) -> Result<()> {
