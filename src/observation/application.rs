@@ -36,6 +36,8 @@ pub(crate) enum VerbsFailure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verb {
+    /// All that DPDK does to take a function.
+    Probe,
     OpenDevice,
     AllocUar,
     AllocPd,

@@ -14,6 +14,9 @@ pub(crate) struct ErrorCompletion {
 }
 
 impl ErrorCompletion {
+    /// For a line that has only the words of a status.
+    pub(crate) const UNNAMED_PROGRAM: &str = "a program or a kernel protocol";
+
     pub(crate) fn of_syndrome(syndrome: u8, vendor: Option<u32>) -> Self {
         Self { syndrome: Some(CqeSyndrome(syndrome)), vendor, ..Self::default() }
     }

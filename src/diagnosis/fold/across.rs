@@ -91,7 +91,15 @@ fn is_same(first: &Observed, second: &Observed) -> bool {
             [one, other].iter().all(|it| it.stage == Some(Stage::Vectors))
                 && one.errno == other.errno
         }
-        (Logged::Application(one), Logged::Application(other)) => one.failure == other.failure,
+        (Logged::Application(one), Logged::Application(other)) => {
+            match (one.failure, other.failure) {
+                (
+                    VerbsFailure::Registration { errno, .. },
+                    VerbsFailure::Registration { errno: same, .. },
+                ) => errno == same,
+                (one, other) => one == other,
+            }
+        }
         (Logged::Completion(one), Logged::Completion(other)) => {
             one.program.is_some()
                 && (one.program, one.syndrome, one.status)
@@ -170,6 +178,7 @@ fn explains_application(cause: &Observed, effect: &Observed) -> bool {
         })) => Some(*errno),
         _ => None,
     };
+    let is_dpdks = matches!(&cause.what, Observation::Logged(Logged::Application(it)) if it.program == Some("DPDK"));
     let is_out_of_keys = was_refused(&["CREATE_MKEY", "SW2HW_MPT"])
         || has_no_pages
         || matches!(
@@ -187,6 +196,13 @@ fn explains_application(cause: &Observed, effect: &Observed) -> bool {
         }
         VerbsFailure::RegistrationMentioned => is_out_of_keys || registration.is_some(),
         VerbsFailure::LowLimit => matches!(registration, Some(None | Some(Errno::ENOMEM))),
+        // DPDK gives up after whatever step has failed.
+        VerbsFailure::Call(Verb::Probe, _) => {
+            is_down
+                || (is_dpdks
+                    && cause.order < effect.order
+                    && cause.position.is_near(&effect.position, SOON))
+        }
         VerbsFailure::Call(verb, _) => is_down || has_no_pages || was_refused(commands_of(verb)),
         VerbsFailure::Devx { syndrome } => {
             matches!(cause.what, Observation::CommandFailed(it) if it.syndrome == Some(syndrome))
@@ -201,14 +217,17 @@ fn explains_application(cause: &Observed, effect: &Observed) -> bool {
 /// The provider or the kernel dumps the completion that the application then reports, and after
 /// any error the rest of the queue is flushed.
 fn is_same_completion(cause: &Observation, error: &ErrorCompletion) -> bool {
-    let (syndrome, is_drivers) = match cause {
+    let is_bare = |it: &ErrorCompletion| it.program == Some(ErrorCompletion::UNNAMED_PROGRAM);
+    let (syndrome, says_more) = match cause {
         Observation::ErrorCqe { cqe, .. } => (Some(syndrome_of(cqe)), true),
-        Observation::Logged(Logged::Completion(it)) => (it.syndrome, it.program.is_none()),
+        Observation::Logged(Logged::Completion(it)) => {
+            (it.syndrome, it.program.is_none() || (is_bare(error) && !is_bare(it)))
+        }
         Observation::Logged(Logged::DmaFault { .. }) => (Some(CqeSyndrome::LOCAL_PROT_ERR), true),
         _ => return false,
     };
     let is_real_error = syndrome.is_some_and(|it| it != CqeSyndrome::WR_FLUSH_ERR);
-    is_real_error && (error.is_flush() || (is_drivers && syndrome == error.syndrome))
+    is_real_error && (error.is_flush() || (says_more && syndrome == error.syndrome))
 }
 
 fn commands_of(verb: Verb) -> &'static [&'static str] {
@@ -219,7 +238,7 @@ fn commands_of(verb: Verb) -> &'static [&'static str] {
         Verb::CreateCq => &["CREATE_CQ", "SW2HW_CQ"],
         Verb::CreateQp => &["CREATE_QP", "CREATE_DCT", "ALLOC_UAR"],
         Verb::ModifyQp => &["RST2INIT_QP", "INIT2RTR_QP", "RTR2RTS_QP"],
-        Verb::CreateAh => &[],
+        Verb::CreateAh | Verb::Probe => &[],
     }
 }
 

@@ -125,10 +125,10 @@ fn registration(
             &[KERNELS_SIDE],
         ),
         _ if is_gpu_memory => {
-            ("No errno shows who refused.", &[GPU, MEMLOCK], &[TRY_HOST_MEMORY, READ_MEMLOCK])
+            ("Nothing here shows who refused.", &[GPU, MEMLOCK], &[TRY_HOST_MEMORY, READ_MEMLOCK])
         }
         _ => (
-            "No errno shows who refused; any cause that the application names is its guess.",
+            "Nothing here shows who refused; any cause that the application names is its guess.",
             &[MEMLOCK, GPU, TABLES, HOST],
             &[READ_MEMLOCK, KERNELS_SIDE],
         ),
@@ -155,6 +155,7 @@ fn call(who: &str, verb: Verb, errno: Option<Errno>) -> Finding {
     const LIMITS: &str =
         "`ibv_devinfo -v` has the function's limits, and `rdma resource show` what is in use.";
     let action = match verb {
+        Verb::Probe => "probe the function",
         Verb::OpenDevice => "open the device",
         Verb::AllocUar => "allocate a doorbell page (UAR)",
         Verb::AllocPd => "allocate a PD",
@@ -167,6 +168,16 @@ fn call(who: &str, verb: Verb, errno: Option<Errno>) -> Finding {
         (_, Some(Errno::EIO | Errno::EREMOTEIO)) => (
             &["Firmware refused the command, or the device has failed or is being reset."],
             &[KERNELS_SIDE],
+        ),
+        (Verb::Probe, _) => (
+            &[
+                "The process lacks a privilege, huge pages or /dev/infiniband, as in a container.",
+                "A device argument asks for what this function or rdma-core does not support.",
+            ],
+            &[
+                "The driver's line just before says which step failed, and `--log-level='pmd.*mlx5*:debug'` says more.",
+                KERNELS_SIDE,
+            ],
         ),
         (Verb::ModifyQp | Verb::CreateAh, Some(Errno::ETIMEDOUT | Errno::ENETUNREACH)) => {
             (&[GID, "The peer's port is down, or on another network."], &[READ_GIDS])

@@ -30,7 +30,7 @@ const APPLICATION_WORDS: &[&str] = &[
     "completion with", "completion from", "syndrom", "hw_synd", "prov_err", "wc error", "cq error", "on cq ", "polling ",
     "retry count", "otection error", "cess error", "ngth error", "qp operation", "te operation e", "request error",
     "for slice", "ib device", "detect devices", "specific driver", "available rnic", "verbs device", "pci driver",
-    "rt number", "active ports", "nfabrics", "async event",
+    "rt number", "active ports", "nfabrics", "async event", "encountering an error", "load driver mlx5",
 ];
 /// How a PCI address ends where it starts a message.
 const ADDRESS_ENDS: [&str; 8] = [".0: ", ".1: ", ".2: ", ".3: ", ".4: ", ".5: ", ".6: ", ".7: "];

@@ -55,6 +55,10 @@ fn each_programs_line_gives_its_finding() {
         ("EAL: Probe PCI driver: net_mlx5 (15b3:101e) device: 0000:3b:00.4 (socket 0)\nnet_mlx5: no Verbs device matches PCI device 0000:3b:00.4, are kernel drivers loaded?",
             "error app.no-device 0000:3b:00.4", &["DPDK", "vfio-pci", "mlx5_core"]),
         ("Unexpected CQE error syndrome 0x04 CQN = 1030 SQN = 4200 wqe_counter = 1 wq_ci = 2 cq_ci = 0", "error cqe.error -", &["DPDK", "QP 0x1068", "local protection"]),
+        ("mlx5_net: probe of PCI device 0000:3b:00.4 aborted after encountering an error: Permission denied\nmlx5_common: Failed to load driver mlx5_eth",
+            "error app.call-failed 0000:3b:00.4", &["DPDK", "EACCES"]),
+        ("We get a local length error.\n[ 9.5] mlx5_bond_1/1: QP 255 error: local length error (0x8e 0x0 0x0)", "error cqe.error mlx5_bond_1", &["QP 0xff", "0x8e"]),
+        ("E0101 10:00:00.000001 7 rdma_context.cpp:200] Failed to register memory 0x7f00: Numerical result out of range [34]", "error mkey.registration-failed -", &["ERANGE"]),
         ("libibverbs: Warning: RLIMIT_MEMLOCK is 32768 bytes.", "warning host.memlock -", &["ulimit -l"]),
     ];
     for (text, heading, mentions) in cases {

@@ -58,7 +58,7 @@ hca_id:\tmlx4_0
 
 /// Such as "0000:01:00.0, ConnectX-5, mlx5".
 fn cards(report: &Report) -> Vec<String> {
-    let describe = |it: &hcadiag::DeviceInfo| {
+    let describe = |it: &hcadiag::results::DeviceInfo| {
         let parts = [Some(&it.address), it.name.as_ref(), it.family.as_ref(), it.firmware.as_ref()];
         Vec::from_iter(parts.into_iter().flatten().cloned()).join(", ")
     };

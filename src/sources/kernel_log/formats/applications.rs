@@ -50,9 +50,14 @@ pub(super) const FORMATS: &[LogFormat] = &[
     }),
     (MLX5, r"unexpected cqe error syndrome {x} cqn=\d+ [sr]qn={d}", |hit| by_syndrome("DPDK", hit.hex(1)?, None, hit.number(2))),
     (Scope::Implies(Family::Mlx4), r"0x\w+ cqe error - vendor syndrome: {x} syndrome: {x}", |hit| by_syndrome("DPDK", hit.hex(2)?, hit.hex(1), None)),
-    (ANY, r"bad completion with status: 0x{x}", |hit| completion(hit, "an application", WcStatus(hit.hex(1)?))),
+    // The kernel's line on a user's QP, which has no tag.
+    (MLX5, r"\w/\d: qp {d} error: ([a-z\s]{8,45})\({x}", |hit| {
+        let error = ErrorCompletion::of_status(WcStatus::from_words(hit.word(2)?)?, hit.hex(3));
+        Some(LogEvent::logged(Logged::Completion(ErrorCompletion { qpn: hit.number(1), ..error })))
+    }),
+    (ANY, r"bad completion with status: 0x{x}", |hit| completion(hit, ErrorCompletion::UNNAMED_PROGRAM, WcStatus(hit.hex(1)?))),
     (ANY, r"(?:transport|rnr) retry counter exceeded|local (?:protection|length|qp operation) error|remote (?:access|operation|invalid request) error", |hit| {
-        completion(hit, program(hit).unwrap_or("a program or a kernel protocol"), WcStatus::from_words(hit.word(0)?)?)
+        completion(hit, program(hit).unwrap_or(ErrorCompletion::UNNAMED_PROGRAM), WcStatus::from_words(hit.word(0)?)?)
     }),
     (ANY, r"\bucx diag\b", |_| Some(LogEvent::Routine)),
 
@@ -86,6 +91,9 @@ pub(super) const FORMATS: &[LogFormat] = &[
         Some(LogEvent::Learned(Learned::Ids { vendor: hit.hex(1)?, device: hit.hex(2)? }))
     }),
     (MLX5, r"(?:verbs device matches pci device|verbs device not found:) (?<device>{a})", |_| failed(Some("DPDK"), VerbsFailure::NoVerbsForFunction)),
+    (MLX5, r"mlx5\w*: .{0,40}probe of pci device (?<device>{a}) aborted after encountering an error|mlx5_common: failed to load driver", |hit| {
+        failed(Some("DPDK"), VerbsFailure::Call(Verb::Probe, errno_after(hit)))
+    }),
     (ANY, r"no ib devices found|did not detect devices|ib device \S+ (?:wasn't|not) found|failed to get ib devices list|no available rnic|ucx warn network devices? .{0,80}not available", |hit| {
         failed(program(hit), VerbsFailure::NoDevice { has_fallback: false })
     }),
@@ -168,7 +176,17 @@ fn errno_after(hit: &Hit<'_>) -> Option<Errno> {
     // -1 is only a call's way to fail.
     let by_number =
         || word?.parse::<i16>().ok().filter(|&it| it != -1).map(|it| Errno(-i32::from(it).abs()));
-    by_words.or_else(|| Errno::from_name(word?)).or_else(by_number).filter(|it| it.name().is_some())
+    // glog ends a line with the number in brackets.
+    let by_glog = || {
+        Some(Errno(-i32::from(
+            hit.words().trim_end().strip_suffix(']')?.rsplit_once(" [")?.1.parse::<u8>().ok()?,
+        )))
+    };
+    by_words
+        .or_else(|| Errno::from_name(word?))
+        .or_else(by_number)
+        .or_else(by_glog)
+        .filter(|it| it.name().is_some())
 }
 
 /// An errno anywhere in a sentence.
