@@ -112,7 +112,7 @@ pub(super) fn reported(topic: Topic, subject: &str, context: &Context<'_>) -> Fi
             .next("Lower the counts in the driver's module parameters.")
             .next(context.resetting(format!("`hcadiag icm {device}` shows the tables, and tries other counts with `--profile`."))),
         Topic::EmptyEvent => catalogue::EQ_NO_ENTRY
-            .finding("The driver read a completion event for CQ 0, which is how an all-zero entry of an EQ reads")
+            .finding("The driver read a completion event for CQ 0, which is how an all-zero entry of an event queue (EQ) reads")
             .evidence("CQ 0 is reserved, so the card probably never wrote to that EQ.")
             .suspect("Firmware accepted the queue without setting it up, as some versions do after a function level reset.")
             .suspect("The card's DMA does not reach the queue's memory.")

@@ -25,7 +25,7 @@ const KERNEL_WORDS: &[&str] = &[
 #[rustfmt::skip]
 const APPLICATION_WORDS: &[&str] = &[
     "nccl", "ucx ", "ibv_", "rdma_create", "fi_mr_reg", "devx", "mem_reg", "mtt entries", "registering ",
-    "register mem", "register mr", "register address", "allocate mr", "allocate pd", "create mr", "create an mr",
+    "to register", "register mr", "rdma_context.c", "worker_pool.c", "allocate mr", "allocate pd", "create mr", "create an mr",
     "create cq", "create qp", "create completion", "modify qp", "get context for", "locked memory", "memlock is",
     "completion with", "completion from", "syndrom", "hw_synd", "prov_err", "wc error", "cq error", "on cq ", "polling ",
     "retry count", "otection error", "cess error", "ngth error", "qp operation", "te operation e", "request error",

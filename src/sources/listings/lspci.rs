@@ -11,6 +11,7 @@ use crate::base::PciAddress;
 /// The status bits of AER that enumeration sets on sound cards.
 const HARMLESS_BITS: [&str; 2] = ["UnsupReq", "AdvNonFatalErr"];
 const MAX_BITS: usize = 32;
+const MAX_HEADING_BYTES: usize = 300;
 
 /// An address, which people may trim off, a class, and the device.
 static HEADING: LazyLock<Regex> = LazyLock::new(|| {
@@ -74,7 +75,6 @@ pub(super) struct Function {
 
 impl Function {
     pub(super) fn begin(line: &Line<'_>) -> Option<Self> {
-        const MAX_HEADING_BYTES: usize = 300;
         let found = HEADING.captures(line.lower)?;
         let device = &found["device"];
         let function = Self {
@@ -122,7 +122,7 @@ impl Function {
     }
 
     pub(super) fn reads_all_ones(&self) -> bool {
-        self.has_unknown_header || self.device.contains("(rev ff)")
+        self.has_unknown_header || self.device.replace(' ', "").contains("(revff)")
     }
 
     pub(super) fn link_layer(&self) -> Option<&'static str> {
@@ -145,12 +145,10 @@ impl Function {
 
     pub(super) fn read(&mut self, line: &Line<'_>) {
         let (number, lower) = (line.number, line.lower);
-        // Mail wraps a heading, whose end tells an InfiniHost's mode.
-        let is_wrapped = ["compatibility mode)", "function]", "(rev ", "[15b3:"]
-            .iter()
-            .any(|it| lower.contains(it));
-        if number == self.line + 1 && is_wrapped && !lower.contains(": ") {
-            self.device += &format!(" {}", short(lower));
+        // Mail and terminals wrap a heading, whose end has the mode, the ids and the revision.
+        let is_rest = lower.ends_with([')', ']']) && !lower.contains(": ");
+        if number == self.line + 1 && is_rest && lower.len() <= MAX_HEADING_BYTES {
+            self.device += &format!(" {lower}");
         }
         self.has_unknown_header |= lower.contains("unknown header type 7f");
         self.is_past_bars |= lower.starts_with("capabilities:");

@@ -47,7 +47,7 @@ fn each_message_gives_its_finding() {
         (MLX4, &["Installed FW has unsupported command interface revision 0", "QUERY_FW command failed, aborting"], "error dma.unreachable", &["QUERY_FW"]),
         (MLX4, &["Multiple PFs not yet supported - Skipping PF", "probe with driver mlx4_core failed with error -22"], "error driver.ownership-taken", &["stale", "Another physical function", "EINVAL"]),
         (MLX4, &["Missing UAR, aborting"], "error host.bar-unassigned", &["BAR 2"]),
-        (MLX4, &["FW size 385 KB", "!Completion event for bogus CQ 00000000"], "error eq.no-entry", &[]),
+        (MLX4, &["FW size 385 KB", "!Completion event for bogus CQ 00000000"], "error eq.no-entry", &["event queue"]),
         (MLX4, &["Failed to map MTT context memory, aborting", "!mlx4_core: probe of 0000:01:00.0 failed with error -12"], "error driver.step-failed", &["MTT", "ENOMEM"]),
         (MLX4, &["NOP command failed to generate MSI-X interrupt IRQ 241).", "NOP command IRQ test passed"], "error irq.not-delivered", &["MSI-X (IRQ 241)", "works on INTx"]),
         (MTHCA, &["NOP command failed to generate interrupt (IRQ 16), aborting.", "BIOS or ACPI interrupt routing problem?", "HW2SW_EQ failed (-11)"], "error cmd.timeout", &["routing does not explain", "go bit"]),

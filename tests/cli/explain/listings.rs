@@ -112,6 +112,7 @@ fn lspci_shows_a_cards_link_payload_interrupts_and_errors() {
         ("at f0000000", "at <unassigned>", "error host.bar-unassigned", "BAR 0"),
         ("Disabled, ARIFwd+", "Disabled, ARIFwd-", "warning host.no-ari", "0000:00:03.0"),
         ("[ConnectX-5]", "[ConnectX-5] (rev ff)", "error pci.device-gone", "all ones"),
+        ("[ConnectX-5]", "[ConnectX-5] (rev ff) (prog-if ff)\n\t!!! Unknown header type 7f", "error pci.device-gone", "all ones"),
         ("[ConnectX-5]", "[ConnectX-5 Flash Recovery]", "error fw.flash-recovery", "mstflint"),
     ];
     for (old, new, heading, mention) in changes {

@@ -41,7 +41,7 @@ const ROUTINE: &[&str] = &[
     r"(?:vf ?(?:\(n\))? )?(?:bar ?\d+|rom|reg 0x\w+)(?: space)?:? (?:assigned |releasing )?\[(?:mem|io)[\w\s-]{1,70}\](?:: (?:assigned|releasing|contains bar # for # vfs)| \(contains bar# for # vfs\))?",
     r"pme\x23 (?:supported from(?: d\w+)+|enabled|disabled)", r"supports(?: d\d)+", r"max payload size set to # \(was #, max #\)",
     r"disabling aspm on pre-1\.1 pcie device.{0,60}", r"vfio_e?cap_init: (?:\S+ )?hiding e?cap #@#", r"vgaarb: [\w\s=+:,]{1,90}",
-    r"masking broken intx support", r"resetting|reset done", r"(?:entered|left) (?:promiscuous|allmulticast) mode",
+    r"masking broken intx support", r"\w+\+#/# took # usecs", r"resetting|reset done", r"(?:entered|left) (?:promiscuous|allmulticast) mode",
     r"loading out-of-tree module taints kernel", r"ptm (?:is not supported by pcie|enabled.{0,40})",
     // mlx5.
     r"mellanox [\w\s/-]{1,50}driver(?: -)?(?: v?[\d.-]+)?(?: \([\w\s,]{1,30}\))?",

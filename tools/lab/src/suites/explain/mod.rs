@@ -46,6 +46,7 @@ fn after_check(lab: &Lab) -> Result<()> {
             "cards are missing:\n{report}"
         );
     }
+    guest.ok("rmmod mlx5_core mlx4_core ib_mthca")?;
     guest.finish()
 }
 
