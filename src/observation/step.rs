@@ -45,6 +45,9 @@ pub(crate) enum Stage {
     PciSriov,
     VfSetup,
     ContextMemory,
+    /// One of the tables in which mthca and mlx4 keep their objects.
+    Table,
+    OptionalFeature,
     FirmwarePages,
     LeakedObject,
     Recovery,
@@ -60,6 +63,7 @@ impl Stage {
             PciSriov
                 | VfSetup
                 | ContextMemory
+                | Table
                 | FirmwarePages
                 | LeakedObject
                 | Recovery

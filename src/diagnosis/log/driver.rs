@@ -6,7 +6,7 @@ use super::advice::{check, with_suspects};
 use super::{errno, stages};
 use crate::base::Errno;
 use crate::diagnosis::{Context, catalogue};
-use crate::observation::{AfterNop, Command, FailedStep, NopTest};
+use crate::observation::{AfterNop, Command, FailedStep, NopTest, Stage};
 use crate::results::{Finding, Severity};
 
 /// The statuses that mthca and mlx4 turn into each error: `*_status_to_errno` in their `cmd.c`.
@@ -27,7 +27,13 @@ pub(super) fn step_failed(step: &FailedStep, context: &Context<'_>) -> Finding {
     let errno = step.errno.map(|errno| format!(": {errno}")).unwrap_or_default();
     let reported = format!("\"{}\"{errno}", step.text);
     let finding = match (step.stage, step.command) {
-        (Some(stage), _) => stages::failed(stage, step.errno, &reported, context),
+        (Some(stage), _) => {
+            let mut finding = stages::failed(stage, step.errno, &reported, context);
+            let sends_commands =
+                matches!(stage, Stage::Table | Stage::VfSetup | Stage::FirmwarePages);
+            finding.evidence.extend(meaning(step).filter(|_| sends_commands).map(|it| it.0));
+            finding
+        }
         (None, Some(command)) if command.family != Family::Mlx5 => older_command(
             command, step.errno,
         )

@@ -126,6 +126,32 @@ fn exit(stage: Stage, errno: Option<Errno>) -> Exit {
                 "Load the driver with its default parameters; with `debug_level=1` it prints each table's size.",
             ],
         ),
+        Stage::Table => step(
+            "The driver could not set up one of its tables",
+            "That takes host memory, for most tables a few commands, and for the event queues their interrupts.",
+            match errno {
+                Some(Errno::ENOMEM) => &[
+                    "The host is short of memory, or the module's parameters make the table too large or too small.",
+                ],
+                _ => &[
+                    "One of those commands failed or timed out.",
+                    "The host had no memory or no interrupt to give.",
+                ],
+            },
+            &[
+                "Load the driver with its default parameters and `debug_level=1`, which prints what firmware answers.",
+            ],
+        ),
+        Stage::OptionalFeature => step(
+            "The driver goes on without a feature",
+            "It is not needed for the card to work.",
+            &[
+                "Firmware, or the physical function's driver, is too old for it or configured without it.",
+            ],
+            &[
+                "If you need the feature, compare the module's parameters with `mstconfig query`, or try newer firmware.",
+            ],
+        ),
         Stage::FirmwarePages => step(
             "Pages could not be passed between the driver and firmware",
             "The driver allocates them on the host, and gives or takes them with MANAGE_PAGES.",

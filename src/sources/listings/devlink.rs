@@ -26,7 +26,7 @@ struct Reporter {
 
 fn words<'a>(line: &Line<'a>) -> impl Iterator<Item = &'a str> {
     let words = line.lower.split([' ', '"', ',', '{', '}', '[', ']']);
-    words.map(|word| word.trim_end_matches(':')).filter(|word| !word.is_empty())
+    words.map(|word| word.trim_matches(':')).filter(|word| !word.is_empty())
 }
 
 /// Such as `pci/0000:01:00.0/65535` or `auxiliary/mlx5_core.eth.0`.

@@ -18,7 +18,7 @@ fn each_programs_line_gives_its_finding() {
             "error cqe.error -", &["NCCL", "RETRY_EXC_ERR", "0x81", "peer", "fabric"]),
         ("n1:7:9 [0] ib_plugin.c:1615 NCCL WARN NET/IB : Got completion from peer 192.0.2.7<4711> with error 5, opcode 0, len 9, vendor err 249 (Recv)",
             "error cqe.error -", &["WR_FLUSH_ERR", "0xf9", "192.0.2.7", "first error"]),
-        ("NCCL WARN NET/IB: Got completion from peer 192.0.2.7<1> with status=IBV_WC_LOC_PROT_ERR(4) opcode=IBV_WC_SEND(0) reqSize=8 vendor_err=81 req_type=Send hca mlx5_bond_2",
+        ("NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=IBV_WC_LOC_PROT_ERR(4) opcode=IBV_WC_SEND(0) reqSize=8 vendor_err=81 req_type=Send hca mlx5_bond_2",
             "error cqe.error mlx5_bond_2", &["local protection", "0x51", "ACS"]),
         ("NCCL WARN Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory", "error mkey.registration-failed -", &["NCCL", "ENOMEM"]),
         ("NCCL WARN Call to ibv_create_cq failed with error Cannot allocate memory", "error app.call-failed -", &["create a CQ: ENOMEM", "ulimit -l"]),

@@ -210,7 +210,9 @@ fn beside_a_failing_registration_each_card_says_where_it_keeps_its_keys() {
             note.next.iter().find_map(|next| next.strip_prefix("`hcadiag ")?.split('`').next());
         let command =
             command.unwrap().replace(note.device.as_ref().unwrap(), &format!("model:{model}"));
-        let run = hcadiag(&format!("{command} --json"));
+        // Large keys reach mlx5's larger budget sooner.
+        let size = if model == "cx4lx" { "--size 4MiB" } else { "" };
+        let run = hcadiag(&format!("{command} {size} --json"));
         assert_eq!(
             (run.status, run.stdout.contains("mkey.budget")),
             (0, ends_at_budget),

@@ -33,6 +33,9 @@ pub(super) const FORMATS: &[LogFormat] = &[
         hit.exit(HostMemory, !hit.words().contains("cpu rmap"))
     }),
     (OLDER, r"failed to map \w+ context memory", |hit| hit.exit(ContextMemory, true)),
+    (OLDER, r"failed to (?:initialize [a-z\s]{1,30}table|allocate driver access region|create driver pd|allocate default counters|init (?:vhcr )?command interface)", |hit| {
+        hit.exit(Table, true)
+    }),
     (MLX5, r"failed to allocate (?:boot|init) pages", |hit| hit.exit(FirmwarePages, true)),
     (MLX5, r"func_id 0x\w+, npages -?\d+, err -\d+|failed reclaiming pages|(?:give|reclaim) fail -\d+|reclaim_pages err \(|failed to (?:track allocated page|allocate pages request)|vzalloc failed|^page not found|alloc 4k bug", |hit| {
         hit.exit(FirmwarePages, false)
@@ -57,6 +60,10 @@ pub(super) const FORMATS: &[LogFormat] = &[
     (ADAPTER, r"disagrees about version of symbol|unknown symbol \w+", |hit| {
         let text = "symbols that are unknown, or of another version".to_owned();
         Some(LogEvent::Step(FailedStep { text, stage: Some(ModuleMismatch), fatal: true, errno: last_errno(hit.words()), ..FailedStep::default() }))
+    }),
+
+    (OLDER, r"dmfs high rate (?:mode not supported|steer mode differ)|optimized steering validation failed|(?:hca frequency is 0|failed to map internal clock).{1,3}timestamping|failed to override log_pg_sz|fail to get physical port id|failed to query config_dev|failed to get port \d+ default ib capabilities|couldn't init hint cpumask|can't allocate counter from old pf", |hit| {
+        hit.exit(OptionalFeature, false)
     }),
 
     // Interrupts.

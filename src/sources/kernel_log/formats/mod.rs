@@ -367,23 +367,22 @@ impl Hit<'_> {
     }
 
     /// A failed step, in the words that matched.
+    fn failed_step(
+        &self,
+        command: Option<Command>,
+        errno: Option<Errno>,
+        fatal: bool,
+    ) -> Option<LogEvent> {
+        let (text, errno) = (cut(self.text(0)?), errno.or_else(|| last_errno(self.words())));
+        Some(LogEvent::Step(FailedStep { text, command, errno, fatal, ..FailedStep::default() }))
+    }
+
     fn step(&self, command: Option<Command>, errno: Option<Errno>) -> Option<LogEvent> {
-        Some(LogEvent::Step(FailedStep {
-            text: cut(self.text(0)?),
-            command,
-            errno,
-            ..FailedStep::default()
-        }))
+        self.failed_step(command, errno, false)
     }
 
     fn fatal_step(&self, command: Option<Command>, errno: Option<Errno>) -> Option<LogEvent> {
-        Some(LogEvent::Step(FailedStep {
-            text: cut(self.text(0)?),
-            command,
-            errno,
-            fatal: true,
-            ..FailedStep::default()
-        }))
+        self.failed_step(command, errno, true)
     }
 
     /// A failure at a known stage, in the whole of its words and with any errno among them.

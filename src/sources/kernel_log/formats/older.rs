@@ -93,8 +93,11 @@ pub(super) const FORMATS: &[LogFormat] = &[
     (MTHCA, r"modify qp \d->\d returned {d}", |hit| hit.step(None, hit.errno(1))),
 
     // Errors of the card as a whole.
-    (MLX4, r"internal error detected, restarting device|device is going to be reset|mlx4_ib_handle_catas_error[\w\s:]{0,45}(?:started|ended)|cmd_pending failed|failed adding irq rmap|mlx4_pci_(?:err_detected|slot_reset) was called|modify qp \w+ to reset failed|failed to close slave function|communication channel (?:is not idle|is offline|command 0x\w+ timed out)", |hit| {
+    (MLX4, r"internal error detected, restarting device|device is going to be reset|mlx4_ib_handle_catas_error[\w\s:]{0,45}(?:started|ended)|cmd_pending failed|failed adding irq rmap|mlx4_pci_slot_reset was called|modify qp \w+ to reset failed|failed to close slave function|communication channel (?:is not idle|is offline|command 0x\w+ timed out)", |hit| {
         hit.step(None, None)
+    }),
+    (MLX4, r"mlx4_pci_err_detected was called", |_| {
+        Some(LogEvent::logged(Logged::PcieError { kind: "the kernel began a recovery", corrected: false }))
     }),
     (MLX4, r"mlx4_restart_one was ended, ret={d}", |hit| match hit.errno(1) {
         None => Some(LogEvent::Routine),
