@@ -9,12 +9,15 @@ use parking_lot::Mutex;
 
 use super::dma::DmaPool;
 use super::interrupts::Interrupts;
+use super::routes::Routes;
+use super::traced_bar::TracedBar;
 use super::wait::Wait;
 use super::{Bar, Bus, BusError, DmaBuffer};
 use crate::base::Cancel;
 use crate::observation::{Route, StrayWrite};
 use crate::results::IrqMode;
 use crate::trace::Trace;
+use crate::trace::format::{Access, RouteChange, Space};
 
 /// A bus with its DMA memory and interrupts. Dropping it, in a panic too, stops the card's DMA
 /// before any memory is unmapped.
@@ -23,6 +26,7 @@ pub(crate) struct Device {
     bus: Box<dyn Bus>,
     dma: Mutex<DmaPool>,
     interrupts: Mutex<Option<Interrupts>>,
+    pub(super) routes: Mutex<Routes>,
     page_bytes: u64,
     cancel: Cancel,
     trace: Arc<Trace>,
@@ -42,6 +46,7 @@ impl Device {
             dma: Mutex::new(DmaPool::new(&limits, budget)?),
             bus,
             interrupts: Mutex::new(None),
+            routes: Mutex::default(),
             page_bytes: limits.page_bytes,
             cancel,
             trace,
@@ -69,25 +74,39 @@ impl Device {
 
     /// `base` is where the word's capability starts, or zero in the header.
     pub(crate) fn config<W: ConfigWord>(&self, base: u16) -> Result<W, BusError> {
-        W::read(base, |offset, data| self.bus.config_read(offset, data))
+        W::read(base, |offset, data| self.config_read(offset, data))
     }
 
     pub(crate) fn config16(&self, offset: u16) -> Result<u16, BusError> {
         let mut data = [0; 2];
-        self.bus.config_read(offset, &mut data).map(|()| u16::from_le_bytes(data))
+        self.config_read(offset, &mut data).map(|()| u16::from_le_bytes(data))
     }
 
     pub(crate) fn config32(&self, offset: u16) -> Result<u32, BusError> {
         let mut data = [0; 4];
-        self.bus.config_read(offset, &mut data).map(|()| u32::from_le_bytes(data))
+        self.config_read(offset, &mut data).map(|()| u32::from_le_bytes(data))
     }
 
     pub(crate) fn set_config16(&self, offset: u16, value: u16) -> Result<(), BusError> {
-        self.bus.config_write(offset, &value.to_le_bytes())
+        self.config_write(offset, &value.to_le_bytes())
     }
 
     pub(crate) fn set_config32(&self, offset: u16, value: u32) -> Result<(), BusError> {
-        self.bus.config_write(offset, &value.to_le_bytes())
+        self.config_write(offset, &value.to_le_bytes())
+    }
+
+    fn config_read(&self, offset: u16, data: &mut [u8]) -> Result<(), BusError> {
+        self.bus.config_read(offset, data).map(|()| self.report_config(Access::Read, offset, data))
+    }
+
+    fn config_write(&self, offset: u16, data: &[u8]) -> Result<(), BusError> {
+        self.report_config(Access::Write, offset, data);
+        self.bus.config_write(offset, data)
+    }
+
+    fn report_config(&self, access: Access, offset: u16, data: &[u8]) {
+        let value = data.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+        self.trace.register(access, Space::Config, offset.into(), data.len() as u8, value);
     }
 
     pub(crate) fn capability(&self, wanted: Capability) -> Result<Option<u16>, BusError> {
@@ -106,7 +125,11 @@ impl Device {
     }
 
     pub(crate) fn bar(&self, index: u8) -> Result<Bar, BusError> {
-        self.bus.map_bar(index)
+        let bar = self.bus.map_bar(index)?;
+        if !self.trace.takes_registers() {
+            return Ok(bar);
+        }
+        Ok(Arc::new(TracedBar { bar, space: Space::Bar(index), trace: Arc::clone(&self.trace) }))
     }
 
     /// Whether the host can reset this function. If so, it was reset before the driver got it.
@@ -168,7 +191,14 @@ impl Device {
     pub(crate) fn enable_interrupts(&self, mode: IrqMode, vectors: u32) -> Result<(), BusError> {
         self.disable_interrupts()?;
         *self.interrupts.lock() = Some(Interrupts::enable(&*self.bus, mode, vectors)?);
+        self.review_routes(None, RouteChange::Enabled);
         Ok(())
+    }
+
+    /// The mode in which this vector is watched, if it is.
+    pub(super) fn enabled_mode(&self, vector: u32) -> Option<IrqMode> {
+        let enabled = self.interrupts.lock();
+        enabled.as_ref().filter(|it| (vector as usize) < it.counts.len()).map(|it| it.mode)
     }
 
     /// The same, unless as many are watched already.
@@ -278,6 +308,7 @@ impl Device {
     /// Takes a closed device into use again, with nothing mapped.
     pub(crate) fn reopen(&self) {
         self.closed.store(false, Ordering::Relaxed);
+        self.routes.lock().clear();
     }
 
     /// What the card wrote into the guards of the memory unmapped so far.

@@ -14,6 +14,10 @@ pub(crate) struct HostIrq {
 }
 
 impl HostIrq {
+    /// The files that list the CPUs which it may go to, and those that it does go to.
+    pub(super) const AFFINITY: &str = "smp_affinity_list";
+    pub(super) const EFFECTIVE_AFFINITY: &str = "effective_affinity_list";
+
     /// The row whose handlers include `name`, as it stands now.
     pub(crate) fn read(name: &str) -> Option<Self> {
         Self::find(&fs::read_to_string("/proc/interrupts").ok()?, name)
@@ -47,14 +51,20 @@ impl HostIrq {
 
     /// The CPUs to which the kernel has really pointed it.
     pub(crate) fn effective_affinity(&self) -> io::Result<Vec<u32>> {
-        let list =
-            fs::read_to_string(format!("/proc/irq/{}/effective_affinity_list", self.number))?;
-        units::parse_list(&list).map_err(io::Error::other)
+        units::parse_list(&self.file(Self::EFFECTIVE_AFFINITY)?).map_err(io::Error::other)
+    }
+
+    pub(super) fn file(&self, name: &str) -> io::Result<String> {
+        Ok(fs::read_to_string(self.path(name))?.trim().to_owned())
+    }
+
+    fn path(&self, name: &str) -> String {
+        format!("/proc/irq/{}/{name}", self.number)
     }
 
     /// Points it at one CPU until the result is dropped.
     pub(crate) fn steer(&self, cpu: u32) -> io::Result<Steering> {
-        let path = format!("/proc/irq/{}/smp_affinity_list", self.number);
+        let path = self.path(Self::AFFINITY);
         let original = fs::read_to_string(&path)?;
         fs::write(&path, cpu.to_string())?;
         Ok(Steering { path, original })

@@ -10,6 +10,8 @@ mod host_irq;
 mod interrupts;
 mod iova;
 pub(crate) mod model;
+mod routes;
+mod traced_bar;
 pub(crate) mod vfio;
 mod wait;
 
@@ -25,6 +27,8 @@ pub(crate) use device::Device;
 pub(crate) use dma::DmaBuffer;
 pub(crate) use host_irq::HostIrq;
 pub(crate) use wait::Waited;
+
+pub(crate) use crate::trace::format::RouteChange;
 
 use crate::observation::Route;
 use crate::results::IrqMode;

@@ -123,7 +123,10 @@ pub(crate) fn health(card: &mut Card) -> driver::Result<String> {
 
 pub(super) fn read_health(card: &mut Card, watch: bool) -> driver::Result<String> {
     match card.adapter.health(watch)? {
-        Health::Good => Ok("firmware reports no error".to_owned()),
+        Health::Good => {
+            card.device.trace().health(&Health::Good);
+            Ok("firmware reports no error".to_owned())
+        }
         health => Err(DriverError::Unhealthy { health, during: None }),
     }
 }
@@ -154,6 +157,7 @@ pub(crate) fn tear_down(card: &mut Card) {
 
 fn release(card: &mut Card) -> driver::Result<String> {
     let device = &card.device;
+    device.trace().watch_registers();
     // After a failure firmware may still hold memory, and only a reset makes it forget that.
     let reset = (card.is_broken() && device.can_reset()).then(|| device.reset());
     let closed = device.close();

@@ -31,6 +31,8 @@ pub(super) struct Closing {
     impact: Impact,
     /// The first of a model's violations that is the user's doing.
     users_violations: Option<u64>,
+    /// Its last line is written when it is dropped, which must wait for the findings.
+    trace: Option<Arc<Trace>>,
 }
 
 /// How far a run got.
@@ -78,6 +80,7 @@ impl Card {
     pub(crate) fn start_again(&mut self) -> Result<(), super::Stopped> {
         let started = Instant::now();
         self.record.start_life();
+        self.device.trace().step_starts("open");
         self.device.reopen();
         let reset = self.device.can_reset().then(|| self.device.reset()).transpose();
         let outcome = reset.map_err(DriverError::from).and_then(|_| {
@@ -158,6 +161,9 @@ impl Drop for Card {
     fn drop(&mut self) {
         if self.closing.is_some() {
             bring_up::tear_down(self);
+            if self.options.trace.is_some() && !std::thread::panicking() {
+                self.device.trace().findings(&self.findings_from(0));
+            }
         }
     }
 }
@@ -181,6 +187,7 @@ impl Located {
             pin_limit: None,
             impact: needs.impact,
             users_violations: None,
+            trace: None,
         };
         let started = Instant::now();
         let reached = match product {
@@ -194,19 +201,16 @@ impl Located {
                         Card { adapter, device, product, options, record, report, closing };
                     let opened =
                         Step::ended("open", StepStatus::Passed, started, card.describe_opening());
-                    card.record.steps.push(opened);
+                    card.add_step(opened);
                     if let Err(error) = card.device.enable() {
                         card.fail(error.into());
                     }
                     return Ok(card);
                 }
                 Err(reached) => {
-                    report.steps.push(Step::ended(
-                        "open",
-                        StepStatus::Failed,
-                        started,
-                        String::new(),
-                    ));
+                    let step = Step::ended("open", StepStatus::Failed, started, String::new());
+                    closing.trace.iter().for_each(|trace| trace.step_ended(&step));
+                    report.steps.push(step);
                     reached
                 }
             },
@@ -236,6 +240,8 @@ impl Closing {
         self.pin_limit = bus.dma_limits().pin_limit;
         let budget = options.memory.unwrap_or_else(|| budget::default_budget(self.pin_limit));
         let trace = Arc::new(self.trace(product, options, report));
+        trace.step_starts("open");
+        self.trace = Some(Arc::clone(&trace));
         let attached = || {
             let device = Arc::new(Device::new(bus, budget, options.cancel.clone(), trace)?);
             self.identity.reset = Some(device.can_reset());
@@ -285,6 +291,9 @@ impl Closing {
         report.findings = self.diagnose(observed);
         report.findings.extend(self.backend.violations(self.users_violations));
         report.findings.sort_by_key(|finding| finding.severity);
+        if let Some(trace) = self.trace.take() {
+            trace.findings(&report.findings);
+        }
         let unable = must_stop || has_only_errors_of(&report.findings, &excuses);
         report.verdict.caveats.extend(caveat(&self.identity));
         report.device = Some(self.identity);

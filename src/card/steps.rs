@@ -36,6 +36,7 @@ pub(super) struct Record {
     broken: bool,
     /// The step under way has found a problem that lets the run go on.
     step_failed: bool,
+    step_under_way: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,6 +69,8 @@ impl Card {
         if self.device.cancel().is_requested() {
             return Err(Stopped);
         }
+        self.device.trace().step_starts(name);
+        self.record.step_under_way = Some(name.to_owned());
         let started = Instant::now();
         let outcome = run(self);
         self.record(name, started, outcome)
@@ -90,8 +93,22 @@ impl Card {
             }
             Err(_) => (StepStatus::Failed, String::new()),
         };
-        self.record.steps.push(Step::ended(name, status, started, detail));
-        outcome.map(drop).map_err(|error| self.fail(error))
+        let step = Step::ended(name, status, started, detail);
+        self.record.step_under_way = Some(name.to_owned());
+        let outcome = outcome.map(drop).map_err(|error| self.fail(error));
+        self.record.step_under_way = None;
+        self.add_step(step);
+        outcome
+    }
+
+    pub(super) fn add_step(&mut self, step: Step) {
+        self.device.trace().step_ended(&step);
+        self.record.steps.push(step);
+    }
+
+    fn add_observed(&mut self, seen: Observed) {
+        self.device.trace().observed(&seen.what, self.record.step_under_way.as_deref());
+        self.record.observed.push(seen);
     }
 
     /// Records what was seen.
@@ -103,12 +120,12 @@ impl Card {
             Some(by) => Observation::User(UserFault::Interfered { by, failure: Box::new(what) }),
             None => what,
         };
-        self.record.observed.push(what.into());
+        self.add_observed(what.into());
     }
 
     /// Records something that a line of a file has brought about.
     pub(crate) fn observe_at(&mut self, line: u64, what: Observation) {
-        self.record.observed.push(Observed { lines: vec![line], ..what.into() });
+        self.add_observed(Observed { lines: vec![line], ..what.into() });
     }
 
     /// Notes that the user has changed the card's state.
@@ -143,7 +160,7 @@ impl Card {
     pub(crate) fn observe_refusal(&mut self, failure: CommandFailure) {
         self.keep_for_advice(failure.command);
         self.record.step_failed = true;
-        self.record.observed.push(Observation::CommandFailed(failure).into());
+        self.add_observed(Observation::CommandFailed(failure).into());
     }
 
     /// Records what was seen, and marks the step under way as failed although it returns a result.
@@ -156,6 +173,7 @@ impl Card {
     pub(crate) fn observe_in_step(&mut self, name: &str, what: Observation) {
         if let Some(step) = self.record.steps.iter_mut().rfind(|step| step.name == name) {
             step.status = StepStatus::Failed;
+            self.device.trace().step_ended(step);
         }
         self.observe(what);
     }
@@ -170,7 +188,7 @@ impl Card {
         for name in planned {
             if !self.has_run(name) {
                 let status = StepStatus::Skipped;
-                self.record.steps.push(Step {
+                self.add_step(Step {
                     name: (*name).to_owned(),
                     status,
                     duration_us: 0,

@@ -19,7 +19,7 @@ pub(super) struct Output {
     /// Print one JSON document in place of text
     #[arg(long, global = true)]
     pub(super) json: bool,
-    /// Log each command, page and DMA mapping to standard error; twice, their bytes too
+    /// Log each command, mapping, page request and interrupt route to standard error; twice, their bytes too
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     pub(super) verbose: u8,
     /// Print only findings and the verdict, and the reply of `cmd`

@@ -2,6 +2,7 @@
 
 mod encode;
 mod eqe;
+mod health;
 mod hex_text;
 mod layout;
 mod queue_entry;
@@ -17,6 +18,7 @@ use hw_defs::{Field, Structure};
 pub use encode::RawCommand;
 pub(crate) use encode::{Draft, MAX_MESSAGE_BYTES, Value, command_names, parse_command};
 pub(crate) use eqe::decode_eqe;
+pub(crate) use health::decode_health;
 pub(crate) use hex_text::parse_hex;
 pub(crate) use layout::{ADDRESS_BITS, Form, NamedField, find};
 pub(crate) use queue_entry::DumpedEntry;

@@ -202,6 +202,8 @@ pub(crate) struct HealthBuffer {
     pub(crate) irisc_index: Option<u8>,
     /// A live run found it there before its first command.
     pub(crate) predates_run: bool,
+    /// All of it, where a live run read it.
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl HealthBuffer {

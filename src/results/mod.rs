@@ -36,4 +36,4 @@ pub use report::{Report, RunInfo, Verdict};
 pub use scenario::ScenarioStep;
 pub use shell::ShellAnswer;
 pub use steps::{Step, StepStatus};
-pub use trace::{OpcodeSummary, TraceEvent, TraceSummary};
+pub use trace::{FailedRun, OpcodeSummary, TraceEvent, TraceFailure, TraceSummary};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::message::{Message, Side};
 use crate::observation::Command;
-use crate::results::{DecodedField, IrqMode};
+use crate::results::{DecodedField, Finding, IrqMode, StepStatus};
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -58,6 +58,24 @@ pub(crate) enum Event {
         #[serde(with = "hex")]
         eqe: Vec<u8>,
     },
+    Step(StepReport),
+    Icm(IcmMapping),
+    Pages(PageReport),
+    Route(RouteReport),
+    Health(HealthReport),
+    Register(Register),
+    /// Register reads past the limit of one step.
+    Omitted {
+        reads: u64,
+    },
+    /// A command or firmware has failed. In firmware's case the line before is its `health`.
+    Failure {
+        step: Option<String>,
+        opcode: Option<u16>,
+        /// The failure is that firmware refused the command.
+        refused: bool,
+    },
+    Finding(Finding),
     /// The last line of a run that was torn down.
     End,
     #[serde(other)]
@@ -72,6 +90,144 @@ pub(crate) struct Start {
     pub(crate) device: String,
     pub(crate) family: String,
     pub(crate) simulated: bool,
+}
+
+/// The start of a step, or with a `status` its end.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct StepReport {
+    pub(crate) name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) status: Option<StepStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) duration_us: Option<u64>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) detail: String,
+}
+
+/// Host memory that mthca or mlx4 firmware has accepted or given back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct IcmMapping {
+    pub(crate) action: IcmAction,
+    /// Or `firmware` or `aux`, which have no ICM address.
+    pub(crate) table: String,
+    pub(crate) icm_address: Option<u64>,
+    /// Of the first chunk.
+    pub(crate) iova: u64,
+    pub(crate) bytes: u64,
+    /// The entries that listed it, which Linux calls chunks.
+    pub(crate) chunks: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum IcmAction {
+    Map,
+    Unmap,
+}
+
+/// A request of mlx5 firmware's for pages, or the answer to one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct PageReport {
+    pub(crate) action: PageAction,
+    pub(crate) function: u16,
+    pub(crate) pages: u64,
+    pub(crate) held: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum PageAction {
+    AskedForBoot,
+    AskedForInit,
+    Asked,
+    Offered,
+    Given,
+    Returned,
+    /// By firmware, which had asked for them.
+    Refused,
+    DeniedByPolicy,
+    DeniedByBudget,
+    DeniedByHost,
+    DeniedToOtherFunction,
+    Unanswered,
+}
+
+/// Where an EQ leads. What the host does not tell is `None`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RouteReport {
+    pub(crate) change: RouteChange,
+    pub(crate) eq: u32,
+    /// `None` while the vector is not enabled.
+    pub(crate) mode: Option<IrqMode>,
+    pub(crate) vector: u32,
+    pub(crate) host_irq: Option<u32>,
+    pub(crate) chip: Option<String>,
+    pub(crate) remapped: Option<bool>,
+    /// Lists of CPUs, as the kernel writes them.
+    pub(crate) affinity: Option<String>,
+    pub(crate) effective_affinity: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum RouteChange {
+    Created,
+    /// The EQ was there before its vector was enabled.
+    Enabled,
+    Steered,
+    /// By the kernel, which may be late to follow the steering, or by another program.
+    Moved,
+    Restored,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct HealthReport {
+    pub(crate) state: HealthState,
+    /// Where a stalled counter stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) counter: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) predates_run: bool,
+    /// Of an error: the whole health buffer, or catastrophic error buffer.
+    #[serde(default, with = "hex", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) buffer: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum HealthState {
+    Good,
+    Error,
+    Stalled,
+    Gone,
+}
+
+/// One access, or with `repeats` so many more reads that gave what the last one did.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Register {
+    pub(crate) access: Access,
+    /// The BAR; config space has none.
+    #[serde(rename = "bar")]
+    pub(crate) space: Space,
+    pub(crate) offset: u64,
+    pub(crate) bytes: u8,
+    pub(crate) value: u64,
+    #[serde(default)]
+    pub(crate) repeats: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Space {
+    Bar(u8),
+    Config,
 }
 
 /// A command that has ended or been given up; [`super::CommandRecord`] explains the fields.
@@ -132,6 +288,11 @@ impl Exchange {
 
     pub(crate) fn succeeded(&self) -> bool {
         self.status == Some(0) && self.delivery_status.is_none()
+    }
+
+    /// Whether it was refused or got no answer. Of one that a log has cut short, neither is known.
+    pub(crate) fn failed(&self) -> bool {
+        !self.succeeded() && (self.status.is_some() || self.output_cut.is_none())
     }
 
     /// How long firmware took to answer, where that is known.

@@ -4,8 +4,12 @@ mod describe;
 mod file;
 pub(crate) mod format;
 mod kept;
+mod outcome;
 mod refusals;
+mod registers;
+mod resources;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -18,7 +22,7 @@ pub(crate) use kept::KeptEvent;
 use crate::base::units;
 use crate::message;
 use crate::observation::{Command, Route};
-use format::{Event, Exchange, Line, Start};
+use format::{Event, Exchange, IcmMapping, Line, Start};
 use kept::Kept;
 
 /// A command, reported when it has ended or been given up.
@@ -55,6 +59,10 @@ pub(crate) struct Trace {
     pub(crate) refusals: Mutex<refusals::Refusals>,
     keeps_events: AtomicBool,
     kept: Mutex<Kept>,
+    /// What has been reported as mapped, by table and ICM address.
+    icm: Mutex<BTreeMap<(String, Option<u64>), IcmMapping>>,
+    watches_registers: AtomicBool,
+    polling: Mutex<registers::Polling>,
 }
 
 impl Trace {
@@ -68,6 +76,9 @@ impl Trace {
             keeps_events: AtomicBool::new(false),
             kept: Mutex::default(),
             refusals: Mutex::default(),
+            icm: Mutex::default(),
+            watches_registers: AtomicBool::new(false),
+            polling: Mutex::default(),
         }
     }
 
@@ -76,6 +87,7 @@ impl Trace {
         file.write(&Line { time_us: 0, event: Event::Start(start) });
         let mut trace = Self::new(family);
         trace.file = Some(file);
+        trace.watch_registers();
         trace
     }
 
@@ -90,6 +102,7 @@ impl Trace {
     pub(crate) fn submit(&self, opcode: u16) -> u64 {
         let sequence = self.sequence.fetch_add(1, Ordering::Relaxed);
         if self.file.is_some() {
+            self.watches_registers.store(false, Ordering::Relaxed);
             self.write(Event::Submit { sequence, opcode });
         }
         sequence
@@ -133,9 +146,7 @@ impl Trace {
 
     /// Records what a card file needs and no command shows.
     pub(crate) fn identify(&self, device_id: u16, firmware: impl FnOnce() -> Option<String>) {
-        if self.file.is_some() {
-            self.write(Event::Adapter { device_id: Some(device_id), firmware: firmware() });
-        }
+        self.record(|| Event::Adapter { device_id: Some(device_id), firmware: firmware() });
     }
 
     pub(crate) fn mapped(&self, purpose: &str, iova: u64, bytes: u64) {
@@ -177,6 +188,7 @@ impl Trace {
         self.kept.lock().take()
     }
 
+    /// To the log and the file.
     fn report(&self, event: impl FnOnce() -> Event) {
         if self.is_active() {
             let event = event();
@@ -185,7 +197,19 @@ impl Trace {
         }
     }
 
+    /// To the file alone.
+    fn record(&self, event: impl FnOnce() -> Event) {
+        if self.file.is_some() {
+            self.write(event());
+        }
+    }
+
     fn write(&self, event: Event) {
+        let folded = self.polling.lock().before(&event);
+        folded.into_iter().chain([event]).for_each(|event| self.write_line(event));
+    }
+
+    fn write_line(&self, event: Event) {
         if let Some(file) = &self.file {
             file.write(&Line { time_us: units::micros(self.started.elapsed()), event });
         }

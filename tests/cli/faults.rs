@@ -212,7 +212,7 @@ fn a_large_release_is_taken_one_answer_to_an_event() {
         ));
         assert_eq!((run.status, run.codes()), (0, vec![]), "{card}");
         let while_running = run.stderr.split_once("TEARDOWN_HCA").unwrap().0;
-        let offers = while_running.matches("firmware asks for -").count();
+        let offers = while_running.matches("firmware offers ").count();
         let takes = while_running.matches("MANAGE_PAGES modifier 0x2").count();
         // 20,000 pages come back 768 at a time.
         assert_eq!([offers, takes], [27, 27], "{card}");

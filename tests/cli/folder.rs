@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::Value;
+
 use crate::support::{Run, command};
 
 pub struct Folder(pub tempfile::TempDir);
@@ -21,6 +23,16 @@ impl Folder {
 
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    /// The lines of a trace.
+    pub fn lines(&self, name: &str) -> Vec<Value> {
+        self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Those with this `event`.
+    pub fn events(&self, name: &str, event: &str) -> Vec<Value> {
+        self.lines(name).into_iter().filter(|line| line["event"] == event).collect()
     }
 
     /// The names of the values that differ.

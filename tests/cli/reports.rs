@@ -37,6 +37,10 @@ fn the_page_has_each_picture_and_loads_nothing() {
             "irq model:sinai --count 1",
             &["Interrupts by vector and CPU", "Context tables", "<h2>Steps"][..],
         ),
+        (
+            "irq model:cx4lx --vectors 3 --count 2",
+            &["Interrupt routes", r#"vector 3</td><td class="muted">unknown<"#, ">2 of 2<"],
+        ),
         ("mkey fill model:cx4lx --max 5000", &["<polyline", "Memory mapped"]),
     ] {
         let (_, page) = written(&format!("{arguments} --html out"), "");

@@ -59,6 +59,19 @@ fn a_version_1_trace() {
 }
 
 #[test]
+fn a_version_1_trace_equals_a_new_one_of_the_same_run() {
+    let folder = Folder::new();
+    folder.save("old", std::fs::read(format!("{V1}/check.jsonl")).unwrap());
+    folder.run("check model:tavor --fault msix-drop --irq-timeout 200ms --trace new");
+    assert_eq!(folder.differences("old", "new"), [""; 0]);
+    let failed = ["old", "new"].map(|name| {
+        let run = folder.run(&format!("trace {name} --json"));
+        (run.status, run.json()["trace"]["failed_runs"].as_u64())
+    });
+    assert_eq!(failed, [(0, Some(0)), (0, Some(1))]);
+}
+
+#[test]
 fn a_version_1_scenario_on_version_1_cards() {
     let report = opens("run scenario.toml model:cx4lx.toml model:sinai.toml model:cx3.toml");
     // Six steps on three cards, one of them for mlx5 alone.

@@ -13,8 +13,7 @@ fn a_trace_has_every_command_mapping_and_interrupt() {
     in_parallel(&all_cards(), |card| {
         let folder = Folder::new();
         let log = folder.run(&format!("check model:{card} --trace t -v")).stderr;
-        let lines: Vec<Value> =
-            folder.read("t").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let lines = folder.lines("t");
         let count = |event: &str| lines.iter().filter(|line| line["event"] == event).count();
         assert_eq!((&lines[0]["version"], &lines[0]["simulated"]), (&1.into(), &true.into()));
         assert_eq!(

@@ -324,6 +324,7 @@ impl Hca {
         if self.device().is_gone()? {
             return Ok(false);
         }
+        self.device().trace().watch_registers();
         self.registers()?.write32(mlx4::OWNER, 0)?;
         self.device().pause(OWNERSHIP_PAUSE);
         Ok(true)

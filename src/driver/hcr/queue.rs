@@ -77,6 +77,7 @@ impl Hca {
         let DescribedEq { context, doorbell } = generation.describe_eq(self, &new, common)?;
         self.commands.ring = Some(Ring::new(memory, number, self.family, doorbell));
         self.sw2hw_eq(&context)?;
+        self.device().eq_created(number, route.vector);
         self.commands.ring.as_ref().map_or(Ok(()), Ring::arm)?;
         Ok(number)
     }
@@ -84,6 +85,7 @@ impl Hca {
     /// Undoes whatever [`Hca::create_eq`] did. What cannot be undone stays with the card.
     pub(super) fn remove_eq(&mut self) -> Result<()> {
         let Some(queue) = self.queue.take() else { return Ok(()) };
+        self.device().eq_destroyed(queue.number);
         let reclaimed = if self.commands.is_given_up() {
             Ok(false)
         } else {

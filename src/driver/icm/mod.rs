@@ -63,8 +63,8 @@ pub(crate) struct Icm {
 
 impl Icm {
     pub(crate) fn map_area(&mut self, commands: &mut Hcr, area: Area, bytes: u64) -> Result<()> {
-        let (_, purpose, map, _) = area.terms();
-        offer(commands, map, purpose, bytes, None, |memory| {
+        let (name, purpose, map, _) = area.terms();
+        offer(commands, map, name, purpose, bytes, None, |memory| {
             self.areas.insert(area, memory);
         })
     }
@@ -76,8 +76,9 @@ impl Icm {
     /// Gives the bytes that came back.
     pub(crate) fn unmap_area(&mut self, commands: &mut Hcr, area: Area) -> Result<u64> {
         let Some(memory) = self.areas.remove(&area) else { return Ok(0) };
-        let (.., unmap) = area.terms();
+        let (name, .., unmap) = area.terms();
         commands.run(&unmap.call())?;
+        commands.device().trace().icm_unmapped(name, None);
         dma_free(commands, memory)
     }
 
@@ -92,10 +93,17 @@ impl Icm {
             let address = table.offset + start;
             if let Entry::Vacant(unbacked) = self.chunks.entry(address) {
                 let size = CHUNK_BYTES.min(table.bytes - start);
-                let offered =
-                    offer(commands, cmd::MAP_ICM, "ICM chunk", size, Some(address), |memory| {
+                let offered = offer(
+                    commands,
+                    cmd::MAP_ICM,
+                    table.name,
+                    "ICM chunk",
+                    size,
+                    Some(address),
+                    |memory| {
                         unbacked.insert(Chunk { table: table.name, memory, users: 0 });
-                    });
+                    },
+                );
                 offered.inspect_err(|_| self.release(table, bytes.start..start))?;
             }
             self.chunks.entry(address).and_modify(|chunk| chunk.users += 1);
@@ -165,7 +173,10 @@ impl Icm {
         let Some(chunk) = self.chunks.remove(&address) else { return Ok(0) };
         let pages = Overflow::fit("pages", chunk.memory.bytes() as u64 / PAGE_BYTES)?;
         match commands.run(&cmd::UNMAP_ICM.with(&Immediate::new(address)).in_modifier(pages)) {
-            Ok(_) => dma_free(commands, chunk.memory),
+            Ok(_) => {
+                commands.device().trace().icm_unmapped(chunk.table, Some(address));
+                dma_free(commands, chunk.memory)
+            }
             Err(refusal @ DriverError::Failed(_)) => {
                 self.chunks.insert(address, chunk);
                 Err(refusal)
@@ -185,6 +196,7 @@ fn chunk_starts(table: &Table, bytes: &Range<u64>) -> impl Iterator<Item = u64> 
 fn offer(
     commands: &mut Hcr,
     map: MapCommand,
+    table: &str,
     purpose: &'static str,
     bytes: u64,
     icm_address: Option<u64>,
@@ -196,14 +208,15 @@ fn offer(
         bytes.next_power_of_two().min(CHUNK_BYTES),
     )?;
     let entries = map_entries(memory.iova(), bytes, icm_address)?;
-    let mut accepted_some = false;
+    let mut accepted = 0;
     let outcome = entries.chunks(MAILBOX_BYTES / size_of::<MapEntry>()).try_for_each(|some| {
         commands.run(&map.with(some).in_modifier(Overflow::fit("entries", some.len())?))?;
-        accepted_some = true;
+        accepted += some.len();
         Ok(())
     });
+    commands.device().trace().icm_mapped(table, icm_address, &entries[..accepted]);
     match outcome {
-        Err(DriverError::Failed(_)) if !accepted_some => commands.device().dma_free(memory)?,
+        Err(DriverError::Failed(_)) if accepted == 0 => commands.device().dma_free(memory)?,
         _ => keep(memory),
     }
     outcome

@@ -17,6 +17,7 @@ use crate::driver::{DriverError, Result, psid};
 use crate::observation::{
     Health, Limitation, Mlx5Absurdity, Mlx5Limitation, Mlx5Object, Mlx5Outcome,
 };
+use crate::trace::format::PageAction;
 
 const INIT_SEGMENT: &str = "init-segment";
 pub(super) const COMMAND_QUEUE: &str = "command-queue";
@@ -112,6 +113,7 @@ impl Mlx5 {
         let firmware = self.firmware.get()?;
         let count = query_pages(firmware, PageStage::BOOT_PAGES)?;
         firmware.pages.ledger.boot = count;
+        firmware.pages.report(self.device.trace(), PageAction::AskedForBoot, count);
         let given = give_pages(firmware, "boot pages", count)?;
         if firmware.segment.start_timeout()?.is_some() {
             let times = registers::requested_times(firmware)?;
@@ -139,6 +141,7 @@ impl Mlx5 {
         let firmware = self.firmware.get()?;
         let count = query_pages(firmware, PageStage::INIT_PAGES)?;
         firmware.pages.ledger.init = count;
+        firmware.pages.report(self.device.trace(), PageAction::AskedForInit, count);
         give_pages(firmware, "init pages", count)
     }
 

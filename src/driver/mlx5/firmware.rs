@@ -169,6 +169,7 @@ impl Firmware {
         }
         let is_news = health != Health::Good && !health.predates_run();
         if is_news && !std::mem::replace(&mut self.has_warned_of_error, true) {
+            self.device.trace().health(&health);
             log::warn!(
                 "firmware looks unwell but asks for no reset, so the wait goes on, as in Linux; --timeout shortens it"
             );
@@ -270,7 +271,7 @@ impl Firmware {
         let any = queue.consume(self.device.trace(), |event| {
             self.events_seen = self.events_seen.saturating_add(1);
             if event.event_type() == EventType::PAGE_REQUEST {
-                self.pages.note_request(event.req_pages());
+                self.pages.note_request(self.device.trace(), event.req_pages());
             }
         })?;
         // Only while commands sleep: otherwise no vector may be there to take the interrupt.
@@ -356,12 +357,14 @@ impl Firmware {
         let unused = self.eq_limits.unused.checked_sub(1).ok_or(Mlx5Limitation::NoEqLeft)?;
         let eq = Eq::create(self, buffer, uar, vector, subscription)?;
         self.eq_limits.unused = unused;
+        self.device.eq_created(eq.number.into(), vector);
         Ok(eq)
     }
 
     pub(super) fn destroy_eq(&mut self, eq: Eq) -> Result<EqBuffer> {
         Mlx5Object::Eq.destroy(self, eq.number.into())?;
         self.eq_limits.unused += 1;
+        self.device.eq_destroyed(eq.number.into());
         Ok(eq.into_buffer())
     }
 

@@ -239,6 +239,7 @@ impl InitSegment {
             severity: buffer.valid().then(|| buffer.severity()),
             irisc_index: Some(buffer.irisc_index()),
             predates_run: self.before_commands.is_none_or(|before| before == buffer),
+            bytes: buffer.as_bytes().to_vec(),
         })))
     }
 }

@@ -17,6 +17,8 @@ use crate::bus::{BusError, Device};
 use crate::driver::{DriverError, PagePolicy, PageUse, Result};
 use crate::observation::{CommandFailure, KeyRefusal, Mlx5Absurdity};
 use crate::results::PageLedger;
+use crate::trace::Trace;
+use crate::trace::format::PageAction;
 
 const ADDRESS_BYTES: usize = size_of::<u64>();
 /// As many as fit the mailboxes that the page slot always has.
@@ -55,6 +57,17 @@ enum Shortage {
     Host(String),
     /// It refused the pages. Linux takes that to mean that it needs them no longer.
     Refused(CommandFailure),
+}
+
+impl Shortage {
+    fn action(&self) -> PageAction {
+        match self {
+            Self::Policy => PageAction::DeniedByPolicy,
+            Self::Budget => PageAction::DeniedByBudget,
+            Self::Host(_) => PageAction::DeniedByHost,
+            Self::Refused(_) => PageAction::Refused,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -105,17 +118,31 @@ impl Pages {
         }
     }
 
-    pub(super) fn note_request(&mut self, event: &EqePageReq) {
+    /// Reports what has happened to pages of this driver's own function.
+    pub(super) fn report(&self, trace: &Trace, action: PageAction, pages: u64) {
+        trace.pages(action, self.function.id, pages, self.held());
+    }
+
+    fn report_request(&self, trace: &Trace, action: PageAction, request: &Request) {
+        trace.pages(action, request.function.id, request.pages.unsigned_abs(), self.held());
+    }
+
+    pub(super) fn note_request(&mut self, trace: &Trace, event: &EqePageReq) {
         let function = Function { id: event.func_id(), is_embedded_cpu: event.embedded_cpu() };
-        let pages = event.num_pages().into();
-        log::debug!("firmware asks for {pages} pages for function {}", function.id);
+        let request = Request { function, pages: event.num_pages().into(), since: Instant::now() };
+        let action = if request.pages < 0 { PageAction::Offered } else { PageAction::Asked };
+        self.report_request(trace, action, &request);
         if self.requests.len() < MAX_OPEN_REQUESTS {
-            self.requests.push_back(Request { function, pages, since: Instant::now() });
+            self.requests.push_back(request);
+        } else {
+            self.report_request(trace, PageAction::Unanswered, &request);
         }
     }
 
-    pub(super) fn drop_requests(&mut self) {
-        self.requests.clear();
+    pub(super) fn drop_requests(&mut self, trace: &Trace) {
+        while let Some(request) = self.requests.pop_front() {
+            self.report_request(trace, PageAction::Unanswered, &request);
+        }
     }
 
     /// Posts the answer to the oldest request, if it needs one. The page slot is free.
@@ -124,7 +151,7 @@ impl Pages {
         device: &Device,
         queue: &mut CommandQueue,
     ) -> Result<()> {
-        let Some(Request { function, pages, .. }) = self.requests.pop_front() else {
+        let Some(request @ Request { function, pages, .. }) = self.requests.pop_front() else {
             return Ok(());
         };
         let count = pages.unsigned_abs();
@@ -146,14 +173,20 @@ impl Pages {
                 outcome => outcome,
             },
             // This driver enables no other function, and would not know when to ask its pages back.
-            (1, false) => self.post_cannot_give(queue, function),
+            (1, false) => {
+                self.report_request(device.trace(), PageAction::DeniedToOtherFunction, &request);
+                self.post_cannot_give(queue, function)
+            }
             (-1, true) if self.held() > 0 => self.post_take(queue, count),
-            _ => Ok(()),
+            _ => {
+                self.report_request(device.trace(), PageAction::Unanswered, &request);
+                Ok(())
+            }
         }
     }
 
     fn deny(&mut self, queue: &mut CommandQueue, count: u64, shortage: Shortage) -> Result<()> {
-        log::debug!("cannot give {count} pages: {shortage:?}");
+        self.report(queue.device().trace(), shortage.action(), count);
         self.ledger.denied = self.ledger.denied.saturating_add(count);
         self.shortage = Some((shortage, Instant::now()));
         self.post_cannot_give(queue, self.function)
@@ -209,16 +242,17 @@ impl Pages {
                 pages.iter().for_each(|page| log::trace!("page {page:#x} given"));
                 self.ledger.given += pages.len() as u64;
                 self.shortage = None;
-                log::debug!("gave {} pages; firmware holds {}", pages.len(), self.held());
+                self.report(queue.device().trace(), PageAction::Given, pages.len() as u64);
             }
             (Some(Answer::Give(pages)), Some(failure)) => {
+                self.report(queue.device().trace(), PageAction::Refused, pages.len() as u64);
                 self.keep(pages);
                 self.shortage = Some((Shortage::Refused(failure), Instant::now()));
             }
             (Some(Answer::Take(asked)), None) => {
                 let mut output = vec![0; return_bytes(asked)];
                 queue.read_output(queue.page_slot(), &reply, &mut output)?;
-                self.book_returned(&output)?;
+                self.book_returned(queue.device().trace(), &output)?;
             }
             (Some(Answer::CannotGive), _) => {
                 self.shortage = self.shortage.take().map(|(why, _)| (why, Instant::now()));
@@ -235,7 +269,7 @@ impl Pages {
     }
 
     /// Takes in the pages that an output of MANAGE_PAGES lists.
-    pub(super) fn book_returned(&mut self, output: &[u8]) -> Result<()> {
+    pub(super) fn book_returned(&mut self, trace: &Trace, output: &[u8]) -> Result<()> {
         let absurd = |what| bad_reply(Some(Opcode::MANAGE_PAGES), what);
         let count = ManagePagesOut::copied_from(output).output_num_entries();
         let (pas, _) = output.get(size_of::<ManagePagesOut>()..).unwrap_or_default().as_chunks();
@@ -249,7 +283,7 @@ impl Pages {
             log::trace!("page {page:#x} returned");
             self.ledger.returned += 1;
         }
-        log::debug!("got {count} pages back; firmware holds {}", self.held());
+        self.report(trace, PageAction::Returned, count.into());
         Ok(())
     }
 

@@ -298,6 +298,10 @@ impl CommandQueue {
         self.slots[slot].noticed_late.is_none().then(|| self.age(slot, now))
     }
 
+    pub(super) fn device(&self) -> &Device {
+        &self.device
+    }
+
     /// Frees a completed slot. Its output stays readable until the slot is used again.
     #[inline]
     pub(super) fn finish(&mut self, slot: usize) -> Result<Reply> {

@@ -1,7 +1,9 @@
 //! Commands as the user gave them.
 
 use hw_defs::Structure;
-use hw_defs::mlx5::{CMD_INLINE_BYTES, CmdIn, CreateMkeyIn, MAX_COMMANDS, Opcode, PageOperation};
+use hw_defs::mlx5::{
+    CMD_INLINE_BYTES, CmdIn, CreateEqIn, CreateMkeyIn, MAX_COMMANDS, Opcode, PageOperation,
+};
 use zerocopy::IntoBytes;
 
 use super::Mlx5;
@@ -171,6 +173,9 @@ impl Mlx5 {
     fn follow_objects(&mut self, opcode: Opcode, input: &[u8], output: &[u8]) -> Result<bool> {
         let UserObjects { known, left, .. } = &mut self.user_objects;
         if let Some(made) = Mlx5Object::made_by(opcode, output) {
+            if let (Mlx5Object::Eq, eq) = made {
+                self.device.eq_created(eq, CreateEqIn::copied_from(input).eqc().intr().into());
+            }
             if known.len() < MAX_USER_OBJECTS {
                 known.push(made)
             } else {
@@ -185,6 +190,9 @@ impl Mlx5 {
             known.remove(place);
         }
         self.resources.retain(|&resource| resource != Resource::Object(object, number));
+        if object == Mlx5Object::Eq {
+            self.device.eq_destroyed(number);
+        }
         let is_gone = |eq: u8| gone == (Mlx5Object::Eq, eq.into());
         let firmware = self.firmware.get()?;
         firmware.page_events.take_if(|queue| is_gone(queue.number));
@@ -209,7 +217,7 @@ impl Mlx5 {
                 self.user_objects = UserObjects::default();
             }
             Opcode::MANAGE_PAGES if PageOperation(modifier) == PageOperation::TAKE => {
-                firmware.pages.book_returned(output)?;
+                firmware.pages.book_returned(self.device.trace(), output)?;
             }
             Opcode::DISABLE_HCA if self.resources == Resource::OF_ENABLE_HCA => {
                 self.resources.clear()

@@ -103,11 +103,11 @@ fn can_go_on(firmware: &Firmware) -> bool {
 fn destroy_page_eq(firmware: &mut Firmware) -> Result<Option<Mlx5Outcome>> {
     // A request that has come is answered, so that firmware does not go on waiting for it.
     let answered = firmware.catch_up(false);
-    firmware.pages.drop_requests();
+    firmware.pages.drop_requests(firmware.device.trace());
     let Some(queue) = firmware.page_events.take() else { return Ok(None) };
     let number = queue.number;
     answered.and_then(|()| firmware.await_page_answer())?;
-    firmware.pages.drop_requests();
+    firmware.pages.drop_requests(firmware.device.trace());
     firmware.destroy_eq(queue).map(|_| Some(destroyed_eq(number)))
 }
 
@@ -123,7 +123,7 @@ fn reclaim_pages(firmware: &mut Firmware, timeout: Duration) -> Result<Mlx5Outco
         firmware.free_page_slot()?;
         firmware.pages.post_take(&mut firmware.queue, held)?;
         let refusal = firmware.await_page_answer();
-        firmware.pages.drop_requests();
+        firmware.pages.drop_requests(firmware.device.trace());
         if let Some(failure) = refusal? {
             return Err(DriverError::Failed(failure));
         }

@@ -6,7 +6,7 @@ use hw_defs::adapters::Family;
 
 use super::probe::{Fate, Prober};
 use crate::base::units;
-use crate::bus::{BusError, HostIrq};
+use crate::bus::{BusError, HostIrq, RouteChange};
 use crate::card::Card;
 use crate::driver::{DriverError, Probe, Result};
 use crate::observation::{Command, IrqProblem, Limit, Route, Undelivered};
@@ -144,6 +144,9 @@ impl Survey {
         for cpu in cpus {
             let mut row = IrqRow { eq: Some(eq), ..IrqRow::new(route, cpu) };
             let outcome = self.test_on_host(card, &mut prober, &mut row);
+            if cpu.is_some() {
+                card.device.review_routes(Some(route.vector), RouteChange::Restored);
+            }
             match outcome {
                 Ok(()) => {}
                 Err(DriverError::Cancelled) => row.end(IrqStatus::Untested, "stopped by a signal"),
@@ -185,10 +188,13 @@ impl Survey {
         (row.host_irq, row.remapped, row.chip) =
             (Some(irq.number), irq.is_remapped(), Some(irq.chip.clone()));
         let steering = row.steered_to.map(|cpu| irq.steer(cpu));
+        let vector = Some(prober.route.vector);
         if let Some(Ok(_)) = steering {
+            card.device.review_routes(vector, RouteChange::Steered);
             // Without remapping, x86 moves an interrupt only when it next fires.
             let mut unrecorded = row.clone();
             let warmed_up = self.send(card, prober, &mut unrecorded, 1);
+            card.device.review_routes(vector, RouteChange::Moved);
             if warmed_up.is_err() || unrecorded.status == IrqStatus::Failed {
                 *row = unrecorded;
                 return warmed_up;
@@ -196,6 +202,7 @@ impl Survey {
         }
         let (before, affinity_before) = (read(), irq.effective_affinity());
         self.send(card, prober, row, self.count)?;
+        card.device.review_routes(vector, RouteChange::Moved);
         let taken = read()
             .zip(before)
             .map(|(after, before)| after.taken_since(&before))

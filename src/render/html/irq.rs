@@ -1,14 +1,16 @@
-//! The interrupts, as a grid of vectors by CPUs.
+//! The interrupts, as a grid of vectors by CPUs, and the route of each.
 
 use std::collections::BTreeSet;
 
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 
 use crate::base::units::printable;
 use crate::results::{IrqResult, IrqRow, IrqStatus};
 
 /// Vectors run across, so that a hundred of them take a few lines.
 const VECTORS_PER_TABLE: usize = 32;
+/// A longer table of routes starts folded.
+const MAX_OPEN_ROUTES: usize = 16;
 
 pub(super) fn grid(result: &IrqResult) -> Markup {
     let rows = &result.vectors;
@@ -37,6 +39,42 @@ pub(super) fn grid(result: &IrqResult) -> Markup {
             p.muted { "✓ passed, ✗ failed, ? untested. Point at a cell for its counts and latency." }
         }
     }
+}
+
+pub(super) fn routes(result: &IrqResult) -> Markup {
+    let routed = Vec::from_iter(result.vectors.iter().filter_map(|row| Some((row.eq?, row))));
+    let is_steered = routed.iter().any(|(_, row)| row.steered_to.is_some());
+    html! {
+        @if !routed.is_empty() {
+            h2 { "Interrupt routes" }
+            details open[routed.len() <= MAX_OPEN_ROUTES] {
+                summary { "From each EQ to the CPU that took its interrupts" }
+                table {
+                    tr {
+                        th { "EQ" } th { "interrupt" } th { "host IRQ" } th { "chip" } th { "remapped" }
+                        @if is_steered { th { "steered to" } }
+                        th { "CPU" } th.number { "arrived" }
+                    }
+                    @for (eq, row) in routed {
+                        tr {
+                            td { (eq) }
+                            td.name { (row.route()) }
+                            (known(row.host_irq))
+                            (known(row.chip.as_deref().map(printable)))
+                            (known(row.remapped.map(|remapped| if remapped { "yes" } else { "no" })))
+                            @if is_steered { (known(row.steered_to)) }
+                            (known(row.cpu))
+                            td.number { (row.received) " of " (row.sent) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn known(value: Option<impl Render>) -> Markup {
+    html! { @if let Some(value) = value { td { (value) } } @else { td.muted { "unknown" } } }
 }
 
 fn cell(row: &IrqRow) -> Markup {

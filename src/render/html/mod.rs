@@ -60,7 +60,7 @@ fn sections(report: &Report) -> Markup {
             @for caveat in &report.verdict.caveats { div.muted { (printable(caveat)) } }
         }
         @for found in &report.findings { (finding(found)) }
-        @if let Some(result) = &report.irq { (irq::grid(result)) }
+        @if let Some(result) = &report.irq { (irq::grid(result)) (irq::routes(result)) }
         @if let Some(result) = &report.mkey { (keys::charts(result)) }
         @if let Some(map) = &report.icm { (icm::map(map)) }
         (timeline::steps(&report.steps))

@@ -41,6 +41,20 @@ pub(super) fn read_line(input: &mut impl BufRead, max_bytes: u64) -> Result<Vec<
     Ok(text)
 }
 
+/// The commas of a finding's sentences are none.
+fn has_too_many_values(text: &[u8]) -> bool {
+    if memchr::memchr2_iter(b',', b'[', text).nth(MAX_VALUES_IN_LINE).is_none() {
+        return false;
+    }
+    let (mut in_string, mut is_escaped) = (false, false);
+    let mut separators = text.iter().filter(|&&byte| {
+        in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = in_string && byte == b'\\' && !is_escaped;
+        !in_string && matches!(byte, b',' | b'[')
+    });
+    separators.nth(MAX_VALUES_IN_LINE).is_some()
+}
+
 impl<R: BufRead> JsonLines<R> {
     /// `input` goes on after the first line.
     pub(super) fn new(input: R) -> Self {
@@ -53,7 +67,7 @@ impl<R: BufRead> JsonLines<R> {
             let text = read_line(&mut self.input, MAX_LINE_BYTES)?;
             self.line_number += 1;
             let damaged = |reason| format!("line {} is damaged: {reason}", self.line_number);
-            if memchr::memchr2_iter(b',', b'[', &text).nth(MAX_VALUES_IN_LINE).is_some() {
+            if has_too_many_values(&text) {
                 return Err(damaged(format!("it has more than {MAX_VALUES_IN_LINE} values")));
             }
             let is_last = !text.ends_with(b"\n") && (text.len() as u64) < MAX_LINE_BYTES;

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::failures::Failures;
+use super::listing::{Listing, Selection};
 use super::read::{Reader, Run};
-use crate::message::{self, Side};
 use crate::observation::Command;
-use crate::results::{Latencies, OpcodeSummary, TraceEvent, TraceSummary};
-use crate::trace::format::{CutBy, Event, Line};
+use crate::results::{Latencies, OpcodeSummary, TraceSummary};
+use crate::trace::format::{CutBy, Event};
 
 pub(crate) const LOGGED_TIMES: &str = "A time in a kernel log runs from the doorbell to the dump of the output, so it includes the driver's polling and printing.";
 pub(crate) const NO_LOGGED_TIMES: &str = "The log has no stamps of the kernel's own clock, so it gives no times; plain `dmesg` has them.";
@@ -17,17 +18,19 @@ const MAX_OPCODES: usize = 1024;
 /// No card has so many commands in flight.
 const MAX_UNFINISHED: usize = 1024;
 
-/// Reads the whole trace, and lists its first `max_listed` events. `watch` sees every event.
+/// Reads the whole trace, and lists the selected events. `watch` sees every event.
 pub(crate) fn summarize(
     reader: &mut Reader<'_>,
-    max_listed: u64,
+    selection: &Selection<'_>,
     mut watch: impl FnMut(&Rc<Run>, &Event),
 ) -> Result<TraceSummary, String> {
     let mut summary = TraceSummary { kernel_log: reader.is_kernel_log(), ..<_>::default() };
     let mut opcodes: BTreeMap<String, (u64, u64, Latencies)> = BTreeMap::new();
     let mut unfinished = BTreeMap::new();
+    let (mut listing, mut failures) = (Listing::new(selection), Failures::default());
     while let Some((run, line)) = reader.next_line()? {
         watch(&run, &line.event);
+        failures.add(&run, &line);
         let family = run.family;
         match &line.event {
             Event::Submit { sequence, opcode } => {
@@ -54,26 +57,24 @@ pub(crate) fn summarize(
                     .entry(Command { family, opcode: exchange.opcode }.to_string())
                     .or_default();
                 *count += 1;
-                let is_unknown = exchange.status.is_none() && exchange.output_cut.is_some();
-                *failed += u64::from(!exchange.succeeded() && !is_unknown);
+                *failed += u64::from(exchange.failed());
                 if let Some(nanos) = exchange.latency_ns() {
                     latencies.record(Duration::from_nanos(nanos));
                 }
             }
             Event::Adapter { .. } => continue,
+            Event::Step(step) if step.status.is_none() => continue,
+            Event::Step(_) => summary.steps += 1,
             Event::Map { .. } => summary.mappings += 1,
             Event::Interrupt { count, .. } => {
                 summary.interrupts = summary.interrupts.saturating_add(*count)
             }
             _ => {}
         }
-        if (summary.events.len() as u64) < max_listed {
-            let has_several = summary.kernel_log && reader.devices.len() > 1;
-            summary.events.push(listed(&run, &line, has_several));
-        } else {
-            summary.unlisted += 1;
-        }
+        listing.add(&run, line, summary.kernel_log && reader.devices.len() > 1);
     }
+    listing.finish(&mut summary);
+    failures.finish(&mut summary);
     summary.complete = reader.flaws().is_empty();
     let unfinished = unfinished.into_iter();
     summary
@@ -87,23 +88,4 @@ pub(crate) fn summarize(
     };
     summary.opcodes = opcodes.into_iter().map(row).collect();
     Ok(summary)
-}
-
-fn listed(run: &Run, line: &Line, names_device: bool) -> TraceEvent {
-    let exchange = match &line.event {
-        Event::Command(exchange) => Some(exchange),
-        _ => None,
-    };
-    let [input, output] = [Side::Input, Side::Output].map(|side| {
-        let fields = exchange.map(|exchange| message::decode(&exchange.message(run.family), side));
-        fields.into_iter().flatten().filter(|field| !field.is_zero()).collect()
-    });
-    TraceEvent {
-        time_us: line.time_us,
-        device: names_device.then(|| run.device.clone()),
-        cut_short: exchange.is_some_and(|exchange| exchange.cut_by().is_some()),
-        summary: line.event.describe(run.family),
-        input,
-        output,
-    }
 }

@@ -1,6 +1,7 @@
 //! `hcadiag irq` on healthy models, held to the guest kernel's record of what it took.
 
 use anyhow::{Context, Result, ensure};
+use regex::Regex;
 use serde_json::Value;
 
 use super::Test;
@@ -10,6 +11,7 @@ use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
     Test::always("each_cpu", each_cpu),
+    Test::always("logged_routes", logged_routes),
     Test::with_all("every_vector", every_vector),
     Test::always("shared_line_of_an_infinihost", shared_line_of_an_infinihost),
 ];
@@ -35,6 +37,59 @@ fn each_cpu(lab: &Lab) -> Result<()> {
         }
     }
     guest.finish()
+}
+
+/// A row logs more than a pipe holds, so hcadiag stays within it while awk looks at `/proc`.
+const WATCH_ROUTES: &str = r#"
+cat >look <<'END'
+grep -F "vfio-msix[$2]($1)" /proc/interrupts | while read irq rest; do
+    files=/proc/irq/${irq%:}
+    echo "kernel $irq $rest allowed $(cat $files/smp_affinity_list) effective $(cat $files/effective_affinity_list)"
+done
+END
+watch() {
+    hcadiag irq $1 -v --mode msix --vectors 0,1 --cpus 0,1 --count 500 --require-all 2>&1 | awk -v device=$1 '
+        / route / { print; seen = 0 }
+        / interrupts? on MSI-X vector / && ++seen == 5 { fflush(); system("sh look " device " " $NF) }
+        /^Verdict/ { print }'
+}"#;
+
+fn logged_routes(lab: &Lab) -> Result<()> {
+    let mut guest = lab.boot(&Machine { cpus: 2, ..Machine::with(CARDS) })?;
+    guest.bind_to_vfio()?;
+    for device in guest.devices.clone() {
+        let log = guest.ok(&format!("{WATCH_ROUTES}\nwatch {device}"))?;
+        routes_equal_the_kernels(&log).with_context(|| format!("in this log:\n{log}"))?;
+    }
+    guest.finish()
+}
+
+fn routes_equal_the_kernels(log: &str) -> Result<()> {
+    let logged = Regex::new(
+        r"route (\w+): EQ \d+ to MSI-X vector (\d+), host IRQ (\d+) \((\S+)\), (remapped|not remapped), CPU (\S+) \(affinity (\S+)\)",
+    )?;
+    let kernels = Regex::new(
+        r"kernel (\d+): +(\d+) +(\d+) +(\S+) .*vfio-msix\[(\d+)\].* allowed (\S+) effective (\S+)",
+    )?;
+    let (mut last, mut at_first, mut compared) = (None, None, Vec::new());
+    for line in log.lines() {
+        if let Some(route) = logged.captures(line) {
+            let [change, vector, irq, chip, remapping, cpu, affinity] = route.extract().1;
+            let original = *at_first.get_or_insert(affinity);
+            ensure!(change != "restored" || affinity == original, "{line}");
+            ensure!((remapping == "remapped") == chip.starts_with("IR-"), "{line}");
+            last = Some([vector, irq, chip, cpu, affinity]);
+        } else if let Some(row) = kernels.captures(line) {
+            let [irq, on_0, on_1, chip, vector, allowed, effective] = row.extract().1;
+            ensure!(last == Some([vector, irq, chip, effective, allowed]), "{line} after {last:?}");
+            ensure!(if effective == "0" { on_0 } else { on_1 } != "0", "none arrived: {line}");
+            compared.push([vector, effective]);
+        }
+    }
+    ensure!(compared == [["0", "0"], ["0", "1"], ["1", "0"], ["1", "1"]], "only {compared:?}");
+    ensure!(last.map(|[.., affinity]| affinity) == at_first, "the affinity was not restored");
+    ensure!(log.contains("Verdict: passed"), "the run failed");
+    Ok(())
 }
 
 fn every_vector(lab: &Lab) -> Result<()> {
