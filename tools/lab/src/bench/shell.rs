@@ -37,7 +37,7 @@ fn repeat(lab: &Lab, rounds: usize) -> Result<()> {
             measure(hcadiag, &["shell", DEVICE, &script.to_string_lossy()])?.report.clean()?;
         let cmd = measure(hcadiag, &["cmd", DEVICE, "NOP", "--repeat", &REPEATS.to_string()])?;
         let seconds = shell.number("/shell/1/duration_ns")? / 1e9;
-        Ok([f64::from(REPEATS) / seconds, cmd.report.clean()?.number("/cmd/per_second")?])
+        Ok([f64::from(REPEATS) / seconds, cmd.report.clean()?.number("/command/per_second")?])
     })?;
     let from = format!("{shell:.0} against {cmd:.0} NOPs a second");
     print_figure("repeat: % of cmd --repeat", 100.0 * shell / cmd, Goal::AtLeast(80.0), &from);
