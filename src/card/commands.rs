@@ -8,6 +8,9 @@ use crate::driver::{self, DriverError, RawReply};
 use crate::message::{self, ADDRESS_BITS, Message, RawCommand, Side};
 use crate::observation::{Command, Interference, Resend};
 
+/// The fields that say which layout an output has lie within so many bytes of the input.
+const SELECTOR_BYTES: usize = 64;
+
 /// Firmware's answer to a [`RawCommand`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -26,7 +29,7 @@ pub struct Reply {
 impl Reply {
     fn new(family: Family, raw: &RawCommand, reply: RawReply, output: Vec<u8>) -> Self {
         let command = Command { family, opcode: raw.opcode };
-        let input = raw.input.iter().copied().take(hw_defs::mlx5::CMD_INLINE_BYTES).collect();
+        let input = raw.input.iter().copied().take(SELECTOR_BYTES).collect();
         Self {
             command,
             input,

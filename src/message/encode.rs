@@ -246,8 +246,12 @@ impl Draft {
         let usual = if self.accesses_register() {
             let register = mlx5::AccessRegisterIn::copied_from(&self.input).register_id();
             let known = register.schema().map_or(0, |schema| schema.layout.bytes);
-            self.grow(if self.input.len() > least { least + known } else { UNKNOWN_BYTES });
-            Some(self.input.len())
+            let is_sized = known != 0 || self.input.len() > least;
+            self.grow(if is_sized { least + known } else { UNKNOWN_BYTES });
+            // MCQI answers with as many bytes more as are asked for.
+            let data = mlx5::McqiReg::copied_from(&self.input[least..]).data_size();
+            let more = if register == Register::MCQI { usize::from(data) } else { 0 };
+            Some(self.input.len().max(least + known + more))
         } else {
             self.grow(least);
             usual_bytes(command, Side::Output)

@@ -5,7 +5,9 @@ use std::fmt;
 use hcadiag_model::document::nearest;
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{MAILBOX_BYTES, MailboxSchemas, MapEntry};
-use hw_defs::mlx5::{AccessRegisterIn, Opcode, QueryHcaCapIn};
+use hw_defs::mlx5::{
+    AccessRegisterIn, MCQI_INFO_VERSION, McqiReg, McqiVersion, Opcode, QueryHcaCapIn, mcqi_reg,
+};
 use hw_defs::{Field, Kind, Member, Schema, Structure};
 
 use super::Side;
@@ -192,6 +194,12 @@ impl Walk<'_> {
     fn inner(&self, kind: Kind, within: Within) -> Option<&'static Schema> {
         match (kind, Opcode(self.command.opcode)) {
             (Kind::Struct(inner), _) => Some(inner),
+            _ if matches!(within, Within::Structure(name, _) if name == mcqi_reg::LAYOUT.name) => {
+                let asked = self.input.get(size_of::<AccessRegisterIn>()..).unwrap_or_default();
+                let is_version =
+                    u64::from(McqiReg::copied_from(asked).info_type()) == MCQI_INFO_VERSION;
+                is_version.then_some(McqiVersion::SCHEMA)
+            }
             _ if within != Within::Message => None,
             (_, Opcode::ACCESS_REG) => {
                 AccessRegisterIn::copied_from(self.input).register_id().schema()

@@ -23,7 +23,7 @@ fn every_subcommand_prints_a_valid_document() {
         "mkey fastreg model:cx4 --fault umr-error=3".to_owned(),
         "icm model:cx1".to_owned(),
         "cmd model:cx4lx QUERY_ADAPTER".to_owned(),
-        "shell model:cx3 ../../../examples/mkey-by-hand.hca".to_owned(),
+        "shell model:cx3 ../../../examples/mkey-by-hand-mlx4.hca".to_owned(),
         "run scenario.toml model:cx4".to_owned(),
         "trace check.jsonl".to_owned(),
         "diff check.jsonl check.jsonl".to_owned(),

@@ -34,6 +34,15 @@ impl Indexes {
         Some(index)
     }
 
+    /// Marks an index below the end as taken, whether or not it was.
+    pub(super) fn claim(&mut self, index: u32) {
+        if let Some(nth) = u64::from(index).checked_sub(self.first) {
+            let position = to_usize(nth / WORD_BITS);
+            self.used.resize(self.used.len().max(position + 1), 0);
+            self.used[position] |= 1 << (nth % WORD_BITS);
+        }
+    }
+
     /// Whether it had been taken.
     pub(super) fn free(&mut self, index: u32) -> bool {
         let Some(nth) = u64::from(index).checked_sub(self.first) else { return false };

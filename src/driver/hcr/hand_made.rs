@@ -1,9 +1,11 @@
 //! The objects that a user makes with commands of their own, and the ICM behind them.
 
 use hw_defs::hcr::{self, Immediate, cmd};
+use hw_defs::mlx4;
 use hw_defs::mthca::Opcode;
 
 use super::{Hca, Hcr, not_open};
+use crate::driver::icm::{Plan, Table};
 use crate::driver::{IcmEntry, RawCommand, Result};
 use crate::observation::{HcrLimitation, HcrOutcome};
 
@@ -113,9 +115,37 @@ impl Hca {
         let no_entry = HcrLimitation::NoSuchEntry { table: table.name, entries: table.entries };
         let index = index.or_else(|| is_mpt.then(|| tables.reserve_index()).flatten());
         let index = index.filter(|&index| u64::from(index) < table.entries).ok_or(no_entry)?;
+        if is_mpt {
+            tables.reserve(index);
+        }
+        for (table, per_object) in [(table, 1)].into_iter().chain(companions(&self.plan, &table)) {
+            let bytes = per_object * table.entry_bytes;
+            let start = u64::from(index) * bytes;
+            tables.hold(&mut self.commands, &mut self.icm, &table, start..start + bytes)?;
+        }
         let start = u64::from(index) * table.entry_bytes;
-        tables.hold(&mut self.commands, &mut self.icm, &table, start..start + table.entry_bytes)?;
         let keys = is_mpt.then(|| tables.format.rule.key(index, 0));
         Ok(IcmEntry { index, address: table.offset + start, keys })
     }
+}
+
+/// The other tables in which an object of `table` has entries, each with how many. Linux maps
+/// them together in `mthca_qp.c`, and in `qp.c`, `srq.c` and `cq.c` of mlx4.
+fn companions(plan: &Plan, table: &Table) -> Vec<(Table, u64)> {
+    let mut all = Vec::new();
+    if table.name == "qp" {
+        all.extend(["eqp", "auxc", "altc"].map(|name| (plan.table(name), 1)));
+        all.extend(
+            ["rdb", "rdmarc"]
+                .map(|name| (plan.table(name), plan.table(name).entries / table.entries)),
+        );
+    }
+    all.retain(|(other, _)| other.entries != 0);
+    let is_own =
+        |range: &mlx4::Resource| range.name().is_some_and(|it| it.eq_ignore_ascii_case(table.name));
+    let (cmpt, range) = (plan.table("cmpt"), mlx4::CMPT_RANGES.iter().position(is_own));
+    if let Some(nth) = range.filter(|_| cmpt.entries != 0 && table.name != "eq") {
+        all.push((cmpt.window(nth as u64 * mlx4::CMPT_RANGE_ENTRIES, table.entries), 1));
+    }
+    all
 }

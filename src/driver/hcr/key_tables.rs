@@ -167,6 +167,11 @@ impl KeyTables {
         self.indexes.take()
     }
 
+    /// Takes this one out of its use likewise.
+    pub(super) fn reserve(&mut self, index: u32) {
+        self.indexes.claim(index);
+    }
+
     /// Makes a translation list of `pages` pages, whose IOVAs `page` gives.
     pub(super) fn make_list(
         &mut self,

@@ -10,7 +10,11 @@ const NONE: [&str; 0] = [];
 #[test]
 fn the_examples_pass() {
     let mlx5 = ["cx4lx", "cx4lx-recorded"].map(|it| [("double-free", it), ("eq-by-hand", it)]);
-    let cases = [mlx5.as_flattened(), &OLDER_CARDS.map(|card| ("mkey-by-hand", card))].concat();
+    let by_hand = |card: &str| {
+        if card.starts_with("cx") { "mkey-by-hand-mlx4" } else { "mkey-by-hand-mthca" }
+    };
+    let older = OLDER_CARDS.map(|card| (by_hand(card), card));
+    let cases = [mlx5.as_flattened(), &older].concat();
     in_parallel(&cases, |(example, card)| {
         let run = hcadiag(&format!("shell model:{card} examples/{example}.hca --json"));
         assert_eq!((run.status, run.codes()), (0, vec![]), "{example} on {card}: {}", run.stdout);
@@ -21,11 +25,11 @@ fn the_examples_pass() {
 fn the_document_has_an_answer_for_each_statement() {
     let report = hcadiag("shell model:cx4lx examples/double-free.hca --json").json();
     let answers = report["shell"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(answers.iter().map(|it| it["line"].clone())), Vec::from_iter(5..=15));
+    assert_eq!(Vec::from_iter(answers.iter().map(|it| it["line"].clone())), Vec::from_iter(7..=17));
     assert_eq!(answers[5]["fields"]["mkc.mkey_7_0"], 0x42);
     let [second_destroy, repeat] = [&answers[7], &answers[9]];
     assert_eq!((&second_destroy["ok"], &second_destroy["expected"]), (&false.into(), &true.into()));
-    assert_eq!(repeat["status"], 0xf);
+    assert_eq!([&second_destroy["status"], &repeat["status"]], [5, 0xf]);
     assert!(repeat["count"].as_u64().unwrap() < 100_000);
 }
 
@@ -136,6 +140,36 @@ fn what_teardown_cannot_undo_is_said_to_be_left_to_the_reset() {
     let script = "up boot-pages\nQUERY_HCA_CAP op_mod=1\nSET_HCA_CAP log_max_qp=10\n";
     let run = fed("shell model:cx4lx", script);
     assert!(run.stdout.contains("did not undo your SET_HCA_CAP"), "{}", run.stdout);
+}
+
+/// Each table is mapped in chunks of 256 KiB, and Linux maps five for a QP of mlx4, two for its
+/// CQ, and three for a QP of mthca.
+#[test]
+fn an_entry_comes_with_its_objects_entries_in_other_tables() {
+    for (card, entry, chunks) in
+        [("cx3", "qp 0x30000", 5), ("cx3", "cq 0x8000", 2), ("sinai", "qp 0xf000", 3)]
+    {
+        let report =
+            fed(&format!("shell model:{card} --json"), format!("up\nicm\nicm {entry}\nicm")).json();
+        let mapped =
+            |line: usize| report["shell"][line]["fields"]["mapped_bytes"].as_u64().unwrap();
+        assert_eq!(mapped(3) - mapped(1), chunks << 18, "{entry} on {card}");
+    }
+}
+
+#[test]
+fn an_mpt_entry_that_is_named_is_not_handed_out_again() {
+    let script = "up\nicm mpt 16\nicm mpt 17\nicm mpt expect index=18";
+    assert_eq!(fed("shell model:sinai", script).status, 0);
+}
+
+/// The version is 14.29.1016.
+#[test]
+fn a_register_that_answers_with_more_than_it_takes_is_read_whole() {
+    let script =
+        "up\nreg MCQI component_index=1 info_type=1 data_size=124 expect version=0x0e1d03f8";
+    let run = fed("shell model:cx4lx", script);
+    assert_eq!(run.status, 0, "{}{}", run.stdout, run.stderr);
 }
 
 #[test]

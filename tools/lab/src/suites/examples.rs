@@ -23,15 +23,27 @@ fn held_card(lab: &Lab) -> Result<()> {
 
 fn scripts(lab: &Lab) -> Result<()> {
     const MLX5: &[&str] = &["double-free", "eq-by-hand"];
-    const OLDER: &[&str] = &["mkey-by-hand"];
-    let cases = [("cx4lx", MLX5), ("cx4lx-recorded", MLX5), ("sinai", OLDER), ("cx3", OLDER)];
+    let cases = [
+        ("cx4lx", MLX5),
+        ("cx4lx-recorded", MLX5),
+        ("sinai", &["mkey-by-hand-mthca"]),
+        ("cx3", &["mkey-by-hand-mlx4"]),
+    ];
     let mut guest = lab.boot(&Machine::with(cases.map(|(card, _)| card)))?;
     guest.bind_to_vfio()?;
     for (index, (_, names)) in cases.into_iter().enumerate() {
         for name in names {
             let script = fs::read_to_string(workspace().join(format!("examples/{name}.hca")))?;
             guest.ok(&format!("cat > /tmp/{name}.hca <<'SCRIPT'\n{script}SCRIPT\n"))?;
-            Report::in_guest(&mut guest, &format!("shell $DEV{index} /tmp/{name}.hca"))?.clean()?;
+            let report =
+                Report::in_guest(&mut guest, &format!("shell $DEV{index} /tmp/{name}.hca"))?
+                    .clean()?;
+            let statuses = report.list("/shell").iter().filter_map(|it| it["status"].as_u64());
+            let refusals = Vec::from_iter(statuses.filter(|&status| status != 0));
+            ensure!(
+                refusals == if *name == "double-free" { &[5, 0xf][..] } else { &[] },
+                "{report}"
+            );
         }
     }
     guest.finish()
