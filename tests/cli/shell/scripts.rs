@@ -143,11 +143,11 @@ fn what_teardown_cannot_undo_is_said_to_be_left_to_the_reset() {
 }
 
 /// Each table is mapped in chunks of 256 KiB, and Linux maps five for a QP of mlx4, two for its
-/// CQ, and three for a QP of mthca.
+/// CQ, and three for a QP of mthca. Of the five, all of `auxc` is one chunk that is mapped already.
 #[test]
 fn an_entry_comes_with_its_objects_entries_in_other_tables() {
     for (card, entry, chunks) in
-        [("cx3", "qp 0x30000", 5), ("cx3", "cq 0x8000", 2), ("sinai", "qp 0xf000", 3)]
+        [("cx3", "qp 0x30000", 4), ("cx3", "cq 0x8000", 2), ("sinai", "qp 0xf000", 3)]
     {
         let report =
             fed(&format!("shell model:{card} --json"), format!("up\nicm\nicm {entry}\nicm")).json();
