@@ -14,6 +14,8 @@ mod usage;
 
 pub use address::{BadAddress, PciAddress};
 pub(crate) use errno::Errno;
+/// The name that a mistyped one is nearest to, as card files are answered too.
+pub(crate) use hcadiag_model::document::nearest;
 pub(crate) use output_file::OutputFile;
 pub(crate) use progress::Progress;
 pub use time::Cancel;

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use hcadiag_model::document::nearest;
 use hw_defs::mlx5::cmd_hca_cap;
 use hw_defs::{Field, Overflow};
 
-use crate::base::units;
+use crate::base::{nearest, units};
 
 /// A value for one of an mlx5 card's general capabilities, read from `NAME=VALUE`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,5 @@
 //! A command, put together from fields by name, or from bytes.
 
-use hcadiag_model::document::nearest;
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{self, GoWord, MAILBOX_BYTES};
 use hw_defs::mlx5::{self, CMD_INLINE_BYTES, CmdIn, Register, RegisterMethod};
@@ -9,7 +8,7 @@ use zerocopy::IntoBytes;
 
 use super::layout::{self, ADDRESS_BITS, Form, NamedField, find, usual_bytes};
 use super::{Side, parse_hex};
-use crate::base::{UsageError, units};
+use crate::base::{UsageError, nearest, units};
 use crate::observation::Command;
 
 /// The longest mlx5 message that is sent or taken for a user.

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use hcadiag_model::document::nearest;
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{MAILBOX_BYTES, MailboxSchemas, MapEntry};
 use hw_defs::mlx5::{
@@ -11,7 +10,7 @@ use hw_defs::mlx5::{
 use hw_defs::{Field, Kind, Member, Schema, Structure};
 
 use super::Side;
-use crate::base::units;
+use crate::base::{nearest, units};
 use crate::observation::Command;
 
 /// Each entry of a list is an address.

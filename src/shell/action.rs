@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use hcadiag_model::document::nearest;
 use hw_defs::adapters::{Family, Product};
 
 use super::answer::{Fields, fields, reply_fields};
 use super::help::{self, STATEMENTS};
 use super::syntax::Statement;
 use super::variables::{Buffer, Variables};
-use crate::base::units;
+use crate::base::{nearest, units};
 use crate::card::experiment::find_step;
 use crate::card::{Effect, Space};
 use crate::driver::{self, CapRequest, PagePolicy};

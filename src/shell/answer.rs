@@ -1,9 +1,9 @@
 //! The values of an answer, by name.
 
-use hcadiag_model::document::nearest;
 use hw_defs::adapters::Family;
 use serde_json::{Map, Value};
 
+use crate::base::nearest;
 use crate::message::{ADDRESS_BITS, Form, Message, RawCommand, Side};
 use crate::observation::Command;
 use crate::results::ShellAnswer;

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use hcadiag_model::document::nearest;
-
 use super::answer::lookup;
-use crate::base::units;
+use crate::base::{nearest, units};
 use crate::card::DmaBuffer;
 use crate::message::Value;
 use crate::results::ShellAnswer;
