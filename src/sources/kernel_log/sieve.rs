@@ -24,13 +24,13 @@ const KERNEL_WORDS: &[&str] = &[
 /// The same for applications, whose formats are tried on no other lines.
 #[rustfmt::skip]
 const APPLICATION_WORDS: &[&str] = &[
-    "nccl", "ucx ", "ibv_", "rdma_create", "fi_mr_reg", "devx", "mem_reg", "mtt entries", "registering ",
+    "net/ib", "ucx ", "ibv_", "rdma_create", "fi_mr_reg", "devx", "mem_reg", "mtt entries", "registering ",
     "to register", "register mr", "rdma_context.c", "worker_pool.c", "allocate mr", "allocate pd", "create mr", "create an mr",
     "create cq", "create qp", "create completion", "modify qp", "get context for", "locked memory", "memlock is",
-    "completion with", "completion from", "syndrom", "hw_synd", "prov_err", "wc error", "cq error", "on cq ", "polling ",
-    "retry count", "otection error", "cess error", "ngth error", "qp operation", "te operation e", "request error",
-    "for slice", "ib device", "detect devices", "specific driver", "available rnic", "verbs device", "pci driver",
-    "rt number", "active ports", "nfabrics", "async event", "encountering an error", "load driver mlx5",
+    "completion with", "completion from", "syndrom", "hw_synd", "prov_err", "wc error", "cq error", "r on cq ", "polling ",
+    "retry count", "otection error", "ccess error", "ngth error", "qp operation", "te operation e", "request error",
+    "ib device", "detect devices", "specific driver", "available rnic", "verbs device", "pci driver",
+    "rt number", "active ports", "nfabrics", "async event", "encountering an error", "mlx5_common: failed",
 ];
 /// How a PCI address ends where it starts a message.
 const ADDRESS_ENDS: [&str; 8] = [".0: ", ".1: ", ".2: ", ".3: ", ".4: ", ".5: ", ".6: ", ".7: "];
