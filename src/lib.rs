@@ -48,12 +48,12 @@ pub use card::{
 };
 pub use driver::{CapRequest, Completion, KeyKind, PagePolicy, Profile};
 pub use experiments::{
-    CheckPlan, ChurnPlan, CommandPlan, FastregPlan, FillPlan, IcmPlan, InfoPlan, IrqPlan,
-    KeyOptions, check, churn, cmd, fastreg, fill, icm, info, irq,
+    CheckPlan, ChurnPlan, CommandPlan, DmaPlan, FastregPlan, FillPlan, IcmPlan, InfoPlan, IrqPlan,
+    KeyOptions, check, churn, cmd, dma, fastreg, fill, icm, info, irq,
 };
 pub use hw_defs;
 pub use message::RawCommand;
-pub use results::{Fence, Finding, IrqMode, Report, Severity};
+pub use results::{Fence, Finding, Iova, IrqMode, Report, Severity};
 pub use scenario::Scenario;
 pub use shell::{ShellPlan, shell};
 pub use sources::explain;

@@ -10,7 +10,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use vm_memory::{FileOffset, MmapRegion};
 
 /// The huge page of a host with 4 KiB pages. One is pinned and mapped in a single step.
-pub(super) const HUGE_PAGE_BYTES: usize = 2 << 20;
+pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 pub(super) enum Backing {
     /// One memfd, which the other side of the bus maps for itself. It only grows and is sparse, so

@@ -1,5 +1,6 @@
 //! An open function, as drivers and checks use it.
 
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -7,15 +8,15 @@ use std::time::Duration;
 use hw_defs::pci::{self, Capability, ConfigWord, msix};
 use parking_lot::Mutex;
 
-use super::dma::DmaPool;
+use super::dma_pool::DmaPool;
 use super::interrupts::Interrupts;
 use super::routes::Routes;
 use super::traced_bar::TracedBar;
 use super::wait::Wait;
-use super::{Bar, Bus, BusError, DmaBuffer};
+use super::{Bar, Bus, BusError, DmaBuffer, DmaChunks, End, iova};
 use crate::base::Cancel;
 use crate::observation::{Route, StrayWrite};
-use crate::results::IrqMode;
+use crate::results::{IrqMode, Placement};
 use crate::trace::Trace;
 use crate::trace::format::{Access, RouteChange, Space};
 
@@ -43,7 +44,7 @@ impl Device {
     ) -> Result<Self, BusError> {
         let limits = bus.dma_limits();
         Ok(Self {
-            dma: Mutex::new(DmaPool::new(&limits, budget)?),
+            dma: Mutex::new(DmaPool::new(limits.clone(), budget)?),
             bus,
             interrupts: Mutex::new(None),
             routes: Mutex::default(),
@@ -160,6 +161,46 @@ impl Device {
         let buffer = self.dma.lock().dma_alloc(&*self.bus, purpose, bytes, align)?;
         self.trace.mapped(purpose, buffer.iova(), bytes as u64);
         Ok(buffer)
+    }
+
+    /// The same for memory that firmware takes as a list of chunks, which the placement may
+    /// scatter. `align` holds where it does not.
+    pub(crate) fn dma_alloc_chunks(
+        &self,
+        purpose: &'static str,
+        bytes: usize,
+        align: u64,
+    ) -> Result<DmaChunks, BusError> {
+        let chunks = self.dma.lock().dma_alloc_chunks(&*self.bus, purpose, bytes, align)?;
+        self.trace.mapped(purpose, chunks.buffer.iova(), chunks.buffer.bytes() as u64);
+        Ok(chunks)
+    }
+
+    /// Decides where all further memory lies. Nothing may be mapped.
+    pub(crate) fn place(&self, placement: Placement) -> Result<(), BusError> {
+        self.dma.lock().place(placement)
+    }
+
+    /// The placement, with the IOVAs that it has used so far.
+    pub(crate) fn placement(&self) -> Placement {
+        self.dma.lock().placement
+    }
+
+    /// The largest memory that firmware was given in chunks under this placement.
+    pub(crate) fn largest_chunked_bytes(&self) -> u64 {
+        self.dma.lock().largest_chunked
+    }
+
+    /// An address at which a placement has room for `bytes`, all of them `within`.
+    pub(crate) fn find_room(&self, within: Range<u64>, bytes: u64, from: End) -> Option<u64> {
+        iova::find_room(&self.dma.lock().limits.ranges, within, bytes, from)
+    }
+
+    /// Whether the IOMMU can map all of these IOVAs, and none lies in a PCI window.
+    pub(crate) fn can_map(&self, iovas: RangeInclusive<u64>) -> bool {
+        let holds =
+            |it: &RangeInclusive<u64>| it.contains(iovas.start()) && it.contains(iovas.end());
+        self.dma.lock().limits.ranges.iter().any(holds)
     }
 
     /// Unmaps memory that the card has given up for certain. When in doubt, drop the buffer.

@@ -1,7 +1,7 @@
 //! Memory mapped for the card: arenas, each between two patterned guards.
 
-use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -9,54 +9,86 @@ use hw_defs::Word;
 use vm_memory::{Bytes, VolatileMemory, VolatileSlice};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::backing::{Backing, HUGE_PAGE_BYTES, Pages};
-use super::iova::IovaSpace;
-use super::{Bus, BusError, DmaLimits};
+use super::BusError;
+use super::backing::Pages;
+use super::scatter::Scatter;
 use crate::observation::StrayWrite;
 
 /// Neither zero nor all ones, which are what a card most often writes.
 const GUARD_PATTERN: u8 = 0xa5;
 const STRAY_SAMPLE_BYTES: usize = 32;
-const MAX_STRAY_WRITES: usize = 16;
 
 /// One DMA mapping: a guard, the mapped bytes, and a guard that also fills the last page.
-struct Arena {
-    memory: Pages,
-    purpose: &'static str,
-    mapping_iova: u64,
-    guard_bytes: usize,
-    buffer_bytes: usize,
+pub(super) struct Arena {
+    pub(super) memory: Pages,
+    pub(super) purpose: &'static str,
+    pub(super) mapping_iova: u64,
+    pub(super) guard_bytes: usize,
+    pub(super) buffer_bytes: usize,
+    pub(super) scatter: Option<Scatter>,
+}
+
+/// Bytes of an arena that the card must not write, and the bytes beside them that it was given.
+struct Guard {
+    bytes: Range<usize>,
+    beside: Range<usize>,
 }
 
 impl Arena {
-    fn guards(&self) -> [std::ops::Range<usize>; 2] {
-        [0..self.guard_bytes, self.guard_bytes + self.buffer_bytes..self.memory.size()]
+    /// The parts of the buffer that are the card's, in the order in which it is told of them.
+    fn extents(&self) -> impl Iterator<Item = Range<usize>> {
+        let whole = self.scatter.is_none().then_some(0..self.buffer_bytes);
+        self.scatter.iter().flat_map(Scatter::chunks).chain(whole)
     }
 
-    fn paint_guards(&self) -> io::Result<()> {
-        self.guards().into_iter().try_for_each(|guard| {
-            let pattern = vec![GUARD_PATTERN; guard.len()];
+    /// The guard before the lowest extent, and then the one behind each.
+    fn guards(&self) -> Vec<Guard> {
+        let in_arena = |it: Range<usize>| it.start + self.guard_bytes..it.end + self.guard_bytes;
+        let mut given = Vec::from_iter(self.extents().map(in_arena));
+        given.sort_unstable_by_key(|extent| extent.start);
+        let first = given.first().map(|it| Guard { bytes: 0..it.start, beside: it.clone() });
+        let ends = given.iter().skip(1).map(|next| next.start).chain([self.memory.size()]);
+        let behind = given
+            .iter()
+            .zip(ends)
+            .map(|(it, end)| Guard { bytes: it.end..end, beside: it.clone() });
+        first.into_iter().chain(behind).collect()
+    }
+
+    pub(super) fn paint_guards(&self) -> io::Result<()> {
+        self.guards().into_iter().try_for_each(|Guard { bytes, .. }| {
+            let pattern = vec![GUARD_PATTERN; bytes.len()];
             self.memory
                 .as_volatile_slice()
-                .write_slice(&pattern, guard.start)
+                .write_slice(&pattern, bytes.start)
                 .map_err(io::Error::other)
         })
     }
 
-    fn stray_writes(&self) -> impl Iterator<Item = StrayWrite> {
-        self.guards().into_iter().filter_map(|guard| {
-            let mut seen = vec![GUARD_PATTERN; guard.len()];
-            self.memory.get_slice(guard.start, guard.len()).ok()?.copy_to(&mut seen);
-            let first = seen.iter().position(|&byte| byte != GUARD_PATTERN)?;
-            let changed = &seen[first..=seen.iter().rposition(|&byte| byte != GUARD_PATTERN)?];
-            Some(StrayWrite {
-                purpose: self.purpose,
-                buffer_iova: self.mapping_iova + self.guard_bytes as u64,
-                buffer_bytes: self.buffer_bytes as u64,
-                iova: self.mapping_iova + (guard.start + first) as u64,
-                bytes: changed.len() as u64,
-                sample: changed.iter().copied().take(STRAY_SAMPLE_BYTES).collect(),
-            })
+    /// A card that misplaces scattered chunks hits most of their guards, so the first stands for all.
+    pub(super) fn stray_writes(&self) -> Vec<StrayWrite> {
+        let mut writes = self.guards().into_iter().filter_map(|guard| self.stray_write(guard));
+        if self.scatter.is_none() {
+            return writes.collect();
+        }
+        let first = writes.next();
+        let scattered_guards_hit = Some(writes.count() as u64 + 1);
+        Vec::from_iter(first.map(|first| StrayWrite { scattered_guards_hit, ..first }))
+    }
+
+    fn stray_write(&self, Guard { bytes: guard, beside }: Guard) -> Option<StrayWrite> {
+        let mut seen = vec![GUARD_PATTERN; guard.len()];
+        self.memory.get_slice(guard.start, guard.len()).ok()?.copy_to(&mut seen);
+        let first = seen.iter().position(|&byte| byte != GUARD_PATTERN)?;
+        let changed = &seen[first..=seen.iter().rposition(|&byte| byte != GUARD_PATTERN)?];
+        Some(StrayWrite {
+            purpose: self.purpose,
+            buffer_iova: self.mapping_iova + beside.start as u64,
+            buffer_bytes: beside.len() as u64,
+            iova: self.mapping_iova + (guard.start + first) as u64,
+            bytes: changed.len() as u64,
+            sample: changed.iter().copied().take(STRAY_SAMPLE_BYTES).collect(),
+            scattered_guards_hit: None,
         })
     }
 }
@@ -65,7 +97,7 @@ impl Arena {
 ///
 /// Dropping it does not unmap it, since the card may still own it. It stays mapped until
 /// [`super::Device::dma_free`], or until the device is closed and its DMA has stopped.
-pub(crate) struct DmaBuffer(Arc<Arena>);
+pub(crate) struct DmaBuffer(pub(super) Arc<Arena>);
 
 impl DmaBuffer {
     /// The address of its first byte, for the card.
@@ -160,94 +192,34 @@ impl DmaBuffer {
     }
 }
 
-/// Every arena of one device, and the budget that they count against.
-pub(super) struct DmaPool {
-    backing: Backing,
-    page_bytes: u64,
-    addresses: IovaSpace,
-    arenas: BTreeMap<u64, Arc<Arena>>,
-    stray_writes: Vec<StrayWrite>,
-    pub(super) budget: u64,
-    pub(super) mapped: u64,
-    pub(super) peak_mapped: u64,
+/// Memory that firmware is given as a list of chunks, which therefore need not be contiguous.
+pub(crate) struct DmaChunks {
+    pub(super) buffer: DmaBuffer,
+    pub(super) bytes: usize,
 }
 
-impl DmaPool {
-    pub(super) fn new(limits: &DmaLimits, budget: u64) -> Result<Self, BusError> {
-        let backing = if limits.is_shared { Backing::shared() } else { Ok(Backing::Private) };
-        Ok(Self {
-            backing: backing.map_err(BusError::trying("create memory for DMA"))?,
-            page_bytes: limits.page_bytes,
-            addresses: IovaSpace::new(&limits.ranges),
-            arenas: BTreeMap::new(),
-            stray_writes: Vec::new(),
-            budget,
-            mapped: 0,
-            peak_mapped: 0,
-        })
+impl DmaChunks {
+    /// What firmware is given, without the guards between.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
-    pub(super) fn dma_alloc(
-        &mut self,
-        bus: &dyn Bus,
-        purpose: &'static str,
-        bytes: usize,
-        align: u64,
-    ) -> Result<DmaBuffer, BusError> {
-        let (wanted, mapped, budget, guard) =
-            (bytes as u64, self.mapped, self.budget, self.page_bytes);
-        if mapped.saturating_add(wanted) > budget {
-            return Err(BusError::OverBudget { wanted, mapped, budget });
-        }
-        let refused = |source| BusError::MemoryRefused { wanted, mapped, source };
-        let mapping_bytes = wanted.div_ceil(guard).saturating_add(2).saturating_mul(guard);
-        // The IOMMU maps a huge page as one only where its IOVA is aligned too.
-        let (lead, align) = match HUGE_PAGE_BYTES as u64 {
-            huge if align <= guard && mapping_bytes >= huge => (0, huge.max(guard)),
-            _ => (guard, align.max(guard)),
-        };
-        let mapping_iova = self.addresses.take(mapping_bytes, lead, align).ok_or_else(|| {
-            refused(io::Error::other("the IOMMU has no such range of addresses left"))
-        })?;
-        let mapped = self.backing.allocate(mapping_bytes as usize).and_then(|memory| {
-            let arena = Arena {
-                memory,
-                purpose,
-                mapping_iova,
-                guard_bytes: guard as usize,
-                buffer_bytes: bytes,
-            };
-            arena.paint_guards()?;
-            bus.map_dma(mapping_iova, &arena.memory).map(|()| Arc::new(arena))
-        });
-        let arena = mapped
-            .map_err(refused)
-            .inspect_err(|_| self.addresses.free(mapping_iova, mapping_bytes))?;
-        self.arenas.insert(mapping_iova, Arc::clone(&arena));
-        self.mapped += wanted;
-        self.peak_mapped = self.peak_mapped.max(self.mapped);
-        Ok(DmaBuffer(arena))
+    /// The IOVAs of each contiguous part, in the order in which firmware is to get them.
+    pub(crate) fn extents(&self) -> impl Iterator<Item = Range<u64>> {
+        let iova = self.buffer.iova();
+        self.buffer.0.extents().map(move |it| iova + it.start as u64..iova + it.end as u64)
     }
 
-    pub(super) fn dma_free(&mut self, bus: &dyn Bus, buffer: &DmaBuffer) -> Result<(), BusError> {
-        let arena = &buffer.0;
-        let mapping_bytes = arena.memory.size() as u64;
-        bus.unmap_dma(arena.mapping_iova, mapping_bytes)?;
-        self.stray_writes.extend(arena.stray_writes());
-        self.stray_writes.truncate(MAX_STRAY_WRITES);
-        self.arenas.remove(&arena.mapping_iova);
-        self.addresses.free(arena.mapping_iova, mapping_bytes);
-        self.mapped -= arena.buffer_bytes as u64;
-        Ok(())
+    /// Writes bytes that lie within one page, at an offset as firmware counts it.
+    #[inline]
+    pub(crate) fn write(&self, offset: usize, from: &[u8]) -> Result<(), BusError> {
+        let Some(scatter) = &self.buffer.0.scatter else { return self.buffer.write(offset, from) };
+        let at = scatter.locate(offset, from.len());
+        self.buffer.write(at.ok_or_else(|| self.buffer.outside(offset, from.len()))?, from)
     }
 
-    /// Every buffer that is still mapped.
-    pub(super) fn buffers(&self) -> Vec<DmaBuffer> {
-        self.arenas.values().cloned().map(DmaBuffer).collect()
-    }
-
-    /// The writes found in the guards of arenas that were taken back.
-    pub(super) fn take_stray_writes(&mut self) -> Vec<StrayWrite> {
-        std::mem::take(&mut self.stray_writes)
+    /// For [`super::Device::dma_free`].
+    pub(crate) fn into_buffer(self) -> DmaBuffer {
+        self.buffer
     }
 }

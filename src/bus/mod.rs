@@ -6,11 +6,13 @@ mod backing;
 pub(crate) mod barrier;
 mod device;
 mod dma;
+mod dma_pool;
 mod host_irq;
 mod interrupts;
 mod iova;
 pub(crate) mod model;
 mod routes;
+mod scatter;
 mod traced_bar;
 pub(crate) mod vfio;
 mod wait;
@@ -23,14 +25,16 @@ use std::time::Duration;
 
 use vm_memory::MmapRegion;
 
+pub(crate) use backing::HUGE_PAGE_BYTES;
 pub(crate) use device::Device;
-pub(crate) use dma::DmaBuffer;
+pub(crate) use dma::{DmaBuffer, DmaChunks};
 pub(crate) use host_irq::HostIrq;
+pub(crate) use iova::End;
 pub(crate) use wait::Waited;
 
 pub(crate) use crate::trace::format::RouteChange;
 
-use crate::observation::Route;
+use crate::observation::{IovaObstacle, Route};
 use crate::results::IrqMode;
 
 /// An open PCI function. It starts with bus mastering off and no interrupt enabled.
@@ -89,6 +93,8 @@ pub(crate) trait Registers: Send + Sync {
 pub(crate) struct DmaLimits {
     /// The IOVAs that reach the IOMMU and that it can map, in ascending order.
     pub(crate) ranges: Vec<RangeInclusive<u64>>,
+    /// What the host routes to PCI devices, and `ranges` therefore lack.
+    pub(crate) pci_windows: Vec<RangeInclusive<u64>>,
     /// The unit of a mapping: the larger of the host's page and the IOMMU's smallest.
     pub(crate) page_bytes: u64,
     /// The most bytes that this process may pin, where such a limit binds it.
@@ -112,6 +118,8 @@ pub(crate) enum BusError {
     OverBudget { wanted: u64, mapped: u64, budget: u64 },
     #[error("the host refused {wanted} more bytes, with {mapped} mapped already: {source}")]
     MemoryRefused { wanted: u64, mapped: u64, source: io::Error },
+    #[error("nothing can be mapped at IOVA {address:#x}")]
+    IovaRefused { address: u64, obstacle: IovaObstacle },
     #[error("the host has only {available} of the {wanted} interrupt vectors")]
     TooFewVectors { wanted: u32, available: u32 },
 }

@@ -180,7 +180,13 @@ impl Bus for ModelBus {
 
     fn dma_limits(&self) -> DmaLimits {
         let page_bytes = rustix::param::page_size() as u64;
-        DmaLimits { ranges: IOVA_RANGES.to_vec(), page_bytes, pin_limit: None, is_shared: true }
+        DmaLimits {
+            ranges: IOVA_RANGES.to_vec(),
+            pci_windows: Vec::new(),
+            page_bytes,
+            pin_limit: None,
+            is_shared: true,
+        }
     }
 
     fn map_dma(&self, iova: u64, memory: &MmapRegion) -> io::Result<()> {

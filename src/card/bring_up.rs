@@ -35,8 +35,11 @@ impl Card {
     }
 }
 
-/// Runs the driver's steps that are left, up to and including `until`.
+/// Runs the driver's steps that are left, up to and including `until`; after a teardown, from reset.
 pub(crate) fn bring_up(card: &mut Card, until: Option<&str>) -> Result<(), Stopped> {
+    if card.is_down() {
+        card.start_again()?;
+    }
     let is_first = card.record.phase == Phase::Opened;
     let outcome = run_steps(card, until);
     if is_first {
@@ -152,6 +155,7 @@ pub(crate) fn tear_down(card: &mut Card) {
     let outcome = release(card);
     let _: Result<(), Stopped> = card.record("release", started, outcome);
     card.report.pages = card.adapter.facts().pages.or(card.report.pages);
+    card.report.placement = Some(card.device.placement());
     card.record.phase = Phase::Down;
 }
 

@@ -42,6 +42,11 @@ pub(crate) trait Plan: Any + Debug + Send + Sync {
         &[]
     }
 
+    /// Whether it brings the card up for itself, and wants it as it is.
+    fn does_own_bring_up(&self) -> bool {
+        false
+    }
+
     /// Runs its steps, and puts what it measured into the report, also when it fails.
     fn run(&self, card: &mut Card, report: &mut Report) -> Result<(), Stopped>;
 }
@@ -139,18 +144,21 @@ impl Card {
     fn run_plan(&mut self, plan: &dyn Plan, needs: Needs) -> Result<(), Stopped> {
         self.record.planned = plan.steps();
         let mut report = std::mem::take(&mut self.report);
-        let outcome =
-            bring_up::bring_up(self, needs.until).and_then(|()| plan.run(self, &mut report));
+        let ready =
+            if plan.does_own_bring_up() { Ok(()) } else { bring_up::bring_up(self, needs.until) };
+        let outcome = ready.and_then(|()| plan.run(self, &mut report));
         if outcome.is_err() {
             report.verdict.summary.clear();
         }
         // A teardown within the run has left its facts here.
-        let Report { capabilities, icm, pages, .. } = std::mem::replace(&mut self.report, report);
+        let Report { capabilities, icm, pages, placement, .. } =
+            std::mem::replace(&mut self.report, report);
         if !capabilities.is_empty() {
             self.report.capabilities = capabilities;
         }
         self.report.icm = icm.or(self.report.icm.take());
         self.report.pages = pages.or(self.report.pages);
+        self.report.placement = placement.or(self.report.placement);
         outcome
     }
 }

@@ -14,7 +14,9 @@ use crate::base::units;
 use crate::bus::{BusError, Device};
 use crate::diagnosis::{self, CommandLine, Flags, Source};
 use crate::driver::{self, Adapter, DriverError};
-use crate::observation::{Command, HostFact, KeyEvent, KeyRefusal, Observation, Observed, Sharing};
+use crate::observation::{
+    Command, HostFact, KeyEvent, KeyRefusal, Observation, Observed, PlacementProblem, Sharing,
+};
 use crate::results::{DeviceInfo, Ending, Finding, Link, Report, Severity, Step, StepStatus};
 use crate::trace::format::{self, Start};
 use crate::trace::{Trace, TraceFile};
@@ -313,6 +315,7 @@ fn attach(
     device: &Arc<Device>,
     options: &Options,
 ) -> driver::Result<Box<dyn Adapter>> {
+    device.place(options.placement())?;
     driver::attach(product, Arc::clone(device), options.driver_settings())
 }
 
@@ -358,7 +361,7 @@ fn has_only_errors_of(findings: &[Finding], excuses: &[Finding]) -> bool {
 }
 
 /// Whether keys stopped for lack of memory to map.
-fn is_short_of_memory(failure: &Observation) -> bool {
+pub(super) fn is_short_of_memory(failure: &Observation) -> bool {
     use KeyRefusal::{Budget, Estimate, HostMemory};
     matches!(
         failure,
@@ -375,6 +378,7 @@ fn is_the_hosts_doing(failure: &Observation) -> bool {
         failure,
         Observation::OverBudget { .. }
             | Observation::MemoryRefused { .. }
+            | Observation::Placement(PlacementProblem::Refused { .. })
             | Observation::Host(HostFact::Access(_))
             | Observation::AccessFailed(_)
             | Observation::Unsupported(_)

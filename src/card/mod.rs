@@ -17,6 +17,7 @@ mod pci_backend;
 mod registers;
 mod steps;
 mod target;
+mod trial;
 
 use std::sync::Arc;
 
@@ -32,6 +33,7 @@ pub use experiment::Experiment;
 pub(crate) use registers::Space;
 pub(crate) use steps::Stopped;
 pub use target::{Options, Target};
+pub(crate) use trial::Trial;
 
 use self::lifetime::Closing;
 use self::steps::Record;

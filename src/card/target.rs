@@ -5,11 +5,13 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use hw_defs::adapters::Family;
+use hw_defs::hcr::PAGE_BYTES;
 use serde::Serialize;
 
 use crate::base::{Cancel, PciAddress, Progress, UsageError, units};
 use crate::diagnosis::Flags;
-use crate::driver::{CapRequest, Profile, Settings};
+use crate::driver::{CHUNK_BYTES, CapRequest, Profile, Settings};
+use crate::results::{Iova, Placement};
 use crate::trace::TraceFile;
 
 /// A device, as the command line names it: a PCI address, `model:CARD` or `model:FILE.toml`.
@@ -65,6 +67,18 @@ pub struct Options {
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     #[serde(serialize_with = "Flags::size_text")]
     pub memory: Option<u64>,
+    /// Where the card's memory lies: from 16 MiB up, from the top of the IOMMU's range down, or
+    /// from this address up. By default low.
+    #[arg(long, value_name = "low|high|ADDRESS")]
+    pub iova: Option<Iova>,
+    /// The largest chunk in which firmware is given memory, from 4K to 256K. By default 256K, and
+    /// 4K with `--dma-scatter`.
+    #[arg(long, value_name = "SIZE", value_parser = parse_chunk)]
+    #[serde(serialize_with = "Flags::size_text")]
+    pub dma_chunk: Option<u64>,
+    /// Shuffle firmware's chunks as this seed decides, with guard pages between them.
+    #[arg(long, value_name = "SEED", value_parser = units::parse_number)]
+    pub dma_scatter: Option<u64>,
     /// Table sizes on mthca and mlx4: a table's name (see `icm`), mcg-entry-size or host-memory.
     #[arg(long, value_name = "NAME=VALUE,…", default_value = "", hide_default_value = true)]
     pub profile: Profile,
@@ -129,10 +143,31 @@ impl Options {
             ));
         }
         self.caps.iter().filter(|_| !self.force).try_for_each(CapRequest::suits_the_driver)?;
+        self.dma_chunk.map(check_chunk).transpose()?;
         self.profile.suits(family)
+    }
+
+    pub(crate) fn placement(&self) -> Placement {
+        Placement {
+            chunk_bytes: self.dma_chunk,
+            scatter_seed: self.dma_scatter,
+            ..Placement::at(self.iova.unwrap_or_default())
+        }
     }
 
     pub(super) fn driver_settings(&self) -> Settings {
         Settings { timeout: self.timeout, profile: self.profile.clone() }
+    }
+}
+
+fn parse_chunk(text: &str) -> Result<u64, String> {
+    units::parse_size(text).and_then(check_chunk)
+}
+
+/// Linux gives no larger one, so nothing is known of what firmware does with it.
+fn check_chunk(bytes: u64) -> Result<u64, String> {
+    match bytes.is_power_of_two() && (PAGE_BYTES..=CHUNK_BYTES).contains(&bytes) {
+        true => Ok(bytes),
+        false => Err(format!("a DMA chunk is a power of two from 4K to 256K, and {bytes} is not")),
     }
 }

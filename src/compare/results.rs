@@ -8,7 +8,7 @@ use super::json::{Json, MAX_OPEN_MEMBERS};
 use super::{Listing, pair};
 
 /// What belongs to the host, the moment or the wording, and not to the card.
-const INCIDENTAL: [&str; 23] = [
+const INCIDENTAL: [&str; 24] = [
     "schema",
     "run",
     "address",
@@ -32,6 +32,7 @@ const INCIDENTAL: [&str; 23] = [
     "events",
     "unlisted",
     "iova",
+    "placement",
 ];
 /// What tells one element of an array from the others.
 const IDENTIFYING: [&str; 5] = ["name", "code", "mode", "vector", "steered_to"];

@@ -1,5 +1,6 @@
 //! Rules for the DMA memory that the card is given.
 
+use super::placement::PLACEMENT_FLAGS;
 use super::{Context, Source, catalogue};
 use crate::base::units::{counted, size};
 use crate::observation::{Command, StrayWrite};
@@ -24,18 +25,32 @@ pub(super) fn mailbox_untouched(command: Command, context: &Context<'_>) -> Find
 pub(super) fn stray_write(write: &StrayWrite, context: &Context<'_>) -> Finding {
     let side = if write.iova < write.buffer_iova { "before" } else { "past the end of" };
     let sample: Vec<String> = write.sample.iter().map(|byte| format!("{byte:02x}")).collect();
-    catalogue::DMA_STRAY_WRITE
-        .finding(format!("The card wrote {} {side} the {}", counted(write.bytes, "byte"), write.purpose))
+    let part = if write.scattered_guards_hit.is_some() { "a chunk of " } else { "" };
+    let (placement, _) = context.run.shared.clone().partition(&PLACEMENT_FLAGS);
+    let placement: String = placement.words().map(|word| format!(" {word}")).collect();
+    let device = format!("{}{placement}", context.argument());
+    let mut finding = catalogue::DMA_STRAY_WRITE
+        .finding(format!(
+            "The card wrote {} {side} {part}the {}",
+            counted(write.bytes, "byte"),
+            write.purpose
+        ))
         .evidence(format!(
             "It was given {} at IOVA {:#x}; the guard page changed at {:#x}.",
             size(write.buffer_bytes),
             write.buffer_iova,
             write.iova
         ))
-        .evidence(format!("The bytes begin {}.", sample.join(" ")))
+        .evidence(format!("The bytes begin {}.", sample.join(" ")));
+    if let Some(guards) = write.scattered_guards_hit.filter(|&guards| guards > 1) {
+        finding = finding
+            .evidence(format!("{guards} of the guards between its scattered chunks changed."))
+            .suspect("Firmware takes the pages that it is given to follow one another.");
+    }
+    finding
         .evidence("Under a kernel driver this write would corrupt other memory, and any later failure may follow from it.")
         .suspect("Firmware uses more memory than it asked for.")
-        .next(format!("Find the step that does it: run `hcadiag check {}` with `--until` and one step after another.", context.argument()))
+        .next(format!("Find the step that does it: run `hcadiag check {device}` with `--until` and one step after another."))
         .next("Keep the IOMMU on for this card, and try another firmware version.")
 }
 

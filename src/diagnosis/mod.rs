@@ -10,6 +10,7 @@ mod irq;
 mod log;
 mod memory;
 mod mkey;
+mod placement;
 mod stall;
 mod user;
 mod words;
@@ -210,6 +211,7 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         Observation::Irq(problem) => irq::problem(problem, context),
         Observation::MailboxUntouched(command) => memory::mailbox_untouched(*command, context),
         Observation::StrayWrite(write) => memory::stray_write(write, context),
+        Observation::Placement(problem) => placement::problem(problem, context),
         Observation::PagesNotReturned { given, returned } => memory::pages_kept(*given, *returned),
         Observation::ProfileRefused { table, reason } => {
             memory::profile_refused(table, &reason.to_string(), context)

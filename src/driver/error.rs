@@ -6,7 +6,7 @@ use crate::bus::BusError;
 use crate::bus::vfio::PastMemlockLimit;
 use crate::observation::{
     Absurdity, Command, CommandFailure, HcrLimitation, Health, Limit, Limitation, Misfit,
-    Mlx5Limitation, Observation, Stall, UserFault,
+    Mlx5Limitation, Observation, PlacementProblem, Stall, UserFault,
 };
 
 /// A driver reports what it saw; the words are the diagnosis's business.
@@ -101,6 +101,9 @@ impl DriverError {
                     reason: source.to_string(),
                     is_past_memlock,
                 }
+            }
+            Self::Bus(BusError::IovaRefused { address, obstacle }) => {
+                Observation::Placement(PlacementProblem::Refused { address, obstacle })
             }
             // Only a figure from the card can lead outside a BAR or a buffer.
             Self::Bus(error @ (BusError::OutsideBar { .. } | BusError::OutsideBuffer { .. })) => {

@@ -30,6 +30,7 @@ pub(crate) use facts::*;
 pub(crate) use fastreg::{
     FastRegistration, FastregSetup, Payload, Work, WorkFailure, WorkFailureCause,
 };
+pub(crate) use icm::CHUNK_BYTES;
 pub use icm::Profile;
 pub use keys::KeyKind;
 pub(crate) use keys::{KeyDone, KeyOutcome, KeyPlan, KeyShape, KeyWork};

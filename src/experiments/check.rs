@@ -62,7 +62,7 @@ impl Plan for CheckPlan {
                 _ => bring_up::health(card),
             })?;
         }
-        let untested = "Not exercised: the other vectors (hcadiag irq), key limits (hcadiag mkey), ports and traffic.";
+        let untested = "Not exercised: the other vectors (hcadiag irq), key limits (hcadiag mkey), other DMA addresses and layouts (hcadiag dma), ports and traffic.";
         report.verdict.caveats.push(untested.to_owned());
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod check;
 pub(crate) mod cmd;
+mod dma;
 pub(crate) mod fastreg;
 mod icm;
 mod info;
@@ -12,6 +13,7 @@ mod release;
 
 pub use check::{CheckPlan, check};
 pub use cmd::{CommandPlan, cmd};
+pub use dma::{DmaPlan, dma};
 pub use fastreg::{FastregPlan, fastreg};
 pub use icm::{IcmPlan, icm};
 pub use info::{InfoPlan, info};
@@ -26,6 +28,7 @@ pub(crate) const EXPERIMENTS: &[Registered] = &[
     Registered::of::<InfoPlan>(),
     Registered::of::<IcmPlan>(),
     Registered::of::<IrqPlan>(),
+    Registered::of::<DmaPlan>(),
     Registered::of::<FillPlan>(),
     Registered::of::<ChurnPlan>(),
     Registered::of::<FastregPlan>(),

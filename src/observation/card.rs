@@ -227,4 +227,6 @@ pub(crate) struct StrayWrite {
     pub(crate) bytes: u64,
     /// The first bytes as they are now.
     pub(crate) sample: Vec<u8>,
+    /// Where the buffer is one of many scattered chunks: how many of their guards changed.
+    pub(crate) scattered_guards_hit: Option<u64>,
 }

@@ -6,6 +6,7 @@ mod application;
 mod card;
 mod complaint;
 mod completion;
+mod dma;
 mod driver;
 mod fastreg;
 mod hcr;
@@ -22,6 +23,7 @@ pub(crate) use application::*;
 pub(crate) use card::*;
 pub(crate) use complaint::Complaint;
 pub(crate) use completion::*;
+pub(crate) use dma::*;
 pub(crate) use driver::*;
 pub(crate) use fastreg::*;
 pub(crate) use hcr::*;
@@ -69,6 +71,7 @@ pub(crate) enum Observation {
         returned: u64,
     },
     StrayWrite(StrayWrite),
+    Placement(PlacementProblem),
     /// A 64-byte error completion of an mlx5 card, and in a live loop the cycle that got it.
     ErrorCqe {
         cqe: [u8; 64],

@@ -1,4 +1,4 @@
-//! A report as JUnit XML: a suite per run, with a case per step, interrupt and finding.
+//! A report as JUnit XML: a suite per run, with a case per step, interrupt, placement and finding.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::text;
 use crate::base::units::printable;
-use crate::results::{IrqStatus, Report, Severity, StepStatus};
+use crate::results::{DmaStatus, IrqStatus, Report, Severity, StepStatus};
 
 pub(crate) fn render(report: &Report) -> Result<String, String> {
     let mut document = quick_junit::Report::new(format!("hcadiag {}", report.run.command));
@@ -30,9 +30,8 @@ fn suite(report: &Report) -> TestSuite {
     for (name, value) in properties {
         suite.add_properties(value.map(|value| (name.to_owned(), printable(&value))));
     }
-    for mut case in
-        steps(report).chain(interrupts(report)).chain(findings(report)).chain([verdict(report)])
-    {
+    let tests = steps(report).chain(interrupts(report)).chain(placements(report));
+    for mut case in tests.chain(findings(report)).chain([verdict(report)]) {
         case.set_classname(&title);
         suite.add_test_case(case);
     }
@@ -66,6 +65,19 @@ fn interrupts(report: &Report) -> impl Iterator<Item = TestCase> {
         let cpu = row.steered_to.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
         let arrived = format!("{} of {} arrived", row.received, row.sent);
         case(&format!("{}{cpu}", row.route()), status, row.reason.as_ref().unwrap_or(&arrived))
+    })
+}
+
+fn placements(report: &Report) -> impl Iterator<Item = TestCase> {
+    (1..).zip(report.dma.iter().flat_map(|dma| &dma.placements)).map(|(number, row)| {
+        let status = match row.status {
+            DmaStatus::Passed => TestCaseStatus::success(),
+            DmaStatus::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            DmaStatus::Untested => TestCaseStatus::skipped(),
+        };
+        let used = row.used().map(|used| used.to_string()).unwrap_or_default();
+        let name = format!("placement {number}: {}", row.name);
+        case(&name, status, row.reason.as_ref().unwrap_or(&used))
     })
 }
 

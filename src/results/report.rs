@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Capability, CommandResult, Comparison, DeviceInfo, FastregResult, Finding, IcmMap, IrqResult,
-    KeyResult, LogSummary, PageLedger, ScenarioStep, Severity, ShellAnswer, Step, TraceSummary,
+    Capability, CommandResult, Comparison, DeviceInfo, DmaResult, FastregResult, Finding, IcmMap,
+    IrqResult, KeyResult, LogSummary, PageLedger, Placement, ScenarioStep, Severity, ShellAnswer,
+    Step, TraceSummary,
 };
 
 /// The version of the JSON document. Later releases only add to it.
@@ -45,6 +46,12 @@ pub struct Report {
     /// The pages that mlx5 firmware was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages: Option<PageLedger>,
+    /// Where the card's DMA memory lay; for `dma`, in its first bring-up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+    /// The placements that were compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dma: Option<DmaResult>,
     /// The kernel logs that were read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<LogSummary>,

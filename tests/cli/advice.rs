@@ -44,6 +44,8 @@ fn advice_on_a_model_runs() {
         "check model:cx4lx --fault fw-fatal=NOP",
         "check model:sinai --fault dma-dead",
         "check model:sinai --fault dma-stray",
+        "check model:sinai --fault dma-contiguous --dma-scatter 5 --dma-chunk 8K",
+        "dma model:cx3 --fault dma-bits=40 --fault dma-contiguous --iova 8G",
         "check model:cx3 --fault cmd-fail=SW2HW_MPT:3",
         "mkey fastreg model:cx4 --fault umr-error=3",
     ];

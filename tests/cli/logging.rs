@@ -48,6 +48,17 @@ fn sinai_logs_each_mapping_of_its_kernel_log_and_each_unmapping() {
     assert_eq!(mapped, unmapped);
 }
 
+/// That log has "Mapped 1284 chunks/5136 KB for FW" and "Mapped 311 chunks/1244 KB for ICM aux".
+#[test]
+fn in_one_page_chunks_sinai_logs_the_counts_of_its_kernel_log() {
+    let log = hcadiag("icm model:sinai --profile mcg-entry-size=64 --dma-chunk 4K -v").stderr;
+    let mapped = icm_lines(&log, "map");
+    let places = mapped.iter().map(|(table, address, kib, _)| (table.as_str(), *address, *kib));
+    assert_eq!(Vec::from_iter(places), MAPPED_IN_2007);
+    assert_eq!([mapped[0].3, mapped[1].3], [1284, 311]);
+    assert!(mapped.iter().all(|&(_, _, kib, chunks)| chunks * 4 == kib), "{mapped:?}");
+}
+
 #[test]
 fn a_mapping_is_what_its_commands_gave_firmware() {
     in_parallel(&["sinai", "arbel", "cx1", "cx3"], |card| {

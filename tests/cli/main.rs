@@ -4,6 +4,7 @@ mod advice;
 mod capabilities;
 mod card;
 mod cmd;
+mod dma;
 mod dyndbg;
 mod explain;
 mod export;

@@ -21,6 +21,7 @@ fn every_subcommand_prints_a_valid_document() {
         "mkey fill model:cx4 --fault mkey-limit=2000".to_owned(),
         "mkey churn model:tavor --cycles 9".to_owned(),
         "mkey fastreg model:cx4 --fault umr-error=3".to_owned(),
+        "dma model:tavor --fault dma-bits=36".to_owned(),
         "icm model:cx1".to_owned(),
         "cmd model:cx4lx QUERY_ADAPTER".to_owned(),
         "shell model:cx3 ../../../examples/mkey-by-hand-mlx4.hca".to_owned(),

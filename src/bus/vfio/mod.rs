@@ -83,6 +83,7 @@ impl VfioBus {
         intx_sharers: Vec<String>,
     ) -> Self {
         self.limits.ranges = iova::without(self.limits.ranges, pci_windows);
+        self.limits.pci_windows = pci_windows.to_vec();
         log::debug!("outside the host's PCI windows lie {:x?}", self.limits.ranges);
         Self { intx_sharers, ..self }
     }
@@ -98,6 +99,7 @@ impl VfioBus {
             ioctl::iommu(handle.container()).map_err(BusError::trying("query the IOMMU"))?;
         let limits = DmaLimits {
             ranges: iommu.ranges.unwrap_or_else(|| CAUTIOUS_RANGES.to_vec()),
+            pci_windows: Vec::new(),
             page_bytes: iommu.smallest_page.unwrap_or(0).max(rustix::param::page_size() as u64),
             pin_limit: rlimits::raise_pin_limit(),
             is_shared: false,

@@ -13,10 +13,22 @@ super::catalogue! { CARD_ENTRIES:
         "A work request ended in an error completion, which is decoded field by field.";
     DIFF_DIFFERS = "diff.differs", Error, InOrder,
         "Two runs differ in more than timing.";
+    DMA_HIGH_ADDRESS = "dma.high-address", Error, Root,
+        "The card works with low DMA addresses, and fails with high ones. It names the first address bit that fails, where a bit is the cause.";
+    DMA_PLACEMENT_REFUSED = "dma.placement-refused", Error, InOrder,
+        "The address of `--iova` lies outside the IOMMU's ranges, or in a PCI window of the host.";
+    DMA_SCATTER = "dma.scatter", Error, Root,
+        "The card works with contiguous memory, and fails when its pages are scattered.";
+    DMA_SMALL_CHUNKS = "dma.small-chunks", Error, Root,
+        "The card fails when the same contiguous memory is listed in small chunks.";
     DMA_STRAY_WRITE = "dma.stray-write", Error, Root,
         "The card wrote just outside memory that was mapped for it.";
+    DMA_UNCONFIRMED = "dma.unconfirmed", Warning, InOrder,
+        "A placement failed, but not twice, or the low one failed afterwards too. The failure has its own finding.";
     DMA_UNREACHABLE = "dma.unreachable", Error, Root,
         "The card's DMA does not reach host memory: the IOMMU faulted, or a successful command left its mailbox untouched before any DMA had worked.";
+    DMA_UNTESTED = "dma.untested", Warning, InOrder,
+        "This host could not give `dma` one of its placements, for the reason given.";
     EQ_NO_ENTRY = "eq.no-entry", Error, InOrder,
         "Commands complete, but the card writes no event for them, so it has no reason to interrupt.";
     FW_BAD_REPLY = "fw.bad-reply", Error, InOrder,

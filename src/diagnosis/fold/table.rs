@@ -7,7 +7,9 @@ use hw_defs::adapters::Family;
 use super::role::{Role, role};
 use crate::diagnosis::Source;
 use crate::observation::Logged::{Crash, DmaFault, StepFailed};
-use crate::observation::{CommandFailure, Health, KeyEvent, Observation, Observed, Stage, Stall};
+use crate::observation::{
+    CommandFailure, Health, KeyEvent, Observation, Observed, PlacementProblem, Stage, Stall,
+};
 
 /// For a command, the later ones that firmware may refuse because of it.
 type Dependents = &'static [(&'static str, &'static [&'static str])];
@@ -46,6 +48,9 @@ pub(super) fn fit(source: Source, cause: &Observation, effect: &Observed) -> Opt
     let (what, family) = (&effect.what, effect.family);
     let (fit, holds) = match (source, cause, what) {
         // A live run has gathered evidence on each failure, and folds only what that supports.
+        (Live, Placement(PlacementProblem::Confirmed { .. }), Logged(DmaFault { .. })) => {
+            (Root, true)
+        }
         (Live, Logged(DmaFault { .. }), _) => (Root, needs_dma(what)),
         (Live, Unhealthy { health: Health::Gone, .. }, _) => (Firm, is_missing_answer(what)),
         (Live, Unhealthy { health: first, .. }, Unhealthy { health: second, .. }) => {

@@ -1,6 +1,7 @@
 //! Rules for what an IOMMU refused, by its reason.
 
 use super::advice::with_suspects;
+use crate::diagnosis::placement::try_placements;
 use crate::diagnosis::{Context, Source, catalogue};
 use crate::observation::{DmaReason, RemapReason};
 use crate::results::Finding;
@@ -40,7 +41,8 @@ pub(super) fn dma_fault(
             .next(format!("{} checks the path to the card.", context.doctor())),
         Source::Log if suspects.contains(&STALE) => with_suspects(finding, suspects)
             .next(next)
-            .next(context.resetting(format!("`hcadiag check {device}` runs the card behind the IOMMU with guard pages: if that passes, look at the software."))),
+            .next(context.resetting(format!("`hcadiag check {device}` runs the card behind the IOMMU with guard pages: if that passes, look at the software.")))
+            .next(try_placements(context)),
         Source::Log => with_suspects(finding, suspects).next(next),
     }
 }

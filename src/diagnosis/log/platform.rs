@@ -1,5 +1,6 @@
 //! Rules for what the PCI core and the kernel's own checks report.
 
+use crate::diagnosis::placement::try_placements;
 use crate::diagnosis::{Context, catalogue};
 use crate::observation::{Crash, CrashKind, Tie};
 use crate::results::{Finding, Severity};
@@ -61,6 +62,7 @@ pub(super) fn crash(crash: &Crash, context: &Context<'_>) -> Finding {
             .suspect("The card's DMA wrote to memory that it does not own: firmware overran what it was given, or was given wrong bus addresses (as under Xen).")
             .suspect("A bug in the driver, or elsewhere in the kernel.")
             .next(context.resetting(format!("`hcadiag check {}` brings the card up behind the IOMMU, with guard pages that catch a stray write.", context.argument())))
+            .next(try_placements(context))
             .next("Boot with the IOMMU on and strict (`iommu.strict=1`): stray DMA then faults instead of corrupting."),
         Tie::Driver => entry
             .finding(format!("{what} in the adapter's driver"))

@@ -87,6 +87,7 @@ impl Bus for Recorder {
     }
     fn dma_limits(&self) -> DmaLimits {
         DmaLimits {
+            pci_windows: Vec::new(),
             ranges: vec![0..=u64::from(u32::MAX)],
             page_bytes: 4096,
             pin_limit: None,

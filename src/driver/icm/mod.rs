@@ -18,7 +18,7 @@ pub use profile::Profile;
 use super::hcr::Hcr;
 use super::{DriverError, Result};
 use crate::base::units::to_usize;
-use crate::bus::DmaBuffer;
+use crate::bus::DmaChunks;
 use crate::observation::{Absurdity, HcrAbsurdity};
 use crate::results::IcmChunk;
 
@@ -47,14 +47,14 @@ type MapCommand = Op<[MapEntry], ()>;
 
 struct Chunk {
     table: &'static str,
-    memory: DmaBuffer,
+    memory: DmaChunks,
     users: u64,
 }
 
 /// The host memory behind a card's tables.
 #[derive(Default)]
 pub(crate) struct Icm {
-    areas: BTreeMap<Area, DmaBuffer>,
+    areas: BTreeMap<Area, DmaChunks>,
     /// By ICM address.
     chunks: BTreeMap<u64, Chunk>,
     /// The addresses of chunks that have lost their last user.
@@ -160,13 +160,16 @@ impl Icm {
         let areas = self.areas.iter().map(|(area, memory)| (area.terms().0, None, memory));
         let chunks =
             self.chunks.iter().map(|(&address, chunk)| (chunk.table, Some(address), &chunk.memory));
-        let describe = |(owner, icm_address, memory): (&str, _, &DmaBuffer)| IcmChunk {
-            owner: owner.to_owned(),
-            icm_address,
-            iova: memory.iova(),
-            bytes: memory.bytes() as u64,
-        };
-        areas.chain(chunks).map(describe).collect()
+        let mut mapped = Vec::new();
+        for (owner, start, memory) in areas.chain(chunks) {
+            mapped.extend(extents(memory, start).map(|(iova, bytes, icm_address)| IcmChunk {
+                owner: owner.to_owned(),
+                icm_address,
+                iova,
+                bytes,
+            }));
+        }
+        mapped
     }
 
     fn unmap_chunk(&mut self, commands: &mut Hcr, address: u64) -> Result<u64> {
@@ -200,14 +203,18 @@ fn offer(
     purpose: &'static str,
     bytes: u64,
     icm_address: Option<u64>,
-    keep: impl FnOnce(DmaBuffer),
+    keep: impl FnOnce(DmaChunks),
 ) -> Result<()> {
-    let memory = commands.device().dma_alloc(
+    let memory = commands.device().dma_alloc_chunks(
         purpose,
         to_usize(bytes),
         bytes.next_power_of_two().min(CHUNK_BYTES),
     )?;
-    let entries = map_entries(memory.iova(), bytes, icm_address)?;
+    let max_bytes = commands.device().placement().chunk_bytes.unwrap_or(CHUNK_BYTES);
+    let mut entries = Vec::new();
+    for (iova, bytes, icm_address) in extents(&memory, icm_address) {
+        entries.extend(map_entries(iova, bytes, icm_address, max_bytes)?);
+    }
     let mut accepted = 0;
     let outcome = entries.chunks(MAILBOX_BYTES / size_of::<MapEntry>()).try_for_each(|some| {
         commands.run(&map.with(some).in_modifier(Overflow::fit("entries", some.len())?))?;
@@ -216,25 +223,45 @@ fn offer(
     });
     commands.device().trace().icm_mapped(table, icm_address, &entries[..accepted]);
     match outcome {
-        Err(DriverError::Failed(_)) if accepted == 0 => commands.device().dma_free(memory)?,
+        Err(DriverError::Failed(_)) if accepted == 0 => {
+            commands.device().dma_free(memory.into_buffer())?
+        }
         _ => keep(memory),
     }
     outcome
 }
 
-fn dma_free(commands: &Hcr, memory: DmaBuffer) -> Result<u64> {
+fn dma_free(commands: &Hcr, memory: DmaChunks) -> Result<u64> {
     let bytes = memory.bytes() as u64;
-    commands.device().dma_free(memory)?;
+    commands.device().dma_free(memory.into_buffer())?;
     Ok(bytes)
 }
 
-/// Lists whole pages as pieces whose sizes are powers of two, and whose addresses are aligned to them.
-fn map_entries(iova: u64, bytes: u64, icm_address: Option<u64>) -> Result<Vec<MapEntry>> {
+/// The IOVA, size and ICM address of each contiguous part of memory that starts at `icm_address`.
+fn extents(
+    memory: &DmaChunks,
+    mut icm_address: Option<u64>,
+) -> impl Iterator<Item = (u64, u64, Option<u64>)> {
+    memory.extents().map(move |iovas| {
+        let (bytes, start) = (iovas.end - iovas.start, icm_address);
+        icm_address = start.map(|start| start + bytes);
+        (iovas.start, bytes, start)
+    })
+}
+
+/// Lists whole pages as pieces whose sizes are powers of two up to `max_bytes`, and whose addresses
+/// are aligned to them.
+fn map_entries(
+    iova: u64,
+    bytes: u64,
+    icm_address: Option<u64>,
+    max_bytes: u64,
+) -> Result<Vec<MapEntry>> {
     let (mut entries, mut done) = (Vec::new(), 0);
     while done < bytes {
         let address = icm_address.map_or(0, |start| start + done);
         let log_bytes =
-            ((iova + done) | address | CHUNK_BYTES).trailing_zeros().min((bytes - done).ilog2());
+            ((iova + done) | address | max_bytes).trailing_zeros().min((bytes - done).ilog2());
         let entry =
             MapEntry::new().with_icm_address(address).with_page((iova + done) / PAGE_BYTES)?;
         entries.push(entry.with_log_pages(log_bytes - PAGE_SHIFT)?);
@@ -256,7 +283,7 @@ mod tests {
     #[test]
     fn a_piece_carries_its_log_size_in_the_low_bits_of_its_address() {
         assert_eq!(
-            words(map_entries(0x4_0000, 0x4_0000, Some(0x2580_0000))),
+            words(map_entries(0x4_0000, 0x4_0000, Some(0x2580_0000), CHUNK_BYTES)),
             [0x2580_0000, 0x4_0006]
         );
     }
@@ -265,7 +292,7 @@ mod tests {
     fn pieces_are_aligned_to_their_size_and_cover_the_memory_exactly() {
         for (iova, pages) in [(0x4_0000, 1284), (0x1000, 311), (0x7000, 1), (0x3_f000, 66)] {
             let mut next = iova;
-            for entry in words(map_entries(iova, pages * 4096, None)).chunks(2) {
+            for entry in words(map_entries(iova, pages * 4096, None, CHUNK_BYTES)).chunks(2) {
                 let (address, bytes) = (entry[1] & !0xfff, 4096 << (entry[1] & 0xfff));
                 assert!(
                     entry[0] == 0

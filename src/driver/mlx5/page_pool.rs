@@ -18,7 +18,7 @@ const GROWTH_DIVISOR: u64 = 16;
 pub(super) struct PagePool {
     /// By address: for each page of an arena, whether it is out of the pool.
     arenas: BTreeMap<u64, Vec<bool>>,
-    /// Taken from the end, where the lowest address of the newest arena is.
+    /// Taken from the end, where the first page of the newest arena is.
     spare: Vec<u64>,
     total: u64,
 }
@@ -46,14 +46,18 @@ impl PagePool {
 
     fn grow(&mut self, device: &Device, purpose: &'static str, pages: u64) -> Result<(), BusError> {
         let bytes = to_usize(pages * PAGE);
-        self.add_arena(device.dma_alloc(purpose, bytes, PAGE)?.iova(), pages);
+        let memory = device.dma_alloc_chunks(purpose, bytes, PAGE)?;
+        self.add_arena(memory.extents().flat_map(|iovas| iovas.step_by(PAGE_BYTES)).collect());
         Ok(())
     }
 
-    fn add_arena(&mut self, iova: u64, pages: u64) {
-        self.arenas.insert(iova, vec![false; to_usize(pages)]);
-        self.spare.extend((0..pages).rev().map(|page| iova + page * PAGE));
-        self.total += pages;
+    /// Takes its pages in the order in which firmware is to get them. A guard between two of them
+    /// has a state too, and is never out.
+    fn add_arena(&mut self, pages: Vec<u64>) {
+        let Some((&lowest, &highest)) = pages.iter().min().zip(pages.iter().max()) else { return };
+        self.arenas.insert(lowest, vec![false; to_usize((highest - lowest) / PAGE + 1)]);
+        self.total += pages.len() as u64;
+        self.spare.extend(pages.into_iter().rev());
     }
 
     fn take_spare(&mut self, count: usize) -> Vec<u64> {
@@ -91,7 +95,7 @@ mod tests {
     #[test]
     fn only_a_page_that_is_out_can_come_back_and_only_once() {
         let mut pool = PagePool::default();
-        pool.add_arena(0x10_0000, 3);
+        pool.add_arena(vec![0x10_0000, 0x10_1000, 0x10_2000]);
         assert_eq!(pool.take_spare(2), [0x10_0000, 0x10_1000]);
         for stranger in [0, 0xf_f000, 0x10_0008, 0x10_2000, 0x10_3000, u64::MAX] {
             assert!(!pool.put_back(stranger), "{stranger:#x}");
@@ -99,5 +103,13 @@ mod tests {
         assert!(pool.put_back(0x10_1000));
         assert!(!pool.put_back(0x10_1000));
         assert_eq!(pool.take_spare(2), [0x10_1000, 0x10_2000]);
+    }
+
+    #[test]
+    fn scattered_pages_keep_their_order_and_a_guard_cannot_come_back() {
+        let mut pool = PagePool::default();
+        pool.add_arena(vec![0x10_4000, 0x10_0000, 0x10_2000]);
+        assert_eq!(pool.take_spare(3), [0x10_4000, 0x10_0000, 0x10_2000]);
+        assert_eq!([0x10_3000, 0x10_4000].map(|page| pool.put_back(page)), [false, true]);
     }
 }

@@ -1,5 +1,6 @@
 //! A report as one self-contained page. It has no script, and `maud` escapes every value.
 
+mod dma;
 mod icm;
 mod irq;
 mod keys;
@@ -52,6 +53,7 @@ fn sections(report: &Report) -> Markup {
                 device.firmware.as_ref().map(|version| format!("firmware {version}")),
                 device.psid.as_ref().map(|psid| format!("PSID {psid}")),
                 device.link.map(|link| link.to_string()),
+                report.placement.and_then(|placement| placement.unless_default()),
             ];
             p.muted { (printable(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · "))) }
         }
@@ -59,6 +61,7 @@ fn sections(report: &Report) -> Markup {
             strong { "Verdict: " (printable(&report.verdict.summary)) }
             @for caveat in &report.verdict.caveats { div.muted { (printable(caveat)) } }
         }
+        @if let Some(result) = &report.dma { (dma::grid(result)) }
         @for found in &report.findings { (finding(found)) }
         @if let Some(result) = &report.irq { (irq::grid(result)) (irq::routes(result)) }
         @if let Some(result) = &report.mkey { (keys::charts(result)) }

@@ -2,6 +2,7 @@
 
 mod cmd;
 pub(crate) mod diff;
+mod dma;
 pub(crate) mod explain;
 mod fastreg;
 pub(crate) mod host;
@@ -36,6 +37,7 @@ pub(crate) type Body<'a> = &'a dyn Fn(&mut Page, &Report);
 pub(crate) fn experiment(page: &mut Page, report: &Report, verbose: bool) {
     match report.run.command.as_str() {
         "cmd" => cmd::body(page, report),
+        "dma" => dma::body(page, report),
         "icm" => icm::body(page, report),
         "info" => info::body(page, report, verbose),
         "irq" => irq::body(page, report),
@@ -53,6 +55,7 @@ pub(crate) fn render(report: &Report, body: Body<'_>, quiet: bool) -> String {
         if let Some(device) = &report.device {
             identity(&mut page, device);
         }
+        dma::placement(&mut page, report);
         steps(&mut page, &report.steps);
         info::asked_capabilities(&mut page, &report.capabilities);
     }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use hw_defs::adapters::{self, Family};
+use hw_defs::hcr::PAGE_BYTES;
 
 use super::event::{Item, Learned, LogEvent, Subject};
 use super::message::family_of;
@@ -278,6 +279,12 @@ impl KnownAdapter {
             Learned::Table(table) => {
                 self.tables.retain(|known| known.name != table.name);
                 self.tables.push(table.clone());
+            }
+            &Learned::Area { names: [area, list], chunks, kibibytes } => {
+                self.set(area, &format!("{kibibytes} KB"));
+                if chunks > 1 && chunks.checked_mul(PAGE_BYTES >> 10) == Some(kibibytes) {
+                    self.set(list, &format!("{chunks} of one page each, as `hcadiag dma` tests"));
+                }
             }
             Learned::Buses(..) => {}
         }

@@ -163,6 +163,12 @@ pub(super) enum Learned {
     NopPassed,
     /// A row of the context tables.
     Table(IcmTable),
+    /// Memory that firmware was given, with the names of the facts of its size and of its chunks.
+    Area {
+        names: [&'static str; 2],
+        chunks: u64,
+        kibibytes: u64,
+    },
 }
 
 /// One line of an mlx5 health report.

@@ -5,11 +5,13 @@ use std::fmt::Display;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 
+use hw_defs::hcr::PAGE_BYTES;
 use vm_memory::{Bytes, VolatileSlice};
 
 use crate::config_space::ConfigSpace;
 use crate::fault::{Effect, Fate};
 use crate::garble::Garbler;
+use crate::integer::saturating_usize;
 use crate::interrupts::Interrupts;
 use crate::memory::{Access, Memory};
 use crate::ranges::span;
@@ -168,6 +170,12 @@ impl Hardware {
         }
     }
 
+    /// The `dma-contiguous` fault: writes to each of so many pages, as if they followed the lowest.
+    pub(crate) fn write_as_if_contiguous(&mut self, lowest: u64, pages: u64) {
+        let iovas = span(lowest, pages.saturating_mul(PAGE_BYTES));
+        iovas.step_by(saturating_usize(PAGE_BYTES)).for_each(|page| self.write_astray(page));
+    }
+
     /// Whether all of the range is mapped. This is no access, and so never a violation.
     pub(crate) fn is_mapped(&self, iova: u64, len: u64) -> bool {
         self.memory.for_each_piece(iova, len, Access::Read, |_, _| ()).is_ok()
@@ -251,6 +259,12 @@ impl Hardware {
             // A write is posted, so the card cannot tell that it went nowhere.
             return if access == Access::Write { Ok(()) } else { Err(DmaLost) };
         }
+        // An address that the driver has not mapped is its violation under this fault too.
+        if let Some(bits) = self.faults.dma_bits
+            && self.memory.for_each_piece(iova, len, access, |_, _| ()).is_ok()
+        {
+            return self.dma_with_bits(bits, iova, len, access, visit);
+        }
         self.memory.for_each_piece(iova, len, access, visit).map_err(|hole| {
             self.violation(
                 ViolationKind::DmaUnmapped,
@@ -258,5 +272,30 @@ impl Hardware {
             );
             DmaLost
         })
+    }
+
+    /// The `dma-bits` fault. Where what is left of an address is not mapped, the IOMMU stops it.
+    #[cold]
+    fn dma_with_bits(
+        &self,
+        bits: u32,
+        iova: u64,
+        len: u64,
+        access: Access,
+        mut visit: impl FnMut(usize, VolatileSlice<'_>),
+    ) -> Result<(), DmaLost> {
+        let (period, mut done) = (1 << bits, 0);
+        while done < len {
+            let (alias, start) = ((iova + done) % period, saturating_usize(done));
+            let part = (len - done).min(period - alias);
+            let reached = self
+                .memory
+                .for_each_piece(alias, part, access, |at, piece| visit(start + at, piece));
+            if reached.is_err() && access == Access::Read {
+                return Err(DmaLost);
+            }
+            done += part;
+        }
+        Ok(())
     }
 }

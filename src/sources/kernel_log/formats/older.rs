@@ -36,9 +36,12 @@ pub(super) const FORMATS: &[LogFormat] = &[
     (MLX4, r"multiple pfs not yet supported", |_| Some(LogEvent::topic(Topic::OwnershipTaken, ""))),
     (MLX4, r"failed to obtain ownership bit", |hit| hit.step(None, None)),
     (BOTH, r"catastrophic error buffer at", |_| Some(LogEvent::Routine)),
-    (BOTH, r"mapped \d+ chunks/{d} kb for (fw|icm aux)", |hit| {
-        let name = if hit.word(2)? == "fw" { "firmware area" } else { "auxiliary memory" };
-        Some(LogEvent::fact(name, format!("{} KB", hit.word(1)?)))
+    (BOTH, r"mapped {d} chunks/{d} kb for (fw|icm aux)", |hit| {
+        let names = match hit.word(3)? {
+            "fw" => ["firmware area", "firmware chunks"],
+            _ => ["auxiliary memory", "auxiliary chunks"],
+        };
+        Some(LogEvent::Learned(Learned::Area { names, chunks: hit.number(1)?, kibibytes: hit.number(2)? }))
     }),
     (BOTH, r"hca context memory: reserving {d} kb|hca memory: allocated {d} kb", |hit| {
         Some(LogEvent::fact("context memory", format!("{} KB", hit.word(1).or(hit.word(2))?)))

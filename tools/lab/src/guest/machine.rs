@@ -55,6 +55,9 @@ pub(crate) struct Machine {
     /// Make the first two cards functions 0 and 1 of one slot, in one IOMMU group
     #[arg(long, conflicts_with = "shared_group")]
     pub(crate) two_ports: bool,
+    /// Leave out the 64-bit PCI window, which otherwise takes the addresses from 4 to 36 GiB
+    #[arg(long)]
+    pub(crate) no_high_window: bool,
     /// More for the kernel's command line
     #[arg(long, value_name = "PARAMETERS", default_value = "", hide_default_value = true)]
     pub(crate) append: String,
@@ -71,6 +74,7 @@ impl Default for Machine {
             cpus: 1,
             shared_group: false,
             two_ports: false,
+            no_high_window: false,
             append: String::new(),
             programs: Vec::new(),
         }
@@ -113,8 +117,9 @@ impl Machine {
             "-accel tcg -cpu max -smp {} -m {MEMORY} -nodefaults -display none -no-reboot \
              -machine q35,memory-backend=ram,kernel-irqchip=split,sata=off,smbus=off,i8042=off \
              -object memory-backend-memfd,id=ram,size={MEMORY},share=on \
-             -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off",
-            self.cpus
+             -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off {}",
+            self.cpus,
+            if self.no_high_window { "-global q35-pcihost.pci-hole64-size=0" } else { "" }
         );
         let mut devices = Vec::from_iter(self.iommu_device().map(str::to_owned));
         for (nth, socket) in sockets.iter().enumerate() {

@@ -2,6 +2,7 @@
 
 mod bring_up;
 mod chip_reset;
+mod dma;
 mod examples;
 mod explain;
 mod export;
@@ -34,6 +35,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("chip_reset", chip_reset::TESTS),
     ("irq", irq::TESTS),
     ("faults", faults::TESTS),
+    ("dma", dma::TESTS),
     ("signals", signals::TESTS),
     ("mkey", mkey::TESTS),
     ("examples", examples::TESTS),

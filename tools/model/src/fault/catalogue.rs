@@ -189,6 +189,23 @@ pub const FAULTS: &[FaultKind] = &[
         },
     },
     FaultKind {
+        name: "dma-bits",
+        arguments: "=N",
+        families: ALL,
+        effect: "drops the address bits from N up",
+        add: |faults, args| set(&mut faults.dma_bits, Some(args.address_bit()?)),
+    },
+    FaultKind {
+        name: "dma-contiguous",
+        arguments: "",
+        families: ALL,
+        effect: "takes the pages of its firmware area, or its boot and init pages, to follow one another",
+        add: |faults, args| {
+            args.need_firmware_area()?;
+            set(&mut faults.dma_contiguous, true)
+        },
+    },
+    FaultKind {
         name: "page-hoard",
         arguments: "",
         families: MLX5,

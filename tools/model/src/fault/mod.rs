@@ -16,6 +16,7 @@ pub struct Faults {
     pub(crate) irq_swaps: Vec<(u32, u32)>,
     pub(crate) irq_storm: bool,
     pub(crate) dma_dead: bool,
+    pub(crate) dma_bits: Option<u32>,
     pub(crate) commands: Vec<CommandRule>,
     pub(crate) garble: Option<u64>,
 
@@ -25,6 +26,7 @@ pub struct Faults {
     pub(crate) fw_stall: bool,
     pub(crate) fw_stale: bool,
     pub(crate) dma_stray: bool,
+    pub(crate) dma_contiguous: bool,
     pub(crate) page_hoard: bool,
     pub(crate) page_release: usize,
     pub(crate) mkey_limit: Option<u64>,

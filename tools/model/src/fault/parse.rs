@@ -143,6 +143,12 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    /// One above the offset in a page.
+    pub(super) fn address_bit(&mut self) -> Result<u32, String> {
+        let bit = parse_number(self.next("N")?).filter(|bit| (12..u64::BITS).contains(bit));
+        bit.ok_or_else(|| "N must be 12 to 63".into())
+    }
+
     /// As many as a page event can name.
     pub(super) fn page_count(&mut self) -> Result<usize, String> {
         let count =

@@ -145,6 +145,11 @@ impl Hca {
         {
             hw.write_astray(end);
         }
+        if hw.faults.dma_contiguous
+            && let Some((lowest, pages)) = self.firmware_area.as_one_block()
+        {
+            hw.write_as_if_contiguous(lowest, pages);
+        }
         DONE
     }
 

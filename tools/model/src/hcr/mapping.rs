@@ -215,6 +215,11 @@ impl Area {
         self.chunks.iter().map(|chunk| chunk.end).max()
     }
 
+    /// Its lowest address, and how many pages it has.
+    pub(super) fn as_one_block(&self) -> Option<(u64, u64)> {
+        Some((self.chunks.iter().map(|chunk| chunk.start).min()?, self.pages))
+    }
+
     fn extend(&mut self, chunks: Vec<Range<u64>>) {
         self.pages +=
             chunks.iter().map(|chunk| (chunk.end - chunk.start) / PAGE_BYTES).sum::<u64>();

@@ -122,6 +122,12 @@ impl Pages {
         if self.given.is_empty() {
             self.end_of_boot_pages = fresh.last().and_then(|page| page.checked_add(PAGE));
         }
+        if hw.faults.dma_contiguous
+            && !self.is_running
+            && let Some(&lowest) = fresh.first()
+        {
+            hw.write_as_if_contiguous(lowest, count.into());
+        }
         if self.has_asked {
             self.to_release += self.to_request.min(fresh.len());
         }
