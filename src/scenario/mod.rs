@@ -26,6 +26,10 @@ pub struct Scenario {
     is_forced: bool,
 }
 
+// Its plans and parsed options are trait objects, none of which changes once the file is read.
+impl std::panic::UnwindSafe for Scenario {}
+impl std::panic::RefUnwindSafe for Scenario {}
+
 impl Scenario {
     /// Reads a file. A mistake is reported with its line and column.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, UsageError> {

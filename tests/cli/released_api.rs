@@ -125,6 +125,8 @@ const _: [IrqMode; 3] = [IrqMode::Msix, IrqMode::Msi, IrqMode::Intx];
 fn the_released_types_parse_default_and_cross_threads() {
     fn shared<T: Send + Sync + std::fmt::Debug>(_: Option<T>) {}
     fn error<T: std::error::Error>(_: Option<T>) {}
+    fn caught<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    caught::<Scenario>();
     shared::<(Scenario, TraceFile, Target, Profile, Cancel)>(None);
     shared(Some(<(
         Options,
