@@ -83,7 +83,7 @@ fn each_command_that_a_rule_advises_parses_and_has_no_blank_to_fill() {
         for found in command.captures_iter(&std::fs::read_to_string(&path).unwrap()) {
             let line = device.replace_all(&found[1], argument);
             let line = line.replace("{address}", "0000:01:00.0").replace("{kind}", " --kind cache");
-            let line = line.replace("{memory}", "1GiB").replace("{options}", " --timeout 2s");
+            let line = line.replace("{memory}", "1073741824").replace("{options}", " --timeout 2s");
             assert!(!line.contains(|c: char| c.is_uppercase() || c == '{'), "{line}");
             assert_parses(&line);
             checked += 1;
