@@ -117,15 +117,19 @@ fn its_log_is_a_trace(lab: &Lab) -> Result<()> {
         ensure!(same, "from the log:\n{logged}\nserved:\n{served}");
         Report::in_guest(&mut guest, "check model:logged.toml")?.clean()?;
 
-        // Firmware tells both drivers the same of itself, and they ask it for different things.
-        guest.ok(&format!("hcadiag check {device} {as_linux} --trace own.jsonl"))?;
-        let diff = Report::in_guest(&mut guest, "diff log.gz own.jsonl")?.blames("diff.differs")?;
-        let names = diff.list("/diff/rows").iter().filter_map(|row| row["name"].as_str());
-        let has =
-            |parts: &[&str]| names.clone().any(|name| parts.iter().all(|it| name.contains(it)));
-        ensure!(has(&["SET_HCA_CAP", "in.cmd_hca_cap."]), "{diff}");
-        ensure!(!has(&["SET_HCA_CAP", "in.cmd_hca_cap.log_max_qp"]), "{diff}");
-        ensure!(!has(&["QUERY_PAGES", "out."]) && !has(&["maximum", "out."]), "{diff}");
+        // Firmware tells both drivers the same of itself. Only Linux raises log_max_qp unasked,
+        // and that is what costs the pages.
+        for (options, differs) in [("", true), (as_linux.as_str(), false)] {
+            guest.ok(&format!("hcadiag check {device} {options} --trace own.jsonl"))?;
+            let diff =
+                Report::in_guest(&mut guest, "diff log.gz own.jsonl")?.blames("diff.differs")?;
+            let names = diff.list("/diff/rows").iter().filter_map(|row| row["name"].as_str());
+            let has =
+                |parts: &[&str]| names.clone().any(|name| parts.iter().all(|it| name.contains(it)));
+            ensure!(has(&["SET_HCA_CAP", "in.cmd_hca_cap.log_max_qp"]) == differs, "{diff}");
+            ensure!(has(&["QUERY_PAGES", "out."]) == differs, "{diff}");
+            ensure!(!has(&["maximum", "out."]), "{diff}");
+        }
     }
     guest.finish()
 }
