@@ -39,6 +39,7 @@ mod render;
 pub mod results;
 mod scenario;
 mod shell;
+mod snapshot;
 mod sources;
 mod trace;
 
@@ -49,15 +50,16 @@ pub use card::{
 pub use driver::{CapRequest, Completion, KeyKind, PagePolicy, Profile};
 pub use experiments::{
     CheckPlan, ChurnPlan, CommandPlan, DmaPlan, FastregPlan, FillPlan, IcmPlan, InfoPlan, IrqPlan,
-    KeyOptions, check, churn, cmd, dma, fastreg, fill, icm, info, irq,
+    KeyOptions, RegPlan, check, churn, cmd, dma, fastreg, fill, icm, info, irq, reg,
 };
 pub use hw_defs;
 pub use message::RawCommand;
 pub use results::{Fence, Finding, Iova, IrqMode, Report, Severity};
 pub use scenario::Scenario;
 pub use shell::{ShellPlan, shell};
+pub use snapshot::doctor;
 pub use sources::explain;
-pub use sources::host::{doctor, list};
+pub use sources::host::list;
 pub use trace::TraceFile;
 
 #[doc(hidden)]

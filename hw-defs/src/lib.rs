@@ -59,6 +59,7 @@ pub mod infiniband;
 pub mod mlx4;
 pub mod mthca;
 
+pub mod gateway;
 pub mod mlx5;
 
 pub use command::{Command, Encoded};

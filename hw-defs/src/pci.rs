@@ -211,13 +211,6 @@ pub mod power {
     pub const CONTROL_NO_SOFT_RESET: u32 = 0x8;
 }
 
-/// The vendor capability of an mlx5 card, a gateway to its internal registers: offsets from its
-/// start. Source: `mlx5/core/lib/pci_vsc.c`.
-pub mod vsc {
-    /// A counter that gives a new ticket at each read.
-    pub const COUNTER: u16 = 0x8;
-}
-
 /// The vital product data capability: offsets from its start, and masks.
 pub mod vpd {
     /// The address to access, 16 bits.

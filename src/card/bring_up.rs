@@ -8,7 +8,8 @@ use super::{Card, CardError, Options, Stopped};
 use crate::base::{UsageError, units};
 use crate::driver::{self, DriverError};
 use crate::observation::{Health, Interference, Observation, UserFault};
-use crate::results::Capability;
+use crate::results::{Capability, Step, StepStatus};
+use crate::snapshot;
 
 impl Card {
     /// The names of its steps of bring-up, in order.
@@ -140,6 +141,7 @@ pub(crate) fn tear_down(card: &mut Card) {
         return;
     }
     report_ill_health(card, false);
+    ask_the_gateway(card);
     card.skip_the_rest(&[card.bring_up_steps(), card.record.planned].concat());
     card.take_facts();
     card.record.phase = Phase::TearingDown;
@@ -157,6 +159,26 @@ pub(crate) fn tear_down(card: &mut Card) {
     card.report.pages = card.adapter.facts().pages.or(card.report.pages);
     card.report.placement = Some(card.device.placement());
     card.record.phase = Phase::Down;
+}
+
+/// Teardown and the reset would destroy what a card that has failed can still tell.
+fn ask_the_gateway(card: &mut Card) {
+    use Observation::{CommandTimedOut, StuckInitializing, Unhealthy};
+    let has_failed = |what: &Observation| {
+        matches!(what, StuckInitializing { .. } | Unhealthy { .. } | CommandTimedOut(_))
+    };
+    if !card.options.gateway || !card.has_seen(has_failed) {
+        return;
+    }
+    let started = Instant::now();
+    let (status, detail) = match snapshot::what_it_tells(&card.device, card.pci_address()) {
+        Ok((facts, problems)) => {
+            card.report.sensors = facts;
+            (StepStatus::Passed, problems.join("; "))
+        }
+        Err(fault) => (StepStatus::Skipped, fault.to_string()),
+    };
+    card.record.steps.push(Step::ended("gateway", status, started, detail));
 }
 
 fn release(card: &mut Card) -> driver::Result<String> {

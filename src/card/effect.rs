@@ -2,7 +2,7 @@
 
 use hw_defs::Structure;
 use hw_defs::adapters::Family;
-use hw_defs::mlx5::{AccessRegisterIn, Register, RegisterMethod, SetHcaCapIn};
+use hw_defs::mlx5::{AccessRegisterIn, MpcntReg, MtmpReg, Register, RegisterMethod, SetHcaCapIn};
 
 use super::Impact;
 use crate::message::RawCommand;
@@ -61,7 +61,8 @@ impl Effect {
             ("ACCESS_REG", _)
                 if RegisterMethod(raw.modifier) == RegisterMethod::READ
                     && register.name().is_some()
-                    && ![Register::MCC, Register::MCDA].contains(&register) =>
+                    && ![Register::MCC, Register::MCDA].contains(&register)
+                    && !clears_counters(register, &raw.input) =>
             {
                 Self::None
             }
@@ -104,6 +105,16 @@ impl Effect {
     }
 }
 
+/// Some registers do that in a read too. PPCNT has its bit where MPCNT has.
+fn clears_counters(register: Register, input: &[u8]) -> bool {
+    let data = input.get(size_of::<AccessRegisterIn>()..).unwrap_or_default();
+    match register {
+        Register::MPCNT | Register::PPCNT => MpcntReg::copied_from(data).clr(),
+        Register::MTMP => MtmpReg::copied_from(data).mtr(),
+        _ => false,
+    }
+}
+
 /// Such as RST2INIT_QP, ERR2RST_QPEE or TO_ERR_QP.
 fn is_qp_transition(name: &str) -> bool {
     let states = name.strip_suffix("_QP").or_else(|| name.strip_suffix("_QPEE"));
@@ -123,6 +134,7 @@ mod tests {
             (Mlx5, "ACCESS_REG", &[("register_id", 0x907f)], None),
             (Mlx5, "ACCESS_REG", &[("register_id", 0x907f), ("op_mod", 0)], MayPersist),
             (Mlx5, "ACCESS_REG", &[("register_id", 0x9062)], MayPersist),
+            (Mlx5, "ACCESS_REG", &[("register_id", 0x9051), ("clr", 1)], MayPersist),
             (Mlx5, "CREATE_EQ", &[], UntilReset),
             (Mlx5, "INIT2RTR_QP", &[], UntilReset),
             (Mlx5, "SET_HCA_CAP", &[], UntilReset),

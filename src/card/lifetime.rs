@@ -93,6 +93,16 @@ impl Card {
         self.record("open", started, outcome)
     }
 
+    /// What it is, as far as that is known before teardown.
+    pub(crate) fn identity(&mut self) -> DeviceInfo {
+        self.take_facts();
+        self.closing.as_ref().map(|closing| closing.identity.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn pci_address(&self) -> Option<crate::base::PciAddress> {
+        self.closing.as_ref()?.identity.address.parse().ok()
+    }
+
     fn describe_opening(&self) -> String {
         let reset =
             if self.device.can_reset() { "reset by the host" } else { "not reset by the host" };

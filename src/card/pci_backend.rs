@@ -8,6 +8,7 @@ use crate::base::PciAddress;
 use crate::bus::Bus;
 use crate::bus::vfio::{Notices, OpenError, VfioBus};
 use crate::observation::{Access, Observed, Pcie, Sharing};
+use crate::snapshot;
 use crate::sources::host::{Function, Host, Intent, Lock, Rebind};
 use crate::sources::kernel_log::Watch;
 
@@ -40,16 +41,19 @@ impl PciBackend {
         if let Some(tool) = function.tool_at_work(!options.shared_card) {
             return Err(refuse(vec![tool.into()]));
         }
+        let mut saved = Vec::new();
         if options.bind {
-            let change = function.bind(lock, how);
+            let save = |address| snapshot::save_if_failed(&self.host, address, &options.cancel);
+            let change = function.bind(lock, how, &save);
             if change.failed {
                 return Err(refuse(change.observed));
             }
+            saved = change.observed;
             self.must_release = function.was_bound_here();
         }
         match function.obstacles() {
-            obstacles if obstacles.is_empty() => Ok(siblings),
-            obstacles => Err(refuse(obstacles)),
+            obstacles if obstacles.is_empty() => Ok([siblings, saved].concat()),
+            obstacles => Err(refuse([obstacles, saved].concat())),
         }
     }
 

@@ -104,7 +104,7 @@ impl Card {
         Ok(match (self.family(), space) {
             (Family::Mlx5, Space::Config) => {
                 let gateway = self.device.capability(Capability::VENDOR)?;
-                Vec::from_iter(gateway.map(|start| u64::from(start + pci::vsc::COUNTER)))
+                Vec::from_iter(gateway.map(|start| u64::from(start + hw_defs::gateway::COUNTER)))
             }
             (Family::Mlx5, Space::Bar(_)) => Vec::new(),
             (_, Space::Config) => hcr::CONFIG_GATEWAY.map(u64::from).to_vec(),

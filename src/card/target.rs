@@ -88,6 +88,9 @@ pub struct Options {
     /// Send commands that may leave something persistent, and capabilities above their maximum.
     #[arg(skip)]
     pub force: bool,
+    /// mlx5: allow the gateway, which writes to config space. A run whose card fails then asks it why.
+    #[arg(long)]
+    pub gateway: bool,
     /// Bind the device to vfio-pci first, and always release it afterwards.
     #[arg(long)]
     pub bind: bool,
@@ -141,6 +144,9 @@ impl Options {
             return Err(format!(
                 "--cap is for mlx5, and this card is {family}; --profile sizes its tables"
             ));
+        }
+        if family != Family::Mlx5 && self.gateway {
+            return Err(format!("--gateway is for mlx5, and this card is {family}"));
         }
         self.caps.iter().filter(|_| !self.force).try_for_each(CapRequest::suits_the_driver)?;
         self.dma_chunk.map(check_chunk).transpose()?;

@@ -12,7 +12,7 @@ use super::{Outcome, Output, info, progress};
 use crate::base::{UsageError, input_file};
 use crate::card::Options;
 use crate::card::experiment::{self, Plan};
-use crate::experiments::{CommandPlan, EXPERIMENTS};
+use crate::experiments::{self, CommandPlan, EXPERIMENTS};
 use crate::message::MAX_MESSAGE_BYTES;
 use crate::render::text;
 
@@ -122,8 +122,10 @@ pub(super) fn run(
         }
     }
     // The options go with the bar. That finishes the trace, before a reader can look for it.
-    let report = progress::with_bar(options, output, |options| {
-        experiment::run(&device.target, options, &*plan)
-    })?;
+    let report =
+        progress::with_bar(options, output, |options| match (&*plan as &dyn Any).downcast_ref() {
+            Some(plan) => experiments::reg(&device.target, options, plan),
+            None => experiment::run(&device.target, options, &*plan),
+        })?;
     output.emit(&report, &|page, report| text::experiment(page, report, output.verbose > 0))
 }

@@ -3,10 +3,11 @@
 use super::args::cancel_on_signals;
 use super::input::unless_signalled;
 use super::{Outcome, Output};
-use crate::base::PciAddress;
+use crate::base::{Cancel, PciAddress};
 use crate::card;
 use crate::experiments;
 use crate::render::text;
+use crate::snapshot;
 use crate::sources::host;
 use crate::sources::host::Rebind;
 
@@ -77,13 +78,16 @@ pub(super) fn list(output: &Output) -> Outcome {
 
 pub(super) fn doctor(args: &DoctorArgs, output: &Output) -> Outcome {
     let device = args.device;
-    let report = unless_signalled("doctor", &cancel_on_signals(), move || host::doctor(device));
+    let report = unless_signalled("doctor", &cancel_on_signals(), move || snapshot::doctor(device));
     output.emit(&report.unwrap_or_else(|stopped| *stopped), &text::host::body)
 }
 
 pub(super) fn bind(args: &BindArgs, output: &Output) -> Outcome {
     let &BindArgs { force, whole_card, change: ChangeArgs { device, dry_run } } = args;
-    output.emit(&host::bind(device, Rebind { force, dry_run, whole_card }), &|_, _| {})
+    let (host, how) = (host::Host::this(), Rebind { force, dry_run, whole_card });
+    // No signal interrupts a bind, and so none the saving before it.
+    let save = |address| snapshot::save_if_failed(&host, address, &Cancel::default());
+    output.emit(&host::reports::save_and_bind(&host, device, how, &save), &|_, _| {})
 }
 
 pub(super) fn release(args: &ReleaseArgs, output: &Output) -> Outcome {

@@ -14,6 +14,7 @@ mod paths;
 mod progress;
 mod run;
 mod shell;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -60,6 +61,8 @@ enum Command {
     List(host::ListArgs),
     /// Check that the host can hand a device over, and say how to cure what is amiss
     Doctor(host::DoctorArgs),
+    /// Look at a card as it is, with no unbind and no reset, and keep that for a ticket
+    Snapshot(snapshot::Args),
     /// Hand a device to vfio-pci, unless it is in use
     Bind(host::BindArgs),
     /// Give a device back to the driver that bind took it from
@@ -86,6 +89,9 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    if let Some(status) = crate::snapshot::serve_as_reader() {
+        return status;
+    }
     let matches = Cli::command().get_matches();
     let Cli { command, output } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -113,6 +119,7 @@ fn run(command: Command, output: &Output) -> Outcome {
         Command::Explain(args) => explain::run(&args, output),
         Command::List(_) => host::list(output),
         Command::Doctor(args) => host::doctor(&args, output),
+        Command::Snapshot(args) => snapshot::run(&args, output),
         Command::Bind(args) => host::bind(&args, output),
         Command::Release(args) => host::release(&args, output),
         Command::Shell(args) => shell::run(&args, output),

@@ -8,7 +8,7 @@ use crate::base::UsageError;
 use crate::card::Target;
 
 /// The arguments that name a file to write. Any other path is read.
-const OUTPUTS: [&str; 4] = ["junit", "html", "trace", "export_card"];
+const OUTPUTS: [&str; 5] = ["archive", "junit", "html", "trace", "export_card"];
 
 pub(super) fn refuse_overlap(matches: &ArgMatches) -> Result<(), UsageError> {
     if let Some((_, subcommand)) = matches.subcommand() {

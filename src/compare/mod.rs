@@ -11,6 +11,7 @@ use std::path::Path;
 
 use crate::base::input_file;
 use crate::results::{ComparedValue, Comparison};
+use crate::snapshot::archive;
 use crate::sources::traces::read::{HOW_TO_RECORD, Reader};
 use crate::sources::traces::unpack;
 
@@ -130,6 +131,12 @@ pub(crate) fn files(
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
     let bytes = input_file::read(path, MAX_FILE_BYTES)?;
+    if archive::is_archive(&bytes) {
+        let report = archive::unpack(&bytes[..]).and_then(|snapshot| snapshot.report(None));
+        let json = report
+            .and_then(|report| serde_json::to_vec(&report).map_err(|error| error.to_string()));
+        return json.map_err(|reason| format!("cannot read {}: {reason}", path.display()));
+    }
     if !bytes.starts_with(&unpack::GZIP_MAGIC) {
         return Ok(bytes);
     }

@@ -8,7 +8,8 @@ use super::json::{Json, MAX_OPEN_MEMBERS};
 use super::{Listing, pair};
 
 /// What belongs to the host, the moment or the wording, and not to the card.
-const INCIDENTAL: [&str; 24] = [
+const INCIDENTAL: [&str; 25] = [
+    "sensors",
     "schema",
     "run",
     "address",

@@ -131,7 +131,7 @@ impl Flags {
         self.0.iter().any(|(name, _)| *name == wanted)
     }
 
-    pub(super) fn words(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn words(&self) -> impl Iterator<Item = String> {
         self.0.iter().flat_map(|(name, value)| [name.clone()].into_iter().chain(value.clone()))
     }
 }

@@ -11,6 +11,8 @@ mod log;
 mod memory;
 mod mkey;
 mod placement;
+mod register;
+mod snapshot;
 mod stall;
 mod user;
 mod words;
@@ -21,6 +23,8 @@ use std::fmt;
 
 pub(crate) use command_line::{CommandLine, Flags, for_shell};
 pub(crate) use fold::{Causes, Foldable, Folded, fold, fold_across, is_error, takes_device_down};
+pub(crate) use log::capture_first;
+pub(crate) use snapshot::advise_snapshot;
 
 use crate::base::PciAddress;
 use crate::observation::{Observation, Observed};
@@ -203,6 +207,8 @@ fn judge(observation: &Observation, context: &Context<'_>) -> Finding {
         Observation::LeftToReset { after, refusal } => {
             decode::left_to_reset(*after, &judge(refusal, context))
         }
+        Observation::Register(problem) => register::problem(problem, context),
+        Observation::Snapshot(fact) => snapshot::fact(fact, context),
         Observation::User(fault) => user::fault(fault, context),
         Observation::Key(event) => mkey::event(event, context),
         Observation::Fastreg(problem) => fastreg::problem(problem, context),

@@ -7,12 +7,14 @@ mod cap_request;
 mod error;
 mod facts;
 mod fastreg;
+pub(crate) mod gateway;
 mod hcr;
 mod icm;
 mod keys;
 mod mlx4;
 mod mlx5;
 mod mthca;
+mod registers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +36,8 @@ pub(crate) use icm::CHUNK_BYTES;
 pub use icm::Profile;
 pub use keys::KeyKind;
 pub(crate) use keys::{KeyDone, KeyOutcome, KeyPlan, KeyShape, KeyWork};
+pub(crate) use mlx5::{health_error, version_text};
+pub(crate) use registers::{RegisterAnswer, read_register, read_sensors};
 
 use crate::bus::Device;
 use crate::message::RawCommand;

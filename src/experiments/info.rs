@@ -1,8 +1,12 @@
 //! `info`.
 
+use hw_defs::adapters::Family;
+
 use crate::base::UsageError;
 use crate::card::experiment::{self, Plan};
 use crate::card::{Card, Options, Stopped, Target, bring_up};
+use crate::driver;
+use crate::message::register::sensor_facts;
 use crate::results::Report;
 
 /// Show firmware, capabilities and health.
@@ -24,10 +28,17 @@ impl InfoPlan {
     pub(crate) fn run_with(
         card: &mut Card,
         report: &mut Report,
-        gather: impl FnOnce(&mut Card) -> crate::driver::Result<()>,
+        gather: impl FnOnce(&mut Card) -> driver::Result<()>,
     ) -> Result<(), Stopped> {
         card.step("details", |card| {
             card.adapter.query_details()?;
+            if card.family() == Family::Mlx5 {
+                let mut registers = Vec::new();
+                driver::read_sensors(&mut registers, |id, request| {
+                    driver::read_register(&mut *card.adapter, id, request)
+                })?;
+                report.sensors = sensor_facts(&registers);
+            }
             gather(card).map(|()| String::new())
         })?;
         let untested = "Not exercised: interrupts, MKeys, ports and traffic.";

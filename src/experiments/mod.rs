@@ -8,8 +8,10 @@ mod icm;
 mod info;
 pub(crate) mod irq;
 pub(crate) mod mkey;
+mod reg;
 mod registry;
 mod release;
+pub(crate) mod snapshot;
 
 pub use check::{CheckPlan, check};
 pub use cmd::{CommandPlan, cmd};
@@ -19,6 +21,7 @@ pub use icm::{IcmPlan, icm};
 pub use info::{InfoPlan, info};
 pub use irq::{IrqPlan, irq};
 pub use mkey::{ChurnPlan, FillPlan, KeyOptions, churn, fill};
+pub use reg::{RegPlan, reg};
 pub(crate) use registry::Registered;
 pub(crate) use release::release;
 
@@ -33,4 +36,5 @@ pub(crate) const EXPERIMENTS: &[Registered] = &[
     Registered::of::<ChurnPlan>(),
     Registered::of::<FastregPlan>(),
     Registered::of::<CommandPlan>(),
+    Registered::of::<RegPlan>(),
 ];

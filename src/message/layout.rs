@@ -5,7 +5,8 @@ use std::fmt;
 use hw_defs::adapters::Family;
 use hw_defs::hcr::{MAILBOX_BYTES, MailboxSchemas, MapEntry};
 use hw_defs::mlx5::{
-    AccessRegisterIn, MCQI_INFO_VERSION, McqiReg, McqiVersion, Opcode, QueryHcaCapIn, mcqi_reg,
+    AccessRegisterIn, MCQI_INFO_VERSION, McqiReg, McqiVersion, MpcntReg, Opcode, PciePerfCounters,
+    QueryHcaCapIn, mcqi_reg, mpcnt_reg,
 };
 use hw_defs::{Field, Kind, Member, Schema, Structure};
 
@@ -191,13 +192,16 @@ impl Walk<'_> {
     }
 
     fn inner(&self, kind: Kind, within: Within) -> Option<&'static Schema> {
+        let register = self.input.get(size_of::<AccessRegisterIn>()..).unwrap_or_default();
         match (kind, Opcode(self.command.opcode)) {
             (Kind::Struct(inner), _) => Some(inner),
             _ if matches!(within, Within::Structure(name, _) if name == mcqi_reg::LAYOUT.name) => {
-                let asked = self.input.get(size_of::<AccessRegisterIn>()..).unwrap_or_default();
                 let is_version =
-                    u64::from(McqiReg::copied_from(asked).info_type()) == MCQI_INFO_VERSION;
+                    u64::from(McqiReg::copied_from(register).info_type()) == MCQI_INFO_VERSION;
                 is_version.then_some(McqiVersion::SCHEMA)
+            }
+            _ if matches!(within, Within::Structure(name, _) if name == mpcnt_reg::LAYOUT.name) => {
+                (MpcntReg::copied_from(register).grp() == 0).then_some(PciePerfCounters::SCHEMA)
             }
             _ if within != Within::Message => None,
             (_, Opcode::ACCESS_REG) => {

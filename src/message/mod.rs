@@ -6,6 +6,7 @@ mod health;
 mod hex_text;
 mod layout;
 mod queue_entry;
+pub(crate) mod register;
 mod statement;
 
 use std::fmt;

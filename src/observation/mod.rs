@@ -9,6 +9,7 @@ mod completion;
 mod dma;
 mod driver;
 mod fastreg;
+mod gateway;
 mod hcr;
 mod host;
 mod iommu;
@@ -16,6 +17,7 @@ mod irq;
 mod log;
 mod mkey;
 mod mlx5;
+mod snapshot;
 mod step;
 mod user;
 
@@ -26,6 +28,7 @@ pub(crate) use completion::*;
 pub(crate) use dma::*;
 pub(crate) use driver::*;
 pub(crate) use fastreg::*;
+pub(crate) use gateway::*;
 pub(crate) use hcr::*;
 pub(crate) use host::*;
 pub(crate) use iommu::*;
@@ -33,6 +36,7 @@ pub(crate) use irq::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
 pub(crate) use mlx5::*;
+pub(crate) use snapshot::*;
 pub(crate) use step::*;
 pub(crate) use user::*;
 
@@ -82,6 +86,8 @@ pub(crate) enum Observation {
     Host(HostFact),
     Key(KeyEvent),
     Logged(Logged),
+    Register(RegisterProblem),
+    Snapshot(SnapshotFact),
     User(UserFault),
     /// The memory that may be mapped for the card ran out.
     OverBudget {

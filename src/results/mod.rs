@@ -16,6 +16,7 @@ mod mkey;
 mod report;
 mod scenario;
 mod shell;
+mod snapshot;
 mod steps;
 mod trace;
 
@@ -37,5 +38,6 @@ pub(crate) use report::{Ending, SCHEMA_VERSION, SIGNALLED, UNABLE};
 pub use report::{Report, RunInfo, Verdict};
 pub use scenario::ScenarioStep;
 pub use shell::ShellAnswer;
+pub use snapshot::{Fact, RegisterField, RegisterResult, SnapshotResult, UnreadSource};
 pub use steps::{Step, StepStatus};
 pub use trace::{FailedRun, OpcodeSummary, TraceEvent, TraceFailure, TraceSummary};

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Capability, CommandResult, Comparison, DeviceInfo, DmaResult, FastregResult, Finding, IcmMap,
-    IrqResult, KeyResult, LogSummary, PageLedger, Placement, ScenarioStep, Severity, ShellAnswer,
-    Step, TraceSummary,
+    Capability, CommandResult, Comparison, DeviceInfo, DmaResult, Fact, FastregResult, Finding,
+    IcmMap, IrqResult, KeyResult, LogSummary, PageLedger, Placement, RegisterResult, ScenarioStep,
+    Severity, ShellAnswer, SnapshotResult, Step, TraceSummary,
 };
 
 /// The version of the JSON document. Later releases only add to it.
@@ -76,6 +76,15 @@ pub struct Report {
     /// The answers of the shell, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shell: Vec<ShellAnswer>,
+    /// What an mlx5 card's registers say of its temperature, its link and its module.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sensors: Vec<Fact>,
+    /// The register that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub register: Option<RegisterResult>,
+    /// The state of a card that was not reset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<SnapshotResult>,
     /// Of a scenario: a document for each device and step that ran, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<Report>,

@@ -9,7 +9,7 @@ use hcadiag_model::document::Mistake;
 use super::table::{self, Placed, Table, Value};
 
 /// A file is passed around, so it cannot consent to these for its user.
-const NOT_IN_FILES: [&str; 4] = ["force", "bind", "whole-card", "shared-card"];
+const NOT_IN_FILES: [&str; 5] = ["force", "gateway", "bind", "whole-card", "shared-card"];
 /// Where a key is not its option's name. `repeat` is a step's own.
 const RENAMED: [(&str, &str); 2] = [("fault", "faults"), ("repeat", "count")];
 

@@ -29,6 +29,8 @@ fn every_subcommand_prints_a_valid_document() {
         "trace check.jsonl".to_owned(),
         "diff check.jsonl check.jsonl".to_owned(),
         "explain check.json".to_owned(),
+        "snapshot model:cx4lx --gateway".to_owned(),
+        "reg model:cx4lx MTMP".to_owned(),
         "list".to_owned(),
         format!("doctor {absent}"),
         format!("bind {absent}"),

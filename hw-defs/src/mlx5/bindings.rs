@@ -112,6 +112,16 @@ registers! {
     MCQS: McqsReg => McqsReg;
     MCQI: McqiReg => McqiReply;
     DTOR: DtorReg => DtorReg;
+    MGIR: MgirReg => MgirReg;
+    MTCAP: MtcapReg => MtcapReg;
+    MTMP: MtmpReg => MtmpReg;
+    MPEIN: MpeinReg => MpeinReg;
+    MPCNT: MpcntReg => MpcntReg;
+    MCIA: MciaReg => MciaReg;
+    PMAOS: PmaosReg => PmaosReg;
+    PMLP: PmlpReg => PmlpReg;
+    PAOS: PaosReg => PaosReg;
+    PTYS: PtysReg => PtysReg;
 }
 
 impl Opcode {

@@ -28,6 +28,8 @@ pub const NIC_INTERFACE_FULL_DRIVER: u32 = 0;
 pub const NIC_INTERFACE_DISABLED: u32 = 1;
 /// [`NIC_STATE`] during a reset by software.
 pub const NIC_INTERFACE_SW_RESET: u32 = 7;
+/// In [`init_seg::INITIALIZING`]: firmware takes [`NIC_INTERFACE_SW_RESET`].
+pub const FW_RESET_SUPPORTED_OFFSET: u32 = 30;
 /// Offset in a UAR of the doorbell that sets an EQ's consumer index and arms it.
 pub const UAR_EQ_ARM: usize = 0x40;
 /// Offset in a UAR of the doorbell that only sets an EQ's consumer index.

@@ -13,6 +13,7 @@ mod object_commands;
 mod opcode;
 mod registers;
 mod status;
+mod status_registers;
 mod work;
 
 pub use bindings::*;
@@ -25,11 +26,12 @@ pub use object_commands::*;
 pub use opcode::*;
 pub use registers::*;
 pub use status::*;
+pub use status_registers::*;
 pub use work::*;
 
 use crate::Layout;
 
-/// Every layout of this family.
+/// Every layout of this family that Linux has.
 pub const LAYOUTS: &[Layout] = &[
     init_seg::LAYOUT,
     initial_seg::LAYOUT,
@@ -145,4 +147,15 @@ pub const LAYOUTS: &[Layout] = &[
     mcqi_reg::LAYOUT,
     mcqi_version::LAYOUT,
     dtor_reg::LAYOUT,
+    mtcap_reg::LAYOUT,
+    mtmp_reg::LAYOUT,
+    mpein_reg::LAYOUT,
+    mpcnt_reg::LAYOUT,
+    pcie_perf_cntrs_grp_data_layout::LAYOUT,
+    mcia_reg::LAYOUT,
+    pmaos_reg::LAYOUT,
+    pmlp_reg::LAYOUT,
+    lane_2_module_mapping::LAYOUT,
+    paos_reg::LAYOUT,
+    ptys_reg::LAYOUT,
 ];

@@ -29,10 +29,12 @@ open_enum! {
     pub struct Register(u16) {
         QCAM = 0x4019, "QoS capabilities";
         PCAP = 0x5001, "port capabilities";
+        PMLP = 0x5002, "the module of a port";
         PMTU = 0x5003, "port MTU";
         PTYS = 0x5004, "port type and speed";
         PAOS = 0x5006, "port status";
         PPCNT = 0x5008, "port counters";
+        PMAOS = 0x5012, "cable module status";
         PDDR = 0x5031, "port diagnostics";
         PCAM = 0x507f, "port register capabilities";
         NODE_DESC = 0x6001, "node description";
@@ -40,6 +42,7 @@ open_enum! {
         MTCAP = 0x9009, "temperature sensors";
         MTMP = 0x900a, "temperature";
         MCIA = 0x9014, "cable module memory";
+        MGIR = 0x9020, "chip and firmware";
         MFRL = 0x9028, "firmware reset level";
         MRTC = 0x902d, "real-time clock";
         MTRC_CAP = 0x9040, "tracer capabilities";
@@ -104,9 +107,17 @@ structures! {
 
     /// Timeouts that firmware asks for.
     pub mod dtor_reg as DtorReg("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_dtor_reg_bits", 64) {
+        PCIE_TOGGLE_TO: 0x20, 32;
         HEALTH_POLL_TO: 0xa0, 32;
+        FULL_CRDUMP_TO: 0xc0, 32;
+        FW_RESET_TO: 0xe0, 32;
+        FLUSH_ON_ERR_TO: 0x100, 32;
+        PCI_SYNC_UPDATE_TO: 0x120, 32;
         TEAR_DOWN_TO: 0x140, 32;
+        FSM_REACTIVATE_TO: 0x160, 32;
         RECLAIM_PAGES_TO: 0x180, 32;
+        RECLAIM_VFS_PAGES_TO: 0x1a0, 32;
+        RESET_UNLOAD_TO: 0x1c0, 32;
     }
 }
 

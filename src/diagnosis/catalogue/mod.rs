@@ -6,6 +6,7 @@ mod host;
 mod log;
 mod mkey;
 mod scenario;
+mod snapshot;
 mod user;
 
 pub(crate) use card::*;
@@ -14,6 +15,7 @@ pub(crate) use host::*;
 pub(crate) use log::*;
 pub(crate) use mkey::*;
 pub(crate) use scenario::*;
+pub(crate) use snapshot::*;
 pub(crate) use user::*;
 
 use crate::results::{Finding, Severity};
@@ -80,6 +82,7 @@ pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
         LOG_ENTRIES,
         MKEY_ENTRIES,
         SCENARIO_ENTRIES,
+        SNAPSHOT_ENTRIES,
         USER_ENTRIES,
     ]
     .into_iter()

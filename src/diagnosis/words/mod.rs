@@ -1,5 +1,6 @@
 //! Sentences for what drivers tell as data.
 
+mod gateway;
 mod hcr;
 mod mlx5;
 

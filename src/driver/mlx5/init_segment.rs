@@ -224,23 +224,30 @@ impl InitSegment {
         if buffer.fw_ver() == pci::ALL_ONES {
             return Ok(Health::Gone);
         }
-        let (variables, _) = buffer.assert_var().as_chunks();
-        Ok(Health::Fatal(Box::new(HealthBuffer {
-            syndrome: Some(buffer.synd()),
-            extended_syndrome: Some(buffer.ext_synd()),
-            assert_variables: variables.iter().copied().map(u32::from_be_bytes).collect(),
-            assert_exit_pointer: Some(buffer.assert_exit_ptr()),
-            assert_return_address: Some(buffer.assert_callra()),
-            firmware: self.firmware_version()?,
-            time: Some(buffer.time()),
-            hardware_id: Some(buffer.hw_id()),
-            reset_required: Some(buffer.rfr()),
-            // Older firmware leaves the severity and its valid bit zero, which reads as emergency.
-            severity: buffer.valid().then(|| buffer.severity()),
-            irisc_index: Some(buffer.irisc_index()),
-            predates_run: self.before_commands.is_none_or(|before| before == buffer),
-            bytes: buffer.as_bytes().to_vec(),
-        })))
+        let predates_run = self.before_commands.is_none_or(|before| before == buffer);
+        let error = health_error(&buffer, self.firmware_version()?);
+        Ok(Health::Fatal(Box::new(HealthBuffer { predates_run, ..error })))
+    }
+}
+
+/// The error in a health buffer that has a syndrome.
+pub(crate) fn health_error(buffer: &defs::HealthBuffer, firmware: Option<String>) -> HealthBuffer {
+    let (variables, _) = buffer.assert_var().as_chunks();
+    HealthBuffer {
+        syndrome: Some(buffer.synd()),
+        extended_syndrome: Some(buffer.ext_synd()),
+        assert_variables: variables.iter().copied().map(u32::from_be_bytes).collect(),
+        assert_exit_pointer: Some(buffer.assert_exit_ptr()),
+        assert_return_address: Some(buffer.assert_callra()),
+        firmware,
+        time: Some(buffer.time()),
+        hardware_id: Some(buffer.hw_id()),
+        reset_required: Some(buffer.rfr()),
+        // Older firmware leaves the severity and its valid bit zero, which reads as emergency.
+        severity: buffer.valid().then(|| buffer.severity()),
+        irisc_index: Some(buffer.irisc_index()),
+        predates_run: false,
+        bytes: buffer.as_bytes().to_vec(),
     }
 }
 
@@ -256,7 +263,7 @@ pub(super) fn is_beyond_commands(health: &Health) -> bool {
 }
 
 /// A firmware version as the vendor writes it.
-pub(super) fn version_text(major: u16, minor: u16, subminor: u16) -> String {
+pub(crate) fn version_text(major: u16, minor: u16, subminor: u16) -> String {
     format!("{major}.{minor}.{subminor:04}")
 }
 

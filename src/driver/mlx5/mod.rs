@@ -24,6 +24,8 @@ mod registers;
 mod teardown;
 mod work_requests;
 
+pub(crate) use init_segment::{health_error, version_text};
+
 use std::sync::Arc;
 use std::time::Duration;
 

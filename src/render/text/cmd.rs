@@ -35,7 +35,7 @@ pub(crate) fn body(page: &mut Page, report: &Report) {
 }
 
 /// As `hexdump` does, it shows a run of equal lines as one and a star.
-fn hex_dump(page: &mut Page, hex: &str) {
+pub(super) fn hex_dump(page: &mut Page, hex: &str) {
     let lines: Vec<&[u8]> = hex.as_bytes().chunks(HEX_DIGITS_PER_LINE).collect();
     let mut offset = 0;
     for run in lines.chunk_by(|a, b| a == b) {

@@ -13,6 +13,7 @@ mod mkey;
 mod page;
 pub(crate) mod run;
 pub(crate) mod shell;
+pub(crate) mod snapshot;
 pub(crate) mod trace;
 
 use std::time::Duration;
@@ -43,6 +44,7 @@ pub(crate) fn experiment(page: &mut Page, report: &Report, verbose: bool) {
         "irq" => irq::body(page, report),
         "mkey fastreg" => fastreg::body(page, report),
         "mkey fill" | "mkey churn" => mkey::body(page, report),
+        "reg" => snapshot::register(page, report),
         "shell" => shell::body(page, report),
         _ => {}
     }
@@ -58,8 +60,9 @@ pub(crate) fn render(report: &Report, body: Body<'_>, quiet: bool) -> String {
         dma::placement(&mut page, report);
         steps(&mut page, &report.steps);
         info::asked_capabilities(&mut page, &report.capabilities);
+        snapshot::facts(&mut page, "Sensors", &report.sensors);
     }
-    if !quiet || report.command.is_some() {
+    if !quiet || report.command.is_some() || report.register.is_some() {
         body(&mut page, report);
     }
     for finding in &report.findings {

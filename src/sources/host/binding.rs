@@ -39,7 +39,7 @@ impl Change {
 impl<'a> Function<'a> {
     /// Hands the function to vfio-pci, with [`Function::taken_along`]. Every guard of every
     /// function comes before the first step, and if a step fails, the earlier ones are undone.
-    pub(crate) fn bind(&self, lock: &mut Lock, how: Rebind) -> Change {
+    pub(crate) fn bind(&self, lock: &mut Lock, how: Rebind, save: Save<'_>) -> Change {
         let others = self.taken_along(how);
         let mut change = Change { others: addresses(&others), ..Change::default() };
         let mut functions = self.among(others);
@@ -55,6 +55,10 @@ impl<'a> Function<'a> {
         if !change.observed.is_empty() && !how.force {
             return Change { failed: true, ..change };
         }
+        let saved = Vec::from_iter(
+            functions.iter().filter(|_| !how.dry_run).filter_map(|it| save(it.address)),
+        );
+        change.observed.extend(saved.clone());
         let mut begun = Vec::new();
         for function in &functions {
             let before = Record::of(function);
@@ -70,7 +74,7 @@ impl<'a> Function<'a> {
                 let undo = function.plan_restore(before, *forget);
                 rollback = rollback.or(function.carry_out(undo, how, &mut change.steps).err());
             }
-            change.observed.clear();
+            change.observed = saved;
             return change.fail(function.report(Sharing::BindFailed { reason, rollback }));
         }
         if !how.dry_run && !functions.is_empty() {
@@ -226,3 +230,6 @@ fn release_each(functions: &[Function<'_>], lock: &mut Lock, how: Rebind) -> Cha
 fn addresses(functions: &[Function<'_>]) -> Vec<PciAddress> {
     functions.iter().map(|function| function.address).collect()
 }
+
+/// Saves what a function's change of driver would destroy, and says so if it has.
+pub(crate) type Save<'a> = &'a dyn Fn(PciAddress) -> Option<Observed>;

@@ -48,7 +48,7 @@ impl<'a> Function<'a> {
         self.directory.join(attribute)
     }
 
-    pub(super) fn text(&self, attribute: &str) -> Option<String> {
+    pub(crate) fn text(&self, attribute: &str) -> Option<String> {
         sysfs::text(&self.path(attribute))
     }
 
@@ -79,7 +79,7 @@ impl<'a> Function<'a> {
     }
 
     /// Whether a driver in the kernel works with the function, and so may make it do DMA.
-    pub(super) fn is_driven(&self) -> bool {
+    pub(crate) fn is_driven(&self) -> bool {
         let leaves_dma_alone =
             |name: &str| is_vfio(name) || ["pci-stub", "pcieport"].contains(&name);
         self.driver().is_some_and(|driver| !leaves_dma_alone(&driver))
@@ -130,12 +130,12 @@ impl<'a> Function<'a> {
     }
 
     /// In a virtual machine only the device id tells, since there is no `physfn`.
-    pub(super) fn is_virtual(&self) -> bool {
+    pub(crate) fn is_virtual(&self) -> bool {
         self.product().is_some_and(|product| product.is_virtual) || self.linked("physfn").is_some()
     }
 
     /// The physical function of a virtual one; any other is its own.
-    pub(super) fn physical(&self) -> Function<'a> {
+    pub(crate) fn physical(&self) -> Function<'a> {
         self.linked("physfn").unwrap_or_else(|| self.host.function(self.address))
     }
 
@@ -155,7 +155,7 @@ impl<'a> Function<'a> {
     }
 
     /// The bridges above it, nearest first.
-    pub(super) fn bridges(&self) -> Vec<Function<'a>> {
+    pub(crate) fn bridges(&self) -> Vec<Function<'a>> {
         let place = fs::canonicalize(&self.directory).unwrap_or_default();
         let above = place.ancestors().skip(1);
         let addresses = above.map_while(|bridge| bridge.file_name()?.to_str()?.parse().ok());

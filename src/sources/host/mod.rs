@@ -27,13 +27,12 @@ use std::path::PathBuf;
 
 use hw_defs::adapters::{Product, VENDOR_MELLANOX};
 
-pub(crate) use binding::{Change, Rebind};
+pub(crate) use binding::{Change, Rebind, Save};
 pub(crate) use function::Function;
 use kernel::{Kernel, RunningKernel};
 pub(crate) use lock::Lock;
 pub(crate) use memlock::{memlock, pinnable};
-pub(crate) use reports::bind;
-pub use reports::{doctor, list};
+pub use reports::list;
 pub(crate) use siblings::Intent;
 
 use crate::base::PciAddress;
@@ -90,7 +89,7 @@ impl Host {
         names.filter_map(|name| name.parse().ok()).map(|address| self.function(address))
     }
 
-    fn path(&self, path: &str) -> PathBuf {
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
         self.root.join(path.trim_start_matches('/'))
     }
 }

@@ -38,8 +38,7 @@ impl Function<'_> {
             self.shared_intx(),
         ];
         for reporter in [&physical].into_iter().chain(port) {
-            problems.push(reporter.error_counts(&["aer_dev_fatal", "aer_dev_nonfatal"], true));
-            problems.push(reporter.error_counts(&["aer_dev_correctable"], false));
+            problems.extend(reporter.aer_counts());
         }
         problems.into_iter().flatten().collect()
     }
@@ -135,6 +134,14 @@ impl Function<'_> {
         let own = self.address.to_string();
         let foreign = handlers.split(',').filter(|name| !name.is_empty() && !name.contains(&own));
         foreign.map(str::to_owned).collect()
+    }
+
+    /// The uncorrectable ones, and the correctable ones.
+    pub(crate) fn aer_counts(&self) -> [Option<Pcie>; 2] {
+        [
+            self.error_counts(&["aer_dev_fatal", "aer_dev_nonfatal"], true),
+            self.error_counts(&["aer_dev_correctable"], false),
+        ]
     }
 
     fn error_counts(&self, attributes: &[&str], uncorrectable: bool) -> Option<Pcie> {

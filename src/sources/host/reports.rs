@@ -1,6 +1,6 @@
 //! `list`, `doctor`, `bind` and `release`. None of them opens a device.
 
-use super::{Change, Function, Host, Intent, Lock, Rebind};
+use super::{Change, Function, Host, Intent, Lock, Rebind, Save};
 use crate::base::PciAddress;
 use crate::base::units::counted;
 use crate::diagnosis::{self, Source};
@@ -12,16 +12,6 @@ const NO_ADAPTER: &str = "this host has no Mellanox adapter";
 /// Lists every Mellanox function of this host, and whether it is ready. It only reads.
 pub fn list() -> Report {
     list_on(&Host::this())
-}
-
-/// Checks the host for one adapter, or for all. It only reads.
-pub fn doctor(device: Option<PciAddress>) -> Report {
-    doctor_on(&Host::this(), device)
-}
-
-/// Hands one adapter to vfio-pci, unless it is in use.
-pub(crate) fn bind(device: PciAddress, how: Rebind) -> Report {
-    bind_on(&Host::this(), device, how)
 }
 
 pub(crate) fn list_on(host: &Host) -> Report {
@@ -78,9 +68,20 @@ pub(crate) fn doctor_on(host: &Host, device: Option<PciAddress>) -> Report {
     report
 }
 
+/// Hands one adapter to vfio-pci, unless it is in use.
 pub(crate) fn bind_on(host: &Host, device: PciAddress, how: Rebind) -> Report {
+    save_and_bind(host, device, how, &|_| None)
+}
+
+/// The same, with `save` asked before the first change.
+pub(crate) fn save_and_bind(
+    host: &Host,
+    device: PciAddress,
+    how: Rebind,
+    save: Save<'_>,
+) -> Report {
     rebind(host, device, "bind", how, |function, lock| {
-        let mut change = function.bind(lock, how);
+        let mut change = function.bind(lock, how, save);
         change.observed.extend(host.remapping().filter(|_| !change.failed).map(Observed::from));
         change
     })
@@ -160,7 +161,7 @@ fn with_readiness(function: &Function<'_>, common: &[Finding], own: &[Finding]) 
     DeviceInfo { ready: Some(blocked_by.is_empty()), blocked_by, ..describe(function) }
 }
 
-fn describe(function: &Function<'_>) -> DeviceInfo {
+pub(crate) fn describe(function: &Function<'_>) -> DeviceInfo {
     let product = function.product();
     DeviceInfo {
         address: function.address.to_string(),

@@ -13,8 +13,17 @@ const RELEASE: &str = "trixie";
 /// `vfio-user-pci` came with QEMU 10.1, which the release has only as a backport.
 const BACKPORTS: &str = "trixie-backports";
 const QEMU: &str = "qemu-system-x86";
-const PROGRAMS: &[&str] =
-    &["busybox-static", "pciutils", "ibverbs-providers", "libibverbs-dev", "libc6-dev"];
+const PROGRAMS: &[&str] = &[
+    "busybox-static",
+    "pciutils",
+    "ibverbs-providers",
+    "libibverbs-dev",
+    "libc6-dev",
+    "libexpat1",
+    "libstdc++6",
+];
+/// It comes without its dependencies: the programs that are used need only the libraries above.
+const MSTFLINT: &str = "mstflint";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// Returns the tree of unpacked packages in `cache`, fetching it unless it is there.
@@ -25,7 +34,7 @@ pub(crate) fn root(cache: &Path, mirror: Option<&str>) -> Result<PathBuf> {
     lock.lock()?;
 
     let root = cache.join("debian");
-    let recipe = format!("{RELEASE} {QEMU} {}\n", PROGRAMS.join(" "));
+    let recipe = format!("{RELEASE} {QEMU} {MSTFLINT} {}\n", PROGRAMS.join(" "));
     if fs::read_to_string(root.join("recipe")).is_ok_and(|cached| cached == recipe) {
         return Ok(root);
     }
@@ -116,6 +125,7 @@ Dir::State::status "{here}/status";
         let version = self.kernel_version()?;
         get(&[
             "download",
+            MSTFLINT,
             &format!("linux-image-{version}-amd64"),
             &format!("linux-headers-{version}-amd64"),
             &format!("linux-headers-{version}-common"),

@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use crate::process::text_of;
 
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+pub(crate) const REGISTER_DATABASE: &str =
+    "usr/share/mstflint/prm_dbs/hca/ext/register_access_table.adb";
 const LOADER: &str = "ld-linux-x86-64.so.2";
 
 /// A tree with the lab's packages: unpacked by [`crate::debian`], or installed.
@@ -47,6 +49,11 @@ impl Parts {
 
     pub(crate) fn busybox(&self) -> Result<PathBuf> {
         self.file("usr/bin/busybox", "busybox-static")
+    }
+
+    /// mstflint's database of an adapter's registers.
+    pub(crate) fn register_database(&self) -> Result<PathBuf> {
+        self.file(REGISTER_DATABASE, "mstflint")
     }
 
     pub(crate) fn libraries(&self) -> PathBuf {

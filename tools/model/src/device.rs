@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use hw_defs::pci;
+use hw_defs::{gateway, pci};
 
 use crate::card::Pci;
 use crate::firmware::Firmware;
@@ -71,11 +71,31 @@ impl Device {
         }
         self.hw.config.show_intx_level(self.hw.interrupts.intx_level());
         self.hw.config.read(offset, data);
+        let mut dword = None;
+        for (at, byte) in (offset..=u64::MAX).zip(data) {
+            let Some(within) = self.within_vendor(at) else { continue };
+            let (start, nth) = (within & !3, usize::from(within & 3));
+            if nth == 0 || dword.is_none() {
+                dword = self.firmware.read_vendor(start);
+            }
+            *byte = dword.map_or(*byte, |dword| dword.to_le_bytes()[nth]);
+        }
+    }
+
+    /// A byte's offset in the vendor capability, if it lies there.
+    fn within_vendor(&self, offset: u64) -> Option<u16> {
+        let within = u16::try_from(offset).ok()?.checked_sub(self.pci.capabilities.vendor?)?;
+        (within < gateway::BYTES).then_some(within)
     }
 
     pub(crate) fn config_write(&mut self, offset: u64, data: &[u8]) {
         if self.is_resetting() {
             return;
+        }
+        if let (Some(within), Ok(dword)) = (self.within_vendor(offset), data.try_into())
+            && !self.hw.gone
+        {
+            return self.firmware.write_vendor(&mut self.hw, within, u32::from_le_bytes(dword));
         }
         let was_bus_master = self.hw.config.is_bus_master();
         self.hw.config.write(offset, data);
@@ -215,6 +235,7 @@ impl Device {
     }
 
     fn power_cycle(&mut self) {
+        log::trace!("model: reset");
         self.hw.config.wipe();
         self.hw.interrupts.reset();
         self.hw.abandoned = true;

@@ -23,6 +23,14 @@ pub(crate) trait Firmware: Send {
         self.write(hw, bar, offset + 4, lower_32_bits(value));
     }
 
+    /// Reads a dword of the vendor capability, by its offset there, if firmware answers for it.
+    fn read_vendor(&mut self, _offset: u16) -> Option<u32> {
+        None
+    }
+
+    /// Writes one.
+    fn write_vendor(&mut self, _hw: &mut Hardware, _offset: u16, _value: u32) {}
+
     /// Does the work that is due, and says when there is more, on the clock of [`Hardware::now`].
     ///
     /// It is called after each batch of writes, and at that time.

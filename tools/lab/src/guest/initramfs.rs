@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
 
-use crate::parts::Parts;
+use crate::parts::{Parts, REGISTER_DATABASE};
 use crate::process::output_of;
 
 /// What `modprobe` can load in a guest, beside the modules that these need.
@@ -56,6 +56,14 @@ impl Initramfs {
         for (library, path) in parts.libraries_of(program)? {
             self.entry(&format!("lib/{library}"), PROGRAM, &read(&path)?);
         }
+        Ok(())
+    }
+
+    pub(crate) fn mstflint(&mut self, parts: &Parts) -> Result<()> {
+        for name in ["mstmcra", "mstreg", "mstmget_temp"] {
+            self.program(parts, name, &parts.file(&format!("usr/bin/{name}"), "mstflint")?)?;
+        }
+        self.entry(REGISTER_DATABASE, DATA, &read(&parts.register_database()?)?);
         Ok(())
     }
 

@@ -64,6 +64,12 @@ pub(crate) struct Machine {
     /// A program of this machine to copy to the guest's /bin
     #[arg(long = "program", value_name = "FILE")]
     pub(crate) programs: Vec<PathBuf>,
+    /// Add mstflint's mstmcra, mstreg and mstmget_temp
+    #[arg(long)]
+    pub(crate) mstflint: bool,
+    /// Have each model's server log its resets and every access to its gateway
+    #[arg(long)]
+    pub(crate) verbose_servers: bool,
 }
 
 impl Default for Machine {
@@ -77,6 +83,8 @@ impl Default for Machine {
             no_high_window: false,
             append: String::new(),
             programs: Vec::new(),
+            mstflint: false,
+            verbose_servers: false,
         }
     }
 }

@@ -44,12 +44,20 @@ impl Guest {
         let path = |name: &str| folder.path().join(name);
         let mut servers = Vec::new();
         for (index, card) in machine.cards.iter().enumerate() {
-            servers.push(Server::start(lab.hcadiag()?, card, path(&format!("card{index}")))?);
+            servers.push(Server::start(
+                lab.hcadiag()?,
+                card,
+                path(&format!("card{index}")),
+                machine.verbose_servers,
+            )?);
         }
         let mut initramfs = lab.initramfs()?.clone();
         for program in &machine.programs {
             let name = program.file_name().context("a program has no name")?.to_string_lossy();
             initramfs.program(lab.parts(), &name, program)?;
+        }
+        if machine.mstflint {
+            initramfs.mstflint(lab.parts())?;
         }
         fs::write(path("initramfs"), initramfs.bytes())?;
 
@@ -109,6 +117,11 @@ impl Guest {
     pub(crate) fn driver_of(&mut self, device: &str) -> Result<Option<String>> {
         let link = self.run(&format!("readlink /sys/bus/pci/devices/{device}/driver"))?.stdout;
         Ok(link.trim().rsplit_once('/').map(|(_, driver)| driver.to_owned()))
+    }
+
+    /// How many lines of a card's server have these words so far.
+    pub(crate) fn served(&self, card: usize, words: &str) -> usize {
+        self.servers[card].log().matches(words).count()
     }
 
     /// Hands every card to vfio-pci.

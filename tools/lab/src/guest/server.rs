@@ -30,11 +30,17 @@ pub(crate) struct Served {
 
 impl Server {
     /// Serves `card` at `socket`, and returns once it listens.
-    pub(super) fn start(hcadiag: &Path, card: &Card, socket: PathBuf) -> Result<Self> {
+    pub(super) fn start(
+        hcadiag: &Path,
+        card: &Card,
+        socket: PathBuf,
+        is_verbose: bool,
+    ) -> Result<Self> {
         let log = socket.with_extension("log");
         let file = File::create(&log)?;
         let mut command = Command::new(hcadiag);
         command.args(["model", "serve", &card.name, "--socket"]).arg(&socket);
+        command.args(is_verbose.then_some("-vv"));
         command.args(card.faults.iter().flat_map(|fault| ["--fault", fault]));
         let process = Background::start(command.stdout(file.try_clone()?).stderr(file))?;
         let mut server = Self { card: card.name.clone(), process, socket, log };

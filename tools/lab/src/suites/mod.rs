@@ -7,6 +7,7 @@ mod examples;
 mod explain;
 mod export;
 mod faults;
+mod gateway;
 mod guests;
 mod headers;
 mod host;
@@ -15,6 +16,7 @@ mod mkey;
 mod mlx5_core;
 mod rdma_core;
 mod signals;
+mod snapshot;
 mod stock_hcr;
 
 use std::time::Instant;
@@ -38,6 +40,8 @@ const SUITES: &[(&str, &[Test])] = &[
     ("dma", dma::TESTS),
     ("signals", signals::TESTS),
     ("mkey", mkey::TESTS),
+    ("snapshot", snapshot::TESTS),
+    ("gateway", gateway::TESTS),
     ("examples", examples::TESTS),
     ("export", export::TESTS),
     ("explain", explain::TESTS),

@@ -165,6 +165,16 @@ pub const FAULTS: &[FaultKind] = &[
         },
     },
     FaultKind {
+        name: "fw-reset-request",
+        arguments: "=OPCODE",
+        families: MLX5,
+        effect: "as fw-fatal, and asks its driver for a reset",
+        add: |faults, args| {
+            faults.asks_for_reset = true;
+            push(&mut faults.commands, args.command()?.with(Effect::Command(Fate::Fatal)))
+        },
+    },
+    FaultKind {
         name: "gone",
         arguments: "=OPCODE",
         families: ALL,

@@ -25,6 +25,7 @@ pub struct Faults {
     pub(crate) init_stuck: bool,
     pub(crate) fw_stall: bool,
     pub(crate) fw_stale: bool,
+    pub(crate) asks_for_reset: bool,
     pub(crate) dma_stray: bool,
     pub(crate) dma_contiguous: bool,
     pub(crate) page_hoard: bool,

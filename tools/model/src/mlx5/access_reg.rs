@@ -13,17 +13,19 @@ use super::function::Function;
 use super::init_segment::timeout;
 use super::refusal::{Outcome, parameter, refuse, trailing};
 use super::section::packed;
+use super::status_registers;
 
+pub(super) const NO_REGISTER: &str = "the card has no such register";
 /// Flash holds other components too; a driver must search for the firmware image.
 const IMAGE_COMPONENT: u16 = 1;
 /// `MCQS_IDENTIFIER_MLNX_NVCONFIG` of Linux's `fw.c`.
 const SETTINGS_IDENTIFIER: u64 = 5;
 
 /// One ACCESS_REG, without the headers of its input and its output.
-struct RegisterAccess<'a> {
-    method: RegisterMethod,
-    request: &'a [u8],
-    reply: &'a mut [u8],
+pub(super) struct RegisterAccess<'a> {
+    pub method: RegisterMethod,
+    pub request: &'a [u8],
+    pub reply: &'a mut [u8],
 }
 
 impl RegisterAccess<'_> {
@@ -51,15 +53,32 @@ impl Function {
         output: &mut [u8],
     ) -> Outcome {
         let reply = output.get_mut(size_of::<AccessRegisterOut>()..).unwrap_or_default();
-        let access = RegisterAccess { method: input.op_mod(), request, reply };
+        self.register(
+            input.register_id(),
+            RegisterAccess { method: input.op_mod(), request, reply },
+        )
+    }
+
+    pub(super) fn register(&self, id: Register, access: RegisterAccess<'_>) -> Outcome {
         let has_flash = self.capabilities.has(cmd_hca_cap::MCAM_REG);
-        match input.register_id() {
+        match id {
             Register::HOST_ENDIANNESS => access.answer::<HostEndiannessReg>(Ok),
             Register::DTOR if self.capabilities.has(cmd_hca_cap::DTOR) => access.answer(timeouts),
             Register::MCAM if has_flash => access.answer(register_list),
             Register::MCQS if has_flash => access.answer(|asked| self.component_status(asked)),
             Register::MCQI if has_flash => access.answer(|asked| self.component_version(asked)),
-            _ => parameter(false, "the card has no such register"),
+            _ if !self.profile.is_physical => parameter(false, NO_REGISTER),
+            Register::MGIR => access.answer(|asked| self.mgir(asked)),
+            Register::MPEIN => access.answer(|asked| self.mpein(asked)),
+            Register::PTYS => access.answer(|asked| self.ptys(asked)),
+            Register::MTCAP => access.answer(status_registers::mtcap),
+            Register::MTMP => access.answer(status_registers::mtmp),
+            Register::MPCNT => access.answer(status_registers::mpcnt),
+            Register::MCIA => access.answer(status_registers::mcia),
+            Register::PMAOS => access.answer(status_registers::pmaos),
+            Register::PMLP => access.answer(status_registers::pmlp),
+            Register::PAOS => access.answer(status_registers::paos),
+            _ => parameter(false, NO_REGISTER),
         }
     }
 

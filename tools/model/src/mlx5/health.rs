@@ -72,6 +72,7 @@ impl Health {
     /// Stops firmware on a failed assertion.
     pub fn crash(&mut self, hw: &Hardware, profile: &Profile) {
         self.fail_assertion(profile);
+        self.buffer.set_rfr(hw.faults.asks_for_reset);
         self.halted_at = Some(hw.now());
     }
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use hw_defs::mlx5::{
-    CMD_INTERFACE_REV, CmdifRevFwSub, CmdqAddrLSz, DefaultTimeout, FwRev, Initializing,
-    MAX_COMMANDS, NIC_INTERFACE_DISABLED, NIC_INTERFACE_FULL_DRIVER, PAGE_SHIFT, cmd_hca_cap,
-    cmd_layout, init_seg,
+    CMD_INTERFACE_REV, CmdifRevFwSub, CmdqAddrLSz, DefaultTimeout, FW_RESET_SUPPORTED_OFFSET,
+    FwRev, Initializing, MAX_COMMANDS, NIC_INTERFACE_DISABLED, NIC_INTERFACE_FULL_DRIVER,
+    PAGE_SHIFT, cmd_hca_cap, cmd_layout, init_seg,
 };
 use hw_defs::{Field, Overflow};
 use zerocopy::IntoBytes;
@@ -83,7 +83,10 @@ impl InitSegment {
                 .with_log_cmdq_stride(cmd_layout::BYTES.ilog2())?
                 .into()
         } else if is(init_seg::INITIALIZING) {
-            Initializing::default().with_initializing(self.is_initializing(hw)).into()
+            let is_initializing = self.is_initializing(hw);
+            let takes_reset = function.profile.is_physical && !is_initializing;
+            u32::from(Initializing::default().with_initializing(is_initializing))
+                | u32::from(takes_reset) << FW_RESET_SUPPORTED_OFFSET
         } else if health.contains(&offset) {
             let buffer = function.health.shown(hw, &function.profile);
             u32::from_be_bytes(buffer.as_bytes().as_chunks().0[(offset - health.start) / 4])

@@ -9,7 +9,9 @@ mod completions;
 mod doorbells;
 mod events;
 mod function;
+mod gateway;
 mod health;
+mod icmd;
 mod init_segment;
 mod key_table;
 mod keys;
@@ -22,6 +24,7 @@ mod rdma;
 mod refusal;
 mod section;
 mod slab;
+mod status_registers;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -42,6 +45,7 @@ use crate::hardware::Hardware;
 use crate::{Card, ViolationKind};
 use command_queue::CommandQueue;
 use function::Function;
+use gateway::Gateway;
 use init_segment::InitSegment;
 use section::Profile;
 pub use section::Section;
@@ -53,6 +57,7 @@ pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmwar
         segment: InitSegment::new(Duration::ZERO),
         queue: CommandQueue::new(&card.timing),
         function: Function::new(profile),
+        gateway: Gateway::default(),
     }))
 }
 
@@ -60,12 +65,14 @@ struct Mlx5 {
     segment: InitSegment,
     queue: CommandQueue,
     function: Function,
+    gateway: Gateway,
 }
 
 impl Mlx5 {
     /// Forgets every command, object and page.
     fn restart(&mut self) {
         self.queue.clear();
+        self.gateway.restart();
         self.function = Function::new(self.function.profile.clone());
     }
 
@@ -73,7 +80,10 @@ impl Mlx5 {
     fn write_queue_address(&mut self, hw: &mut Hardware, value: u32) {
         match self.segment.write_queue_address(hw, value.into()) {
             NIC_INTERFACE_FULL_DRIVER => self.queue.clear(),
-            NIC_INTERFACE_DISABLED | NIC_INTERFACE_SW_RESET => self.restart(),
+            NIC_INTERFACE_DISABLED | NIC_INTERFACE_SW_RESET => {
+                log::trace!("model: reset by the driver");
+                self.restart();
+            }
             _ => hw.violation(
                 ViolationKind::RegisterAccess,
                 format_args!("the command queue's address ends in {value:#x}, not on a page"),
@@ -110,6 +120,16 @@ impl Firmware for Mlx5 {
             ADDRESS_HIGH => self.segment.address_high = value,
             ADDRESS_LOW => self.write_queue_address(hw, value),
             _ => self.function.write_doorbell(hw, offset, value),
+        }
+    }
+
+    fn read_vendor(&mut self, offset: u16) -> Option<u32> {
+        gateway::DWORDS.contains(&offset).then(|| self.gateway.read(offset))
+    }
+
+    fn write_vendor(&mut self, hw: &mut Hardware, offset: u16, value: u32) {
+        if gateway::DWORDS.contains(&offset) {
+            self.gateway.write(hw, (&self.segment, &self.function), offset, value);
         }
     }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use hw_defs::adapters;
+use hw_defs::gateway::{CHIPS, Chip};
 use hw_defs::mlx5::{
     PAGE_SHIFT, VERSION_MAJOR, VERSION_MINOR, VERSION_SUBMINOR, cmd_hca_cap, init_seg,
 };
@@ -88,6 +90,10 @@ pub(super) struct Profile {
     pub firmware: FirmwareVersion,
     pub pending_firmware: Option<FirmwareVersion>,
     pub psid: String,
+    pub device_id: u16,
+    pub is_physical: bool,
+    /// The generation and the width of its PCIe link.
+    pub link: (u8, u8),
     pub hardware_id: u32,
     pub health_syndrome: Option<u8>,
     pub loopback_needs_link: bool,
@@ -139,6 +145,10 @@ impl Profile {
             firmware: card.firmware,
             pending_firmware: section.pending_firmware,
             psid: card.psid.clone(),
+            device_id: card.pci.device_id,
+            is_physical: adapters::identify(card.pci.vendor_id, card.pci.device_id)
+                .is_none_or(|product| !product.is_virtual),
+            link: (card.pci.link.generation, card.pci.link.width),
             hardware_id: section.hardware_id,
             health_syndrome: section.health_syndrome,
             loopback_needs_link: section.loopback_needs_link,
@@ -157,6 +167,11 @@ impl Profile {
 }
 
 impl Profile {
+    pub fn chip(&self) -> Option<Chip> {
+        let by_id = CHIPS.into_iter().find(|chip| u32::from(chip.id) == self.hardware_id);
+        by_id.or_else(|| CHIPS.into_iter().find(|chip| chip.device_id == self.device_id))
+    }
+
     /// The init pages under these capabilities: each QP beyond those of power-on costs the same.
     pub fn init_pages(&self, current: &Capabilities) -> usize {
         let qps = |capabilities: &Capabilities| capabilities.power(cmd_hca_cap::LOG_MAX_QP);

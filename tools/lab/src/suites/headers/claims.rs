@@ -108,6 +108,8 @@ fn enumerations() -> Vec<Claim> {
         ServiceType: prefixed("QP_ST");
         FenceMode: |name| format!("MLX5_FENCE_MODE_{name} >> 5");
     }
+    // `database.rs` has it.
+    claims.retain(|claim| claim.subject != "Register MGIR");
     claims
 }
 
@@ -185,6 +187,9 @@ fn constants() -> Vec<Claim> {
         MAX_COMMANDS => MLX5_MAX_COMMANDS;
         CMD_TYPE_PCI => MLX5_PCI_CMD_XPORT;
         MAILBOX_DATA_BYTES => MLX5_CMD_DATA_BLOCK_SIZE;
+        FW_RESET_SUPPORTED_OFFSET => MLX5_FW_RESET_SUPPORTED_OFFSET;
+        PTYS_IB => MLX5_PTYS_IB;
+        PTYS_EN => MLX5_PTYS_EN;
         SPARE_EQES => MLX5_NUM_SPARE_EQE;
         UAR_CQ_ARM => MLX5_CQ_DOORBELL;
         UAR_SEND_DOORBELL => MLX5_BF_OFFSET;

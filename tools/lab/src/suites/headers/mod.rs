@@ -1,6 +1,7 @@
 //! The mlx5 definitions of `hw-defs`, against the Linux headers of a Debian package.
 
 mod claims;
+mod database;
 mod linux;
 
 use std::collections::BTreeSet;
@@ -12,11 +13,13 @@ use hw_defs::{Field, Layout};
 use regex::Regex;
 
 use self::claims::{Claim, NOT_IN_HEADERS};
+pub(super) use self::database::{attribute, fields_of};
 use super::Test;
 use crate::lab::{Lab, workspace};
 
 pub(super) const TESTS: &[Test] = &[
     Test::always("agree_with_linux", agree_with_linux),
+    Test::always("agree_with_mstflint", database::agree_with_mstflint),
     Test::always("nothing_is_left_out", nothing_is_left_out),
     Test::always("capabilities_are_complete", capabilities_are_complete),
     Test::always("mistakes_are_caught", mistakes_are_caught),
@@ -49,7 +52,7 @@ fn nothing_is_left_out(_: &Lab) -> Result<()> {
         let source = fs::read_to_string(entry?.path())?;
         defined.extend(definition.captures_iter(&source).map(|c| c.extract::<1>().1[0].to_owned()));
     }
-    for known in NOT_IN_HEADERS.iter().chain(&["mkc", "Opcode"]) {
+    for known in NOT_IN_HEADERS.iter().chain(&["mkc", "Opcode", "mgir_reg"]) {
         ensure!(defined.remove(*known), "found no definition of {known}");
     }
     let claims = claims::all()?;

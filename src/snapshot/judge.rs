@@ -1,0 +1,279 @@
+//! The report of a snapshot, from its files alone.
+
+use hw_defs::adapters::Family;
+
+use super::debugfs::{self, Counters};
+use super::devlink::{self, Reporter};
+use super::files::{Files, Snapshot};
+use super::gateway::{self, Told};
+use super::pci::{self, OnBus};
+use super::rdma::{self, Resources};
+use super::registers::{self, ErrorBuffer, Segment};
+use super::{facts, kernel};
+use crate::diagnosis::catalogue::{FW_HEALTH_EVENT, MKEY_LIMIT};
+use crate::diagnosis::{self, Source};
+use crate::observation::{
+    Health, HealthBuffer, KeyHolders, Observation, Observed, Pcie, SnapshotFact,
+};
+use crate::results::{DeviceInfo, Ending, Finding, Report, Severity, SnapshotResult};
+use crate::sources::kernel_log;
+
+/// The files, parsed.
+pub(super) struct Contents<'a> {
+    pub(super) files: &'a Files,
+    pub(super) bus: Vec<OnBus>,
+    bar_segment: Option<Segment>,
+    pub(super) error_buffer: Option<ErrorBuffer>,
+    pub(super) gateway: Option<Told>,
+    pub(super) counters: Option<Counters>,
+    pub(super) reporters: Option<Vec<Reporter>>,
+    pub(super) rdma: Option<Resources>,
+}
+
+impl Snapshot {
+    /// `signal` is one that has cut the snapshot short. It fails if a file is damaged.
+    pub(crate) fn report(&self, signal: Option<u8>) -> Result<Report, String> {
+        let (manifest, contents) = (&self.manifest, Contents::parse(&self.files)?);
+        let mut device = manifest.device.clone();
+        device.firmware = contents.segment().and_then(Segment::firmware).or(device.firmware);
+        let mut report = Report::begin("snapshot");
+        report.findings = findings(&contents, &mut device)?;
+        (report.run, report.steps) = (manifest.run.clone(), manifest.sources.clone());
+        report.snapshot =
+            Some(SnapshotResult { facts: facts::of(&contents), unread: manifest.unread.clone() });
+        report.verdict.summary =
+            match report.findings.iter().any(|it| it.severity == Severity::Warning) {
+                true => "no error shows, but see the warnings",
+                false => "no failure shows in what was read",
+            }
+            .to_owned();
+        let is_blind = !contents.tells_of_firmware() && !has_error(&report.findings);
+        let unread = Vec::from_iter(manifest.unread.iter().map(|it| it.name.as_str())).join(", ");
+        let caveats = [
+            is_blind.then(|| "Nothing that was read says how firmware is.".to_owned()),
+            (!unread.is_empty()).then(|| format!("Not read, or only in part: {unread}.")),
+            Some(match device.simulated {
+                true => "This is a model, as a `check` left it before teardown. It says nothing about any physical card.".to_owned(),
+                false => "The card was not reset and not tested: this is the state that it was in.".to_owned(),
+            }),
+        ];
+        report.verdict.caveats.extend(caveats.into_iter().flatten());
+        report.device = Some(device);
+        report.conclude(
+            signal.map_or(if is_blind { Ending::Unable } else { Ending::Finished }, Ending::Signal),
+        );
+        Ok(report)
+    }
+
+    /// The report of one that was stored, as `explain` gives it.
+    pub(crate) fn explain(&self) -> Result<Report, String> {
+        let mut report = self.report(None)?;
+        let taken = std::mem::replace(&mut report.run, Report::begin("explain").run);
+        report.verdict.caveats.push(format!(
+            "{} took this snapshot on {}, under Linux {}, at {}.",
+            taken.tool, taken.host, taken.kernel, taken.started
+        ));
+        Ok(report)
+    }
+}
+
+impl<'a> Contents<'a> {
+    fn parse(files: &'a Files) -> Result<Self, String> {
+        Ok(Self {
+            files,
+            bus: files.json(pci::BUS)?.unwrap_or_default(),
+            bar_segment: files.json(registers::SEGMENT)?,
+            error_buffer: files.json(registers::ERROR_BUFFER)?,
+            gateway: files.json(gateway::FILE)?,
+            counters: files.json(debugfs::FILE)?,
+            reporters: files.json(devlink::HEALTH)?,
+            rdma: files.json(rdma::FILE)?,
+        })
+    }
+
+    /// The BAR's is the one that Linux reads.
+    pub(super) fn segment(&self) -> Option<&Segment> {
+        self.bar_segment
+            .as_ref()
+            .or(self.gateway.as_ref().and_then(|told| told.init_segment.as_ref()))
+    }
+
+    fn tells_of_firmware(&self) -> bool {
+        let has_reporter = self.reporters.iter().flatten().any(|it| it.name.starts_with("fw"));
+        let has_buffer = self.error_buffer.as_ref().is_some_and(ErrorBuffer::is_telling);
+        self.segment().is_some()
+            || has_reporter
+            || has_buffer
+            || self.files.get(kernel::LOG).is_some()
+    }
+
+    /// The best word on the card's health now. `devlink` gives a syndrome without its severity.
+    fn health(&self, family: Option<Family>, is_known_to_be_minor: bool) -> Option<Observation> {
+        let unhealthy = |health| Observation::Unhealthy { health, during: None };
+        if self.files.get(pci::CONFIG).is_some_and(pci::reads_all_ones) {
+            return Some(unhealthy(Health::Gone));
+        }
+        if let Some(segment) = self.segment() {
+            return segment.observation();
+        }
+        if let Some(buffer) = &self.error_buffer {
+            return buffer.observation(family?);
+        }
+        match self.reporters.iter().flatten().find_map(|it| it.syndrome)? {
+            u8::MAX => Some(unhealthy(Health::Gone)),
+            syndrome if syndrome == 0 || is_known_to_be_minor => None,
+            syndrome => Some(unhealthy(Health::Fatal(Box::new(HealthBuffer {
+                syndrome: Some(syndrome),
+                ..Default::default()
+            })))),
+        }
+    }
+
+    fn key_holders(&self) -> KeyHolders {
+        let (counters, rdma) = (self.counters.as_ref(), self.rdma.as_ref());
+        let (cached, cache_excess) = counters.and_then(Counters::cached_keys).unzip();
+        KeyHolders {
+            refusal: counters
+                .and_then(|it| it.refusal("CREATE_MKEY"))
+                .filter(|(failure, _)| failure.is_exhaustion()),
+            live: counters.and_then(Counters::live_keys),
+            regions: rdma.and_then(|it| it.counts.get("mr").copied()),
+            in_processes: rdma.map_or(0, |it| it.in_processes),
+            users: rdma
+                .iter()
+                .flat_map(|it| &it.users)
+                .map(|user| (user.label(), user.regions))
+                .collect(),
+            cached,
+            cache_excess: cache_excess.unwrap_or(0),
+        }
+    }
+
+    fn bus_problems(&self) -> Vec<Pcie> {
+        let port = self.bus.get(1).and_then(|port| port.link);
+        let link = self.bus.first().and_then(|own| own.link).filter(|link| link.is_degraded());
+        let mut problems = Vec::from_iter(link.map(|link| Pcie::LinkDegraded { link, port }));
+        for it in self.bus.iter().take(2) {
+            for (counts, uncorrectable) in [(&it.uncorrectable, true), (&it.correctable, false)] {
+                let reporter = it.address.parse().ok().filter(|_| !counts.is_empty());
+                problems.extend(reporter.map(|reporter| Pcie::AerCounts {
+                    reporter,
+                    counts: counts.clone(),
+                    uncorrectable,
+                }));
+            }
+        }
+        problems
+    }
+}
+
+fn findings(contents: &Contents<'_>, device: &mut DeviceInfo) -> Result<Vec<Finding>, String> {
+    let family = device.family.as_deref().and_then(Family::from_name);
+    let [mut earlier, logged] =
+        logged(contents.files.get(kernel::LOG).unwrap_or_default(), device)?;
+    let is_logged = |code: &str| logged.iter().any(|finding| finding.code == code);
+    let health = contents.health(family, is_logged(FW_HEALTH_EVENT.code));
+    let is_gone = matches!(health, Some(Observation::Unhealthy { health: Health::Gone, .. }));
+    let mut seen = Vec::from_iter(health.map(Observed::from));
+    let holders = contents.key_holders();
+    if holders.refusal.is_some() || is_logged(MKEY_LIMIT.code) {
+        seen.push(Observation::Snapshot(SnapshotFact::KeysExhausted(Box::new(holders))).into());
+    }
+    // The link of a card that is gone reads all ones too.
+    seen.extend(
+        contents
+            .bus_problems()
+            .into_iter()
+            .filter(|it| !is_gone || matches!(it, Pcie::AerCounts { .. }))
+            .map(Observed::from),
+    );
+    let mut findings = diagnose(seen, device);
+    logged.into_iter().for_each(|finding| merge(&mut findings, finding));
+    if !has_error(&findings) {
+        let troubled =
+            contents.reporters.iter().flatten().filter(|it| it.errors != 0 || it.is_in_error);
+        // `fw` stays in error for good, also once firmware has been reset.
+        let has_recovered =
+            |it: &Reporter| it.name == "fw" && it.syndrome == Some(0) && !earlier.is_empty();
+        let fact = |it: &Reporter| SnapshotFact::Reporter {
+            name: it.name.clone(),
+            is_in_error: it.is_in_error && !has_recovered(it),
+            errors: it.errors,
+            recoveries: it.recoveries,
+        };
+        findings.extend(diagnose(
+            troubled.map(|it| Observation::Snapshot(fact(it)).into()).collect(),
+            device,
+        ));
+    }
+    if !has_error(&findings) {
+        for finding in &mut earlier {
+            finding.severity = Severity::Note;
+            finding
+                .evidence
+                .push("This is from before the card was last started or handed over.".to_owned());
+        }
+    }
+    findings.extend(earlier);
+    findings.sort_by_key(|finding| finding.severity);
+    Ok(findings)
+}
+
+fn diagnose(mut seen: Vec<Observed>, device: &DeviceInfo) -> Vec<Finding> {
+    seen.iter_mut().for_each(|it| it.device = Some(device.address.clone()));
+    let mut findings = diagnosis::diagnose(&seen, Source::Live);
+    // In a run it fails a step; here there is none.
+    findings
+        .iter_mut()
+        .filter(|it| it.code == FW_HEALTH_EVENT.code)
+        .for_each(|it| it.severity = Severity::Note);
+    findings
+}
+
+fn has_error(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.severity == Severity::Error)
+}
+
+/// What the card shows now and what the log says of it are one finding.
+fn merge(findings: &mut Vec<Finding>, logged: Finding) {
+    let Some(own) = findings.iter_mut().find(|it| it.code == logged.code && it.lines.is_empty())
+    else {
+        return findings.push(logged);
+    };
+    let more =
+        Vec::from_iter(logged.evidence.into_iter().filter(|line| !own.evidence.contains(line)));
+    own.evidence.extend(more);
+    (own.consequences, own.lines, own.file) = (logged.consequences, logged.lines, logged.file);
+}
+
+/// The log's findings on this device: those from before its driver last began with it, and the rest.
+fn logged(log: &[u8], device: &mut DeviceInfo) -> Result<[Vec<Finding>; 2], String> {
+    let starts = [
+        format!("{}: firmware version: ", device.address),
+        format!(": Initializing {}", device.address),
+    ];
+    let start =
+        starts.iter().filter_map(|words| memchr::memmem::rfind(log, words.as_bytes())).max();
+    let split = match device.driver.as_deref().is_some_and(|driver| driver.contains("vfio")) {
+        true => log.len(),
+        false => memchr::memrchr(b'\n', &log[..start.unwrap_or(0)]).map_or(0, |end| end + 1),
+    };
+    let (before, since) = log.split_at(split);
+    let mut judge = |mut part: &[u8], lines_before: usize| {
+        let contents = kernel_log::read(&mut part, &|| false)
+            .map_err(|error| format!("its {} is damaged: {error}", kernel::LOG))?;
+        let logged = contents.devices.iter().find(|it| it.address == device.address);
+        device.firmware = device.firmware.take().or(logged.and_then(|it| it.firmware.clone()));
+        let mut findings = Vec::from_iter(
+            contents.nodes.iter().flat_map(|node| diagnosis::diagnose_log(&node.folded)),
+        );
+        findings.retain(|finding| finding.device.as_ref() == Some(&device.address));
+        for finding in &mut findings {
+            finding.lines.iter_mut().for_each(|line| *line += lines_before as u64);
+            finding.file = Some(kernel::LOG.to_owned());
+        }
+        Ok::<_, String>(findings)
+    };
+    let since = judge(since, memchr::memchr_iter(b'\n', before).count())?;
+    Ok([judge(before, 0)?, since])
+}

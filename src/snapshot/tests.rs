@@ -1,0 +1,165 @@
+//! Snapshots of a host in a temporary directory, and of files as the kernel gives them.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::*;
+use crate::results::{Report, Severity};
+use crate::sources::host::Rebind;
+use crate::sources::host::reports::save_and_bind;
+use crate::sources::host::testing::*;
+
+const LOOK: Look = Look { timeout: Duration::from_secs(30), gateway: false };
+const STARTED: &str = "firmware version: 14.29.1016";
+const REFUSED: &str = "mlx5_cmd_check:810:(pid 7): CREATE_MKEY(0x200) op_mod(0x0) failed, status limits exceeded(0x8), syndrome (0x59c8a4)";
+const STALLED: &str = "poll_health:795:(pid 0): device's health compromised - reached miss count";
+
+fn logged(tree: &Tree, messages: &[&str]) {
+    let record = |(nth, text)| format!("3,{nth},{nth}000000,-;mlx5_core {CARD}: {text}\n");
+    tree.write("dev/kmsg", &String::from_iter((1..).zip(messages).map(record)));
+}
+
+fn snapshot(tree: &Arc<Tree>) -> Snapshot {
+    take(&tree.host(), address(CARD), LOOK, &Cancel::default()).unwrap()
+}
+
+fn codes(report: &Report) -> Vec<(&str, Severity)> {
+    report.findings.iter().map(|it| (it.code.as_str(), it.severity)).collect()
+}
+
+#[test]
+fn a_failure_from_before_the_drivers_last_start_is_only_a_note() {
+    for (messages, severity) in
+        [([STARTED, STALLED], Severity::Error), ([STALLED, STARTED], Severity::Note)]
+    {
+        let tree = Tree::new();
+        logged(&tree, &messages);
+        assert_eq!(codes(&snapshot(&tree).report(None).unwrap()), [("fw.stalled", severity)]);
+    }
+}
+
+#[test]
+fn a_snapshot_that_could_read_nothing_of_firmware_is_no_pass() {
+    let report = snapshot(&Tree::new()).report(None).unwrap();
+    assert_eq!(report.verdict.exit_status, 3);
+    let unread = report.snapshot.unwrap().unread;
+    assert!(
+        ["debugfs", "kernel-log"].iter().all(|name| unread.iter().any(|it| it.name == *name)),
+        "{unread:?}"
+    );
+}
+
+#[test]
+fn a_source_that_blocks_is_given_up_and_holds_up_no_other() {
+    let tree = Tree::new();
+    logged(&tree, &[STALLED]);
+    rustix::fs::mkfifoat(rustix::fs::CWD, tree.path(&of(CARD, "vpd")), rustix::fs::Mode::RWXU)
+        .unwrap();
+    let look = Look { timeout: Duration::from_secs(3), ..LOOK };
+    let report =
+        take(&tree.host(), address(CARD), look, &Cancel::default()).unwrap().report(None).unwrap();
+    assert_eq!(codes(&report), [("fw.stalled", Severity::Error)]);
+    let unread = report.snapshot.unwrap().unread;
+    assert!(
+        unread.iter().any(|it| it.name == "vpd" && it.reason.contains("no answer within 3 s")),
+        "{unread:?}"
+    );
+}
+
+#[test]
+fn exhausted_keys_are_laid_to_whoever_holds_most_or_to_nobody() {
+    // The live keys, the cache's free keys, each process's regions if they were read, and the words.
+    let cases: [(u64, u64, Option<&[u64]>, &str); 7] = [
+        (170_000, 900, Some(&[169_000, 3]), "process 100 (app) holds 169000"),
+        (170_000, 900, Some(&[50_000; 3]), "processes hold 150000"),
+        (170_000, 169_990, Some(&[5]), "key cache holds 169990"),
+        (170_000, 900, Some(&[5]), "169095 are neither"),
+        (910, 900, Some(&[5]), "nobody"),
+        (7, 0, Some(&[5]), "nobody"),
+        (170_000, 900, None, "could not be read"),
+    ];
+    for (live, cached, regions, words) in cases {
+        let tree = Tree::new();
+        logged(&tree, &[STARTED, REFUSED]);
+        for (file, value) in [
+            ("commands/CREATE_MKEY/n", (live + 12).to_string()),
+            ("commands/CREATE_MKEY/failed", "2".into()),
+            ("commands/CREATE_MKEY/failed_mbox_status", "2".into()),
+            ("commands/CREATE_MKEY/last_failed_mbox_status", "8".into()),
+            ("commands/CREATE_MKEY/last_failed_syndrome", "0x0059c8a4".into()),
+            ("commands/DESTROY_MKEY/n", "10".into()),
+            ("mr_cache/2/cur", cached.to_string()),
+            ("mr_cache/2/limit", "500".into()),
+        ] {
+            tree.write(&format!("sys/kernel/debug/mlx5/{CARD}/{file}"), &value);
+        }
+        let mut snapshot = snapshot(&tree);
+        if let Some(regions) = regions {
+            let user =
+                |(pid, regions)| json!({"pid": pid, "name": "app", "regions": regions, "bytes": 0});
+            let (all, users) =
+                (regions.iter().sum::<u64>(), Vec::from_iter((100..).zip(regions).map(user)));
+            snapshot.files.put_json(
+                rdma::FILE,
+                &json!({"counts": {"mr": all}, "in_processes": all, "users": users}),
+            );
+        }
+        let report = snapshot.report(None).unwrap();
+        assert_eq!(codes(&report), [("mkey.limit", Severity::Error)], "{report:#?}");
+        assert!(
+            report.findings[0].summary.contains(words),
+            "{words}: {}",
+            report.findings[0].summary
+        );
+    }
+}
+
+#[test]
+fn doctor_advises_a_snapshot_before_bind_and_bind_saves_one() {
+    let tree = Tree::new();
+    tree.write("tmp/empty", "");
+    let (host, card) = (tree.host(), address(CARD));
+    let save = |address| save_if_failed(&host, address, &Cancel::default());
+    logged(&tree, &[STARTED]);
+    assert!(save(card).is_none());
+
+    logged(&tree, &[STARTED, STALLED]);
+    let doctor = before_bind::doctor_on(&host, None);
+    assert_eq!(
+        codes(&doctor)[..2],
+        [("fw.stalled", Severity::Error), ("host.wrong-driver", Severity::Error)]
+    );
+    assert!(doctor.findings[0].next[0].contains(&format!("hcadiag snapshot {CARD}")));
+
+    let saved = || {
+        Vec::from_iter(
+            std::fs::read_dir(tree.path("tmp"))
+                .unwrap()
+                .map(|it| it.unwrap().path())
+                .filter(|it| it.extension().is_some()),
+        )
+    };
+    assert!(
+        save_and_bind(&host, card, Rebind { dry_run: true, ..Rebind::default() }, &save).passed()
+    );
+    assert!(saved().is_empty());
+    let bound = save_and_bind(&host, card, Rebind::default(), &save);
+    assert_eq!((codes(&bound), bound.passed()), (vec![("snapshot.saved", Severity::Note)], true));
+    assert!(bound.findings[0].summary.ends_with(saved()[0].to_str().unwrap()));
+    let kept =
+        archive::unpack(std::fs::File::open(&saved()[0]).unwrap()).unwrap().explain().unwrap();
+    assert_eq!(
+        (codes(&kept), kept.device.clone().unwrap().driver.unwrap()),
+        (vec![("fw.stalled", Severity::Error)], "mlx5_core".into())
+    );
+}
+
+/// By the PCI specification: a large resource has a tag and a length of 16 bits.
+#[test]
+fn vpd_gives_the_product_and_its_numbers_and_ends_where_it_is_cut() {
+    let vpd = b"\x82\x05\x00CX4  \x90\x12\x00PN\x03ABCEC\x01ASN\x05MT123\x78";
+    let all = [("product", "CX4"), ("part number", "ABC"), ("serial number", "MT123")];
+    assert_eq!(pci::vpd_fields(vpd), all.map(|(name, value)| (name, value.to_owned())));
+    assert_eq!(pci::vpd_fields(&vpd[..20]).len(), 1);
+}
