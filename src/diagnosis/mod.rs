@@ -23,8 +23,7 @@ use std::fmt;
 
 pub(crate) use command_line::{CommandLine, Flags, for_shell};
 pub(crate) use fold::{Causes, Foldable, Folded, fold, fold_across, is_error, takes_device_down};
-pub(crate) use log::capture_first;
-pub(crate) use snapshot::advise_snapshot;
+pub(crate) use snapshot::advice as snapshot_advice;
 
 use crate::base::PciAddress;
 use crate::observation::{Observation, Observed};
@@ -152,7 +151,7 @@ fn findings(folded: &[Folded], source: Source, run: &CommandLine) -> Vec<Finding
     let mut findings: Vec<Finding> = Vec::new();
     let mut indices = HashMap::new();
     for Folded { cause, consequences } in folded {
-        let finding = finding(cause, source, run);
+        let finding = finding(cause, log::leaves_state(cause, consequences), source, run);
         // Two findings that would read the same are one, with a count.
         let key = (finding.code.clone(), finding.device.clone(), finding.summary.clone());
         let index = *indices.entry(key).or_insert(findings.len());
@@ -161,7 +160,7 @@ fn findings(folded: &[Folded], source: Source, run: &CommandLine) -> Vec<Finding
             None => findings.push(finding),
         }
         for effect in consequences {
-            add_consequence(&mut findings[index], self::finding(effect, source, run));
+            add_consequence(&mut findings[index], self::finding(effect, false, source, run));
         }
     }
     // In a log an earlier cause outranks a later one, whatever its kind.
@@ -170,7 +169,7 @@ fn findings(folded: &[Folded], source: Source, run: &CommandLine) -> Vec<Finding
     findings
 }
 
-fn finding(seen: &Observed, source: Source, run: &CommandLine) -> Finding {
+fn finding(seen: &Observed, has_state: bool, source: Source, run: &CommandLine) -> Finding {
     let context = Context::new(source, seen.device.as_deref(), run);
     let mut finding = judge(&seen.what, &context);
     finding.device.clone_from(&seen.device);
@@ -182,7 +181,7 @@ fn finding(seen: &Observed, source: Source, run: &CommandLine) -> Finding {
         finding.evidence.push(format!("The same shows on {others}."));
     }
     if source == Source::Log {
-        log::complete_advice(&mut finding, seen.family, &context);
+        log::complete_advice(&mut finding, has_state, &context);
     }
     finding
 }

@@ -1,5 +1,7 @@
 //! Rules for what a look at a card under its kernel driver shows.
 
+use std::fmt;
+
 use super::catalogue::{DRIVER_HEALTH, MKEY_LIMIT, SNAPSHOT_SAVED};
 use super::{Context, decode, for_shell};
 use crate::base::units::counted;
@@ -38,11 +40,11 @@ pub(super) fn fact(fact: &SnapshotFact, context: &Context<'_>) -> Finding {
     }
 }
 
-/// Puts the snapshot ahead of any advice that would destroy the card's state.
-pub(crate) fn advise_snapshot(finding: &mut Finding, device: &str) {
-    finding.next.insert(0, format!(
+/// It goes ahead of any advice that would destroy the card's state.
+pub(crate) fn advice(device: impl fmt::Display) -> String {
+    format!(
         "While the card is in this state, save it: `hcadiag snapshot {device} --output snapshot.tar.gz`. That changes nothing; `bind`, a reset or a reboot destroys the state."
-    ));
+    )
 }
 
 /// Someone is named only if they hold most of the keys, and enough to matter.

@@ -123,6 +123,8 @@ pub(crate) struct Observed {
     pub(crate) family: Option<hw_defs::adapters::Family>,
     pub(crate) position: Position,
     pub(crate) order: u64,
+    /// In a log: the host or the driver has started again since, so the card's state is lost.
+    pub(crate) is_past: bool,
 }
 
 impl From<Observation> for Observed {
@@ -137,6 +139,7 @@ impl From<Observation> for Observed {
             family: None,
             position: Position::default(),
             order: 0,
+            is_past: false,
         }
     }
 }

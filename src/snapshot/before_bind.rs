@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::sources::Source;
 use super::{DEFAULT_TIMEOUT, Look, archive, take, take_sources};
 use crate::base::{Cancel, PciAddress};
-use crate::diagnosis::advise_snapshot;
+use crate::diagnosis::snapshot_advice;
 use crate::observation::{Observation, Observed, SnapshotFact};
 use crate::results::{Ending, Finding, Report, Severity};
 use crate::sources::host::{Host, reports};
@@ -32,8 +32,7 @@ pub(super) fn doctor_on(host: &Host, device: Option<PciAddress>) -> Report {
         let is_said = host.function(address).is_unresponsive();
         errors.extend(first_error(host, address, &Cancel::default()).filter(|_| !is_said).map(
             |mut error| {
-                error.next.clear();
-                advise_snapshot(&mut error, &address.to_string());
+                error.next = vec![snapshot_advice(address)];
                 error
             },
         ));

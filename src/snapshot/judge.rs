@@ -271,6 +271,7 @@ fn logged(log: &[u8], device: &mut DeviceInfo) -> Result<[Vec<Finding>; 2], Stri
         for finding in &mut findings {
             finding.lines.iter_mut().for_each(|line| *line += lines_before as u64);
             finding.file = Some(kernel::LOG.to_owned());
+            finding.next.retain(|next| *next != diagnosis::snapshot_advice(&device.address));
         }
         Ok::<_, String>(findings)
     };

@@ -10,7 +10,7 @@ mod platform;
 mod stages;
 mod topics;
 
-pub(super) use advice::complete_advice;
+pub(super) use advice::{complete_advice, leaves_state};
 
 use super::{Context, catalogue, decode};
 use crate::base::units::counted;

@@ -2,7 +2,6 @@
 
 mod meanings;
 
-use hcadiag_model::document::nearest;
 use hw_defs::Overflow;
 use hw_defs::adapters::Family;
 use hw_defs::mlx5::{
@@ -14,7 +13,7 @@ use zerocopy::IntoBytes;
 pub(crate) use meanings::sensor_facts;
 
 use super::{Form, Message, Side};
-use crate::base::units;
+use crate::base::{nearest, units};
 use crate::observation::Command;
 use crate::results::{RegisterField, RegisterResult};
 

@@ -18,10 +18,16 @@ pub(super) fn interpret(items: &[Item], ledger: &mut Ledger) {
     let mut boots: HashMap<Node, u64> = HashMap::new();
     let mut open: HashMap<_, usize> = HashMap::new();
     let mut episodes: Vec<Vec<&Item>> = Vec::new();
+    // The last start of each host, and of each device's driver.
+    let mut starts = HashMap::new();
     for item in items {
+        if starts_over(item) {
+            starts.insert((item.position.node, Some(&item.subject)), item.order);
+        }
         let boot = boots.entry(item.position.node).or_default();
         if matches!(item.event, LogEvent::Boot) {
             *boot += 1;
+            starts.insert((item.position.node, None), item.order);
             continue;
         }
         let device = (item.position.node, *boot, &item.subject);
@@ -34,13 +40,19 @@ pub(super) fn interpret(items: &[Item], ledger: &mut Ledger) {
         }
     }
     for episode in episodes {
-        diagnosis::fold(assemble::drafts(&episode), Source::Log, ledger);
+        let (node, subject) = (episode[0].position.node, &episode[0].subject);
+        let start = starts.get(&(node, None)).max(starts.get(&(node, Some(subject))));
+        let mut drafts = assemble::drafts(&episode);
+        drafts.iter_mut().for_each(|it| it.seen.is_past = start > Some(&it.seen.order));
+        diagnosis::fold(drafts, Source::Log, ledger);
     }
 }
 
+fn starts_over(item: &Item) -> bool {
+    matches!(item.event, LogEvent::Probe | LogEvent::Learned(Learned::Firmware(_)))
+}
+
 fn continues(episode: &[&Item], item: &Item) -> bool {
-    let starts_over =
-        matches!(item.event, LogEvent::Probe | LogEvent::Learned(Learned::Firmware(_)));
     // Failed steps alone end nothing, as their cause may still come.
     let has_ended = || {
         episode.iter().rev().take(64).any(|earlier| {
@@ -56,5 +68,5 @@ fn continues(episode: &[&Item], item: &Item) -> bool {
                 .is_none_or(|gap| gap >= -MAX_SECONDS_BACK)
     };
     let last_trouble = episode.iter().rev().take(64).find(|earlier| earlier.event.is_trouble());
-    last_trouble.or(episode.last()).is_some_and(is_near) && !(starts_over && has_ended())
+    last_trouble.or(episode.last()).is_some_and(is_near) && !(starts_over(item) && has_ended())
 }

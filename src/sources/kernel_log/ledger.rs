@@ -43,6 +43,7 @@ impl Draft {
             family: item.family,
             position: item.position.clone(),
             order: item.order,
+            is_past: false,
         };
         Self {
             seen,
@@ -94,6 +95,7 @@ impl Draft {
 
     fn absorb(&mut self, repeat: Self) {
         self.seen.count = self.seen.count.saturating_add(repeat.seen.count);
+        self.seen.is_past &= repeat.seen.is_past;
         for version in repeat.firmware {
             if self.firmware.len() < MAX_DETAILS && !self.firmware.contains(&version) {
                 self.firmware.push(version);

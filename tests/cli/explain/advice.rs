@@ -2,7 +2,11 @@
 
 use super::{MLX4, MLX5, explain, log};
 
-const HARMLESS_COMMANDS: [&str; 3] = ["doctor", "list", "explain"];
+const HARMLESS_COMMANDS: [&str; 4] = ["doctor", "list", "explain", "snapshot"];
+
+const STALL: &str = "device's health compromised - reached miss count";
+const REFUSAL: &str =
+    "INIT_HCA(0x102) op_mod(0x0) failed, status internal error(0x1), syndrome (0x1)";
 
 fn opens_the_card(advice: &str) -> bool {
     let mut commands = advice.split("`hcadiag ").skip(1);
@@ -13,37 +17,58 @@ fn advice(tag: &str, line: &str) -> Vec<String> {
     explain(log(tag, &[line])).findings.remove(0).next
 }
 
+fn snapshots(advice: &[String]) -> usize {
+    advice.iter().filter(|it| it.contains("`hcadiag snapshot 0000:01:00.0 ")).count()
+}
+
 #[test]
-fn a_test_of_the_card_comes_after_the_capture_and_says_that_it_resets() {
-    for (tag, line) in [
-        (MLX5, "device's health compromised - reached miss count"),
-        (MLX5, "Fatal error 1 detected"),
-        (MLX5, "Firmware over 120000 MS in pre-initializing state, aborting"),
-        (MLX5, "CREATE_CQ(0x400) timeout. Will cause a leak of a command resource"),
-        (MLX5, "cmd[0]: CREATE_EQ(0x301) recovered after timeout"),
+fn a_test_of_the_card_says_that_it_resets_and_comes_after_a_snapshot_of_what_is_left() {
+    for (tag, line, has_state) in [
+        (MLX5, STALL, true),
+        (MLX5, "Fatal error 1 detected", true),
+        (MLX5, "Firmware over 120000 MS in pre-initializing state, aborting", true),
+        (MLX5, "CREATE_CQ(0x400) timeout. Will cause a leak of a command resource", true),
+        (MLX5, "cmd[0]: CREATE_EQ(0x301) recovered after timeout", true),
         (
             MLX5,
             "CREATE_MKEY(0x200) op_mod(0x0) failed, status limits exceeded(0x8), syndrome (0x1)",
+            true,
         ),
-        (MLX5, "INIT_HCA(0x102) op_mod(0x0) failed, status internal error(0x1), syndrome (0x1)"),
-        (MLX5, "mlx5_init_one failed with error code -110"),
-        (MLX5, "FW did not return all pages. giving up..."),
-        (MLX5, "TX timeout detected"),
-        (MLX5, "AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x1 address=0x1000 flags=0x0000]"),
-        (MLX4, "Multiple PFs not yet supported - Skipping PF"),
-        (MLX4, "NOP command failed to generate interrupt (IRQ 16), aborting"),
-        (MLX4, "Profile requires 0x200 bytes; won't fit in 0x100 bytes of context memory"),
+        (MLX5, REFUSAL, true),
+        (MLX5, "TX timeout detected", true),
+        (MLX5, "AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x1 address=0x1000 flags=0x0000]", true),
+        (MLX5, "mlx5_init_one failed with error code -110", false),
+        (MLX5, "FW did not return all pages. giving up...", false),
+        (MLX4, "Multiple PFs not yet supported - Skipping PF", false),
+        (MLX4, "NOP command failed to generate interrupt (IRQ 16), aborting", false),
+        (MLX4, "Profile requires 0x200 bytes; won't fit in 0x100 bytes of context memory", false),
     ] {
         let next = advice(tag, line);
         let first = next.iter().position(|it| opens_the_card(it)).expect(line);
-        assert!(first > 0 && next[first - 1].contains("capture"), "{next:#?}");
+        assert_eq!(
+            [snapshots(&next[..first]), snapshots(&next)],
+            [usize::from(has_state); 2],
+            "{next:#?}"
+        );
         let mut opening = next.iter().filter(|it| opens_the_card(it));
         assert!(opening.all(|it| it.contains("resets the function")), "{next:#?}");
     }
-    let first = &advice(MLX5, "device's health compromised - reached miss count")[0];
-    for capture in ["rdma resource show mr", "debug/mlx5/0000:01:00.0", "devlink health dump show"]
-    {
-        assert!(first.contains(capture), "{first}");
+}
+
+#[test]
+fn no_snapshot_is_advised_of_a_state_that_the_log_shows_to_be_over() {
+    let [stall, start] = [STALL, "firmware version: 14.29.1016"].map(|line| log(MLX5, &[line]));
+    let boot = "Linux version 6.12.0 (build@host) #1 SMP\n";
+    let other = "mlx5_core 0000:02:00.0: firmware version: 14.29.1016\n";
+    for (lines, advised) in [
+        (format!("{start}{stall}"), 1),
+        (format!("{stall}{start}"), 0),
+        (format!("{stall}{boot}"), 0),
+        (format!("{stall}{other}"), 1),
+        (format!("{stall}{boot}{start}{stall}"), 1),
+        (log(MLX5, &[REFUSAL, "probe_one:1:(pid 1): mlx5_init_one failed with error code -5"]), 0),
+    ] {
+        assert_eq!(snapshots(&explain(lines.clone()).findings[0].next), advised, "{lines}");
     }
 }
 

@@ -25,7 +25,8 @@ fn the_same_address_on_two_nodes_is_two_cards() {
         );
         let both =
             ["error fw.stalled 0000:01:00.0 on node01", "error fw.stalled 0000:01:00.0 on node02"];
-        let report = assert_explains(&log, &both[..1], &["First capture", "check 0000:01:00.0`"]);
+        let report =
+            assert_explains(&log, &both[..1], &["snapshot 0000:01:00.0 ", "check 0000:01:00.0`"]);
         let devices = report.devices.iter().flatten();
         assert_eq!(
             Vec::from_iter(devices.map(|device| (&*device.address, device.firmware.as_deref()))),
