@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
+use signal_hook::consts::{
+    SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ,
+};
 
 use super::Cancel;
 
@@ -24,6 +26,13 @@ pub(crate) fn catch() -> Cancel {
         cancel
     };
     CAUGHT.get_or_init(install).clone()
+}
+
+/// From now on Ctrl-Z does nothing, since a process that it stops would keep the card's semaphores.
+pub(crate) fn refuse_suspension() {
+    if let Err(error) = signal_hook::flag::register(SIGTSTP, Arc::default()) {
+        log::warn!("Ctrl-Z may stop this run with a semaphore held: {error}");
+    }
 }
 
 /// The signal that was caught, if one was.

@@ -30,6 +30,9 @@ impl RunArgs {
     pub(super) fn options(&self) -> Result<Options, UsageError> {
         let trace = self.trace.as_ref().map(TraceFile::create).transpose();
         let trace = trace.map_err(|error| UsageError(error.to_string()))?;
+        if self.options.gateway {
+            signals::refuse_suspension();
+        }
         Ok(Options { trace, cancel: cancel_on_signals(), ..self.options.clone() })
     }
 }

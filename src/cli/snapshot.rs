@@ -51,5 +51,10 @@ pub(super) fn run(args: &Args, output: &Output) -> Outcome {
             Err(reason) => diagnosis::lose_output(&mut report, &reason),
         }
     }
+    if args.archive.is_none() && report.snapshot.is_some() && !report.passed() {
+        report.verdict.caveats.push(
+            "Nothing was saved. Run it again with --output before a power cycle or a command that opens the card, as both destroy this state.".to_owned(),
+        );
+    }
     output.emit(&report, &text::snapshot::body)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::catalogue::{DRIVER_HEALTH, MKEY_LIMIT, SNAPSHOT_SAVED};
+use super::catalogue::{MKEY_LIMIT, SNAPSHOT_SAVED};
 use super::{Context, decode, for_shell};
 use crate::base::units::counted;
 use crate::observation::{KeyHolders, SnapshotFact};
@@ -15,18 +15,6 @@ const USERS_SHOWN: usize = 5;
 pub(super) fn fact(fact: &SnapshotFact, context: &Context<'_>) -> Finding {
     match fact {
         SnapshotFact::KeysExhausted(holders) => keys_exhausted(holders, context),
-        &SnapshotFact::Reporter { ref name, is_in_error, errors, recoveries } => {
-            let (state, severity) = match (is_in_error, name.as_str()) {
-                (true, "fw_fatal") => ("is in error", Severity::Error),
-                (true, _) => ("is in error", Severity::Warning),
-                (false, _) => ("has recovered from an error", Severity::Note),
-            };
-            DRIVER_HEALTH
-                .finding(format!("The driver's health reporter {name} {state}"))
-                .severity(severity)
-                .evidence(format!("It counts {}, of which it recovered from {recoveries}.", counted(errors, "error")))
-                .next("The kernel's log of that time has the cause, and the snapshot any dump that the driver stored.")
-        }
         SnapshotFact::Saved { code, path: Ok(path) } => SNAPSHOT_SAVED
             .finding(format!(
                 "The card showed an error ({code}), so its state was first saved in {path}"
@@ -65,7 +53,7 @@ fn keys_exhausted(holders: &KeyHolders, context: &Context<'_>) -> Finding {
         _ if holds_most(cache_excess) => finding(format!("the kernel's key cache holds {} of them", cached.unwrap_or(0)))
             .suspect("An application held them and has let them go, and the cache has not shrunk since.")
             .next("The cache shrinks when it has been idle for five minutes; reloading mlx5_ib empties it at once."),
-        (_, None) => finding("who holds them could not be read".to_owned())
+        _ if regions.is_none() || holders.is_partial => finding("who holds them could not be read".to_owned())
             .next("The RDMA resources show that; the list of sources says why they were not read."),
         (_, Some(regions)) if holds_most(regions.saturating_sub(in_processes)) => {
             finding(format!("{} are held in the kernel or by processes that cannot be seen from here", regions - in_processes))

@@ -6,8 +6,6 @@ use super::CommandFailure;
 pub(crate) enum SnapshotFact {
     /// Firmware has refused an MKey for want of room.
     KeysExhausted(Box<KeyHolders>),
-    /// A devlink health reporter that has had errors.
-    Reporter { name: String, is_in_error: bool, errors: u64, recoveries: u64 },
     /// Before a change of driver: the path of the snapshot, or why there is none.
     Saved { code: String, path: Result<String, String> },
 }
@@ -24,6 +22,8 @@ pub(crate) struct KeyHolders {
     pub(crate) in_processes: u64,
     /// Each user's name and regions, most first.
     pub(crate) users: Vec<(String, u64)>,
+    /// Not all regions are counted among the users.
+    pub(crate) is_partial: bool,
     /// The free keys in the kernel's cache, and those beyond what it aims to keep.
     pub(crate) cached: Option<u64>,
     pub(crate) cache_excess: u64,

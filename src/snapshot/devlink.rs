@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{Files, Unread};
 use super::netlink::{Attributes, Netlink, Question, text_attribute, u32_attribute};
+use crate::base::units;
+use crate::observation::HealthBuffer;
 
 pub(super) const HEALTH: &str = "devlink-health.json";
 /// Of all dumps together.
@@ -127,6 +129,22 @@ pub(super) fn read_dumps(address: &str, files: &mut Files) -> Result<(), Unread>
     } else {
         Ok(())
     }
+}
+
+/// The health buffer as the `fw` reporter's stored dump has it, if that is of this syndrome.
+pub(super) fn dumped_health(files: &Files, syndrome: u8) -> Option<HealthBuffer> {
+    let dump = String::from_utf8_lossy(files.get("devlink-dump-fw.txt")?);
+    let number = |name: &str| {
+        let value = dump.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))?;
+        units::parse_number(value).ok()
+    };
+    (number("synd")? == u64::from(syndrome)).then(|| HealthBuffer {
+        syndrome: Some(syndrome),
+        extended_syndrome: number("ext_synd").and_then(|it| it.try_into().ok()),
+        reset_required: number("rfr").map(|it| it != 0),
+        severity: number("severity").and_then(|it| it.try_into().ok()),
+        ..HealthBuffer::default()
+    })
 }
 
 struct Devlink<'a> {

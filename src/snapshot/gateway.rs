@@ -59,6 +59,14 @@ pub(super) fn read(
     let gateway = Gateway::open(config, address, watch.cancel)?;
     let (told, mut problems) = Told::read(&gateway, watch)?;
     files.put_json(FILE, &told);
+    // Linux locks us out of config space while it waits for the gateway, and then gives its dump up.
+    let is_under_linux = watch.is_driven && address.is_some();
+    if is_under_linux && told.init_segment.as_ref().is_some_and(Segment::asks_for_reset) {
+        problems.push(
+            "the crash dump is left to the driver, which firmware asks for a reset".to_owned(),
+        );
+        return Err(Unread::Failed(problems.join("; ")));
+    }
 
     // In the form of the vendor's mstdump.
     let (mut dump, limit) = (String::new(), watch.limit.mul_f32(0.95));

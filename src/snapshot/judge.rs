@@ -9,14 +9,13 @@ use super::gateway::{self, Told};
 use super::pci::{self, OnBus};
 use super::rdma::{self, Resources};
 use super::registers::{self, ErrorBuffer, Segment};
-use super::{facts, kernel};
+use super::{facts, kernel, logged};
 use crate::diagnosis::catalogue::{FW_HEALTH_EVENT, MKEY_LIMIT};
 use crate::diagnosis::{self, Source};
 use crate::observation::{
-    Health, HealthBuffer, KeyHolders, Observation, Observed, Pcie, SnapshotFact,
+    Health, HealthBuffer, KeyHolders, Logged, Observation, Observed, Pcie, SnapshotFact,
 };
 use crate::results::{DeviceInfo, Ending, Finding, Report, Severity, SnapshotResult};
-use crate::sources::kernel_log;
 
 /// The files, parsed.
 pub(super) struct Contents<'a> {
@@ -47,7 +46,7 @@ impl Snapshot {
                 false => "no failure shows in what was read",
             }
             .to_owned();
-        let is_blind = !contents.tells_of_firmware() && !has_error(&report.findings);
+        let is_blind = !contents.tells_of_firmware(&device) && !has_error(&report.findings);
         let unread = Vec::from_iter(manifest.unread.iter().map(|it| it.name.as_str())).join(", ");
         let caveats = [
             is_blind.then(|| "Nothing that was read says how firmware is.".to_owned()),
@@ -98,35 +97,65 @@ impl<'a> Contents<'a> {
             .or(self.gateway.as_ref().and_then(|told| told.init_segment.as_ref()))
     }
 
-    fn tells_of_firmware(&self) -> bool {
-        let has_reporter = self.reporters.iter().flatten().any(|it| it.name.starts_with("fw"));
-        let has_buffer = self.error_buffer.as_ref().is_some_and(ErrorBuffer::is_telling);
+    fn tells_of_firmware(&self, device: &DeviceInfo) -> bool {
         self.segment().is_some()
-            || has_reporter
-            || has_buffer
-            || self.files.get(kernel::LOG).is_some()
+            || self.syndrome().is_some()
+            || self.error_buffer.as_ref().is_some_and(ErrorBuffer::is_telling)
+            || (self.files.get(kernel::LOG).is_some() && logged::is_driven(device))
     }
 
-    /// The best word on the card's health now. `devlink` gives a syndrome without its severity.
-    fn health(&self, family: Option<Family>, is_known_to_be_minor: bool) -> Option<Observation> {
-        let unhealthy = |health| Observation::Unhealthy { health, during: None };
+    /// As the driver has just read it.
+    fn syndrome(&self) -> Option<u8> {
+        self.reporters.iter().flatten().find_map(|it| it.syndrome)
+    }
+
+    /// The best word on the card's health now.
+    fn health(&self, family: Option<Family>, logged: &[HealthBuffer]) -> Option<Observed> {
+        let unhealthy = |health| Observed::from(Observation::Unhealthy { health, during: None });
         if self.files.get(pci::CONFIG).is_some_and(pci::reads_all_ones) {
             return Some(unhealthy(Health::Gone));
         }
-        if let Some(segment) = self.segment() {
-            return segment.observation();
-        }
         if let Some(buffer) = &self.error_buffer {
-            return buffer.observation(family?);
+            return buffer.observation(family?).map(Observed::from);
         }
-        match self.reporters.iter().flatten().find_map(|it| it.syndrome)? {
-            u8::MAX => Some(unhealthy(Health::Gone)),
-            syndrome if syndrome == 0 || is_known_to_be_minor => None,
-            syndrome => Some(unhealthy(Health::Fatal(Box::new(HealthBuffer {
-                syndrome: Some(syndrome),
-                ..Default::default()
-            })))),
+        // That the gateway has the health buffer is an assumption, so its silence overrules nothing.
+        let seen = self.segment().and_then(Segment::observation);
+        if seen.is_some() || self.bar_segment.is_some() {
+            return seen.map(Observed::from);
         }
+        let syndrome = self.syndrome().filter(|&it| it != 0)?;
+        let alike = logged.iter().filter(|it| it.syndrome == Some(syndrome));
+        let logged = alike.min_by_key(|it| it.is_minor()).cloned();
+        Some(match logged.or_else(|| devlink::dumped_health(self.files, syndrome)) {
+            _ if syndrome == u8::MAX => unhealthy(Health::Gone),
+            Some(buffer) => unhealthy(Health::Fatal(Box::new(buffer))),
+            None => Observed {
+                details: vec!["The driver gives this syndrome without its severity; --gateway reads the whole buffer.".to_owned()],
+                ..unhealthy(Health::Fatal(Box::new(HealthBuffer { syndrome: Some(syndrome), ..Default::default() })))
+            },
+        })
+    }
+
+    /// The reporters that have counted errors. Linux leaves `fw` in error for good, so that is a
+    /// note where something else shows that the error is minor or over.
+    fn troubled_reporters(&self, is_explained: bool, device: &DeviceInfo) -> Vec<Finding> {
+        let all = self.reporters.iter().flatten();
+        let is_over = self.syndrome() == Some(0)
+            && (self.segment().is_some_and(Segment::beats)
+                || all.clone().any(|it| it.name == "fw_fatal" && it.recoveries != 0));
+        let judge = |&Reporter { ref name, is_in_error, errors, recoveries, .. }| {
+            let seen = Logged::Reporter { name: name.clone(), is_in_error, errors, recoveries };
+            let is_stale = name == "fw" && (is_explained || is_over);
+            diagnose(vec![Observation::Logged(seen).into()], device).into_iter().map(move |it| {
+                match is_stale {
+                    true => it
+                        .severity(Severity::Note)
+                        .evidence("Linux leaves it in error for good, also after a reset."),
+                    false => it,
+                }
+            })
+        };
+        all.filter(|it| it.errors != 0 || it.is_in_error).flat_map(judge).collect()
     }
 
     fn key_holders(&self) -> KeyHolders {
@@ -144,6 +173,7 @@ impl<'a> Contents<'a> {
                 .flat_map(|it| &it.users)
                 .map(|user| (user.label(), user.regions))
                 .collect(),
+            is_partial: rdma.is_some_and(|it| it.is_partial),
             cached,
             cache_excess: cache_excess.unwrap_or(0),
         }
@@ -169,14 +199,15 @@ impl<'a> Contents<'a> {
 
 fn findings(contents: &Contents<'_>, device: &mut DeviceInfo) -> Result<Vec<Finding>, String> {
     let family = device.family.as_deref().and_then(Family::from_name);
-    let [mut earlier, logged] =
-        logged(contents.files.get(kernel::LOG).unwrap_or_default(), device)?;
-    let is_logged = |code: &str| logged.iter().any(|finding| finding.code == code);
-    let health = contents.health(family, is_logged(FW_HEALTH_EVENT.code));
-    let is_gone = matches!(health, Some(Observation::Unhealthy { health: Health::Gone, .. }));
-    let mut seen = Vec::from_iter(health.map(Observed::from));
+    let [mut earlier, since] =
+        logged::read(contents.files.get(kernel::LOG).unwrap_or_default(), device)?;
+    let health = contents.health(family, &since.health_buffers);
+    let is_gone = health
+        .as_ref()
+        .is_some_and(|it| matches!(it.what, Observation::Unhealthy { health: Health::Gone, .. }));
+    let mut seen = Vec::from_iter(health);
     let holders = contents.key_holders();
-    if holders.refusal.is_some() || is_logged(MKEY_LIMIT.code) {
+    if holders.refusal.is_some() || since.findings.iter().any(|it| it.code == MKEY_LIMIT.code) {
         seen.push(Observation::Snapshot(SnapshotFact::KeysExhausted(Box::new(holders))).into());
     }
     // The link of a card that is gone reads all ones too.
@@ -188,33 +219,23 @@ fn findings(contents: &Contents<'_>, device: &mut DeviceInfo) -> Result<Vec<Find
             .map(Observed::from),
     );
     let mut findings = diagnose(seen, device);
-    logged.into_iter().for_each(|finding| merge(&mut findings, finding));
+    since.findings.into_iter().for_each(|finding| merge(&mut findings, finding));
+    let is_of_firmware = |finding: &Finding| finding.code.starts_with("fw.");
     if !has_error(&findings) {
-        let troubled =
-            contents.reporters.iter().flatten().filter(|it| it.errors != 0 || it.is_in_error);
-        // `fw` stays in error for good, also once firmware has been reset.
-        let has_recovered =
-            |it: &Reporter| it.name == "fw" && it.syndrome == Some(0) && !earlier.is_empty();
-        let fact = |it: &Reporter| SnapshotFact::Reporter {
-            name: it.name.clone(),
-            is_in_error: it.is_in_error && !has_recovered(it),
-            errors: it.errors,
-            recoveries: it.recoveries,
-        };
-        findings.extend(diagnose(
-            troubled.map(|it| Observation::Snapshot(fact(it)).into()).collect(),
-            device,
-        ));
+        let is_explained = findings.iter().any(|it| it.code == FW_HEALTH_EVENT.code)
+            || (contents.syndrome() == Some(0) && earlier.findings.iter().any(is_of_firmware));
+        findings.extend(contents.troubled_reporters(is_explained, device));
     }
     if !has_error(&findings) {
-        for finding in &mut earlier {
-            finding.severity = Severity::Note;
+        for finding in &mut earlier.findings {
+            let has_failed = finding.severity == Severity::Error && is_of_firmware(finding);
+            finding.severity = if has_failed { Severity::Warning } else { Severity::Note };
             finding
                 .evidence
                 .push("This is from before the card was last started or handed over.".to_owned());
         }
     }
-    findings.extend(earlier);
+    findings.extend(earlier.findings);
     findings.sort_by_key(|finding| finding.severity);
     Ok(findings)
 }
@@ -244,37 +265,4 @@ fn merge(findings: &mut Vec<Finding>, logged: Finding) {
         Vec::from_iter(logged.evidence.into_iter().filter(|line| !own.evidence.contains(line)));
     own.evidence.extend(more);
     (own.consequences, own.lines, own.file) = (logged.consequences, logged.lines, logged.file);
-}
-
-/// The log's findings on this device: those from before its driver last began with it, and the rest.
-fn logged(log: &[u8], device: &mut DeviceInfo) -> Result<[Vec<Finding>; 2], String> {
-    let starts = [
-        format!("{}: firmware version: ", device.address),
-        format!(": Initializing {}", device.address),
-    ];
-    let start =
-        starts.iter().filter_map(|words| memchr::memmem::rfind(log, words.as_bytes())).max();
-    let split = match device.driver.as_deref().is_some_and(|driver| driver.contains("vfio")) {
-        true => log.len(),
-        false => memchr::memrchr(b'\n', &log[..start.unwrap_or(0)]).map_or(0, |end| end + 1),
-    };
-    let (before, since) = log.split_at(split);
-    let mut judge = |mut part: &[u8], lines_before: usize| {
-        let contents = kernel_log::read(&mut part, &|| false)
-            .map_err(|error| format!("its {} is damaged: {error}", kernel::LOG))?;
-        let logged = contents.devices.iter().find(|it| it.address == device.address);
-        device.firmware = device.firmware.take().or(logged.and_then(|it| it.firmware.clone()));
-        let mut findings = Vec::from_iter(
-            contents.nodes.iter().flat_map(|node| diagnosis::diagnose_log(&node.folded)),
-        );
-        findings.retain(|finding| finding.device.as_ref() == Some(&device.address));
-        for finding in &mut findings {
-            finding.lines.iter_mut().for_each(|line| *line += lines_before as u64);
-            finding.file = Some(kernel::LOG.to_owned());
-            finding.next.retain(|next| *next != diagnosis::snapshot_advice(&device.address));
-        }
-        Ok::<_, String>(findings)
-    };
-    let since = judge(since, memchr::memchr_iter(b'\n', before).count())?;
-    Ok([judge(before, 0)?, since])
 }

@@ -12,6 +12,7 @@ mod files;
 mod gateway;
 mod judge;
 mod kernel;
+mod logged;
 mod netlink;
 mod pci;
 mod rdma;

@@ -10,6 +10,9 @@ use netlink_sys::{Socket, SocketAddr};
 
 const NLMSG_ERROR: u16 = 2;
 const NLMSG_DONE: u16 = 3;
+/// The kernel makes the parts of a list as large as its reader takes them, up to half of this. It
+/// walks the list anew for each.
+const MAX_DATAGRAM_BYTES: usize = 64 << 10;
 
 pub(super) struct Netlink(Socket);
 
@@ -43,8 +46,10 @@ impl Netlink {
             .emit(&mut message)
             .map_err(io::Error::other)?;
         self.0.send(&[message, payload].concat(), 0)?;
+        let mut datagram = Vec::with_capacity(MAX_DATAGRAM_BYTES);
         loop {
-            let datagram = self.0.recv_from_full()?.0;
+            datagram.clear();
+            self.0.recv(&mut datagram, 0)?;
             let mut rest = &datagram[..];
             while !rest.is_empty() {
                 let answer = NetlinkBuffer::new(rest).map_err(io::Error::other)?;

@@ -111,11 +111,11 @@ pub(super) fn read_vpd(place: &Place, files: &mut Files) -> Result<(), Unread> {
 
 /// The product's name, part number and serial number, where it has them, as `drivers/pci/vpd.c`
 /// finds them.
-pub(super) fn vpd_fields(mut vpd: &[u8]) -> Vec<(&'static str, String)> {
+pub(super) fn vpd_fields(vpd: &[u8]) -> Vec<(&'static str, String)> {
     const ID_STRING: u8 = 0x82;
     const READ_ONLY_DATA: u8 = 0x90;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_matches([' ', '\0']).to_owned();
-    let mut fields = Vec::new();
+    let (mut vpd, mut fields) = (&vpd[..vpd.len().min(MAX_VPD_BYTES as usize)], Vec::new());
     while let [tag @ (ID_STRING | READ_ONLY_DATA), low, high, rest @ ..] = vpd
         && let Some((mut data, after)) =
             rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())

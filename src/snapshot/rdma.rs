@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::time::Instant;
 
 use netlink_sys::protocols::NETLINK_RDMA;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,9 @@ pub(super) struct Resources {
     pub(super) counts: BTreeMap<String, u64>,
     /// The memory regions that are known to be a process's.
     pub(super) in_processes: u64,
+    /// The deadline came before all regions were listed.
+    #[serde(default)]
+    pub(super) is_partial: bool,
     /// Those with the most regions, most first.
     pub(super) users: Vec<User>,
 }
@@ -52,7 +56,7 @@ pub(super) struct User {
 }
 
 pub(super) fn read(place: &Place, files: &mut Files) -> Result<(), Unread> {
-    let netlink = Netlink::open(NETLINK_RDMA)?;
+    let (netlink, started) = (Netlink::open(NETLINK_RDMA)?, Instant::now());
     let ask = |command: u16, index: Option<u32>, take: &mut dyn FnMut(Attributes<'_>)| {
         let attributes = Vec::from_iter(index.map(|index| u32_attribute(DEV_INDEX, index)));
         let question = Question {
@@ -63,7 +67,12 @@ pub(super) fn read(place: &Place, files: &mut Files) -> Result<(), Unread> {
         };
         netlink.ask(question, |answer| {
             take(answer);
-            io::Result::Ok(())
+            match started.elapsed() < place.timeout.mul_f32(0.8) {
+                true => Ok(()),
+                false => Err(io::Error::other(
+                    "the regions are too many for the deadline; a longer --timeout lists all",
+                )),
+            }
         })
     };
     let mut indexes = Vec::new();
@@ -77,7 +86,7 @@ pub(super) fn read(place: &Place, files: &mut Files) -> Result<(), Unread> {
         return Err(Unread::failed("its RDMA device is in another network namespace"));
     }
     let (mut resources, mut users) = (Resources::default(), BTreeMap::<_, (u64, u64)>::new());
-    for index in indexes {
+    let listed = indexes.into_iter().try_for_each(|index| {
         ask(CMD_RES_GET, Some(index), &mut |answer| {
             for entry in answer.all(RES_SUMMARY).flat_map(|all| all.all(RES_SUMMARY_ENTRY)) {
                 let count = resources
@@ -94,8 +103,9 @@ pub(super) fn read(place: &Place, files: &mut Files) -> Result<(), Unread> {
                 (*regions, *bytes) =
                     (*regions + 1, bytes.saturating_add(region.number(RES_MRLEN).unwrap_or(0)));
             }
-        })?;
-    }
+        })
+    });
+    resources.is_partial = listed.is_err();
     for ((pid, module), (regions, bytes)) in users {
         let command = pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/comm")).ok());
         let name = module.or(command.map(|name| String::from_utf8_lossy(&name).trim().to_owned()));
@@ -110,7 +120,7 @@ pub(super) fn read(place: &Place, files: &mut Files) -> Result<(), Unread> {
     resources.users.sort_by_key(|user| std::cmp::Reverse(user.regions));
     resources.users.truncate(MAX_USERS);
     files.put_json(FILE, &resources);
-    Ok(())
+    Ok(listed?)
 }
 
 impl User {

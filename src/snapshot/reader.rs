@@ -33,7 +33,12 @@ pub(crate) fn serve_as_reader() -> Option<ExitCode> {
     IS_THE_PROGRAM.store(true, Ordering::Relaxed);
     let (source, place): (Source, Place) = serde_json::from_str(&std::env::var(TASK).ok()?).ok()?;
     // Any other may die of a signal, since it holds nothing.
-    let cancel = if source == Source::Gateway { signals::catch() } else { Cancel::default() };
+    let cancel = if source == Source::Gateway {
+        signals::refuse_suspension();
+        signals::catch()
+    } else {
+        Cancel::default()
+    };
     let (mut files, outcome) = read_here(source, &place, &cancel);
     files.put_json(OUTCOME, &outcome);
     let written =

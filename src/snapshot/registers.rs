@@ -182,6 +182,11 @@ impl Segment {
         self.health_buffer().fw_ver() == pci::ALL_ONES
     }
 
+    pub(super) fn asks_for_reset(&self) -> bool {
+        let buffer = self.health_buffer();
+        buffer.synd() != 0 && health_error(&buffer, None).reset_required == Some(true)
+    }
+
     pub(super) fn is_initializing(&self) -> bool {
         Initializing::from(self.initializing).initializing()
     }

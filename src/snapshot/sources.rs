@@ -84,8 +84,14 @@ impl Source {
         Self::KernelLog,
     ];
     /// Enough to tell whether a card has failed.
-    pub(super) const TELLING: [Self; 5] =
-        [Self::Config, Self::Bar, Self::Debugfs, Self::Devlink, Self::KernelLog];
+    pub(super) const TELLING: [Self; 6] = [
+        Self::Config,
+        Self::Bar,
+        Self::Debugfs,
+        Self::Devlink,
+        Self::DevlinkDumps,
+        Self::KernelLog,
+    ];
 
     pub(super) fn name(self) -> &'static str {
         match self {

@@ -29,9 +29,9 @@ fn codes(report: &Report) -> Vec<(&str, Severity)> {
 }
 
 #[test]
-fn a_failure_from_before_the_drivers_last_start_is_only_a_note() {
+fn a_failure_from_before_the_drivers_last_start_is_only_a_warning() {
     for (messages, severity) in
-        [([STARTED, STALLED], Severity::Error), ([STALLED, STARTED], Severity::Note)]
+        [([STARTED, STALLED], Severity::Error), ([STALLED, STARTED], Severity::Warning)]
     {
         let tree = Tree::new();
         logged(&tree, &messages);
@@ -48,6 +48,90 @@ fn a_snapshot_that_could_read_nothing_of_firmware_is_no_pass() {
         ["debugfs", "kernel-log"].iter().all(|name| unread.iter().any(|it| it.name == *name)),
         "{unread:?}"
     );
+}
+
+#[test]
+fn a_quiet_log_vouches_only_for_a_card_that_its_driver_has() {
+    let tree = Tree::new();
+    logged(&tree, &[STARTED]);
+    for (driver, status) in [(Some("mlx5_core"), 0), (Some("vfio-pci"), 3), (None, 3)] {
+        let mut snapshot = snapshot(&tree);
+        snapshot.manifest.device.driver = driver.map(str::to_owned);
+        assert_eq!(snapshot.report(None).unwrap().verdict.exit_status, status, "{driver:?}");
+    }
+}
+
+#[test]
+fn what_the_driver_has_got_over_fails_no_card() {
+    let refused =
+        |status| format!("CREATE_QP(0x500) op_mod(0x0) failed, status {status}, syndrome (0x1)");
+    for (status, severity) in [
+        ("bad parameter(0x3)", Severity::Note),
+        ("internal error(0x1)", Severity::Error),
+        ("limits exceeded(0x8)", Severity::Error),
+    ] {
+        let tree = Tree::new();
+        logged(&tree, &[STARTED, &refused(status)]);
+        assert_eq!(codes(&snapshot(&tree).report(None).unwrap()), [("cmd.failed", severity)]);
+    }
+    let tree = Tree::new();
+    let lines =
+        ["Internal error detected:", "  buf[00]: 001805a5", "mlx4_restart_one was ended, ret=0"];
+    for (kept, severity) in [(2, Severity::Error), (3, Severity::Warning)] {
+        tree.write(
+            "dev/kmsg",
+            &String::from_iter(lines[..kept].iter().map(|it| format!("mlx4_core {CARD}: {it}\n"))),
+        );
+        assert_eq!(codes(&snapshot(&tree).report(None).unwrap()), [("fw.fatal", severity)]);
+    }
+}
+
+/// The names in the dump are those of `health.c`.
+#[test]
+fn devlink_fails_a_card_unless_that_very_error_is_known_to_be_minor_or_over() {
+    let event = [
+        "Health issue observed, firmware internal error, severity(6) INFO:",
+        "severity 6 (INFO)",
+        "synd 0x1: firmware internal error",
+    ];
+    let dump = "rfr: 0x0\nseverity: 0x6\nsynd: 0x1\next_synd: 0x8f7a\n";
+    let minor = "fw.health-event";
+    // The syndrome, the log, the stored dump, the recoveries of `fw_fatal`, and the result.
+    let cases = [
+        (Some(1), &[][..], "", 0, "fw.fatal", 1),
+        (Some(1), &event, "", 0, minor, 0),
+        (Some(1), &[], dump, 0, minor, 0),
+        (Some(7), &event, "", 0, "fw.fatal", 1),
+        (Some(7), &[], dump, 0, "fw.fatal", 1),
+        (Some(0), &[], "", 0, "driver.health-reporter", 1),
+        (None, &[], "", 0, "driver.health-reporter", 1),
+        (Some(0), &[], "", 1, "driver.health-reporter", 0),
+    ];
+    for (syndrome, log, dump, recoveries, code, status) in cases {
+        let tree = Tree::new();
+        logged(&tree, log);
+        let mut snapshot = snapshot(&tree);
+        let reporters = json!([
+            {"name": "fw", "is_in_error": true, "errors": 1, "recoveries": 0, "has_dump": false, "syndrome": syndrome},
+            {"name": "fw_fatal", "is_in_error": false, "errors": recoveries, "recoveries": recoveries, "has_dump": false},
+        ]);
+        snapshot.files.put_json(devlink::HEALTH, &reporters);
+        snapshot.files.put("devlink-dump-fw.txt", dump);
+        let segment = json!({
+            "fw_rev": 0, "cmdif_rev_fw_sub": 0, "cmdq_addr_l_sz": 0, "initializing": 0, "health": vec![0; 16],
+            "health_counter": [0, 0], "watched_ms": 0, "is_driven": true,
+        });
+        snapshot.files.put_json(
+            gateway::FILE,
+            &json!({"chip_id": 0x20b, "init_segment": segment, "registers": []}),
+        );
+        let report = snapshot.report(None).unwrap();
+        assert_eq!(
+            (codes(&report)[0].0, report.verdict.exit_status),
+            (code, status),
+            "{report:#?}"
+        );
+    }
 }
 
 #[test]
@@ -100,6 +184,14 @@ fn exhausted_keys_are_laid_to_whoever_holds_most_or_to_nobody() {
                 |(pid, regions)| json!({"pid": pid, "name": "app", "regions": regions, "bytes": 0});
             let (all, users) =
                 (regions.iter().sum::<u64>(), Vec::from_iter((100..).zip(regions).map(user)));
+            let cut =
+                json!({"counts": {"mr": live}, "in_processes": 0, "is_partial": true, "users": []});
+            snapshot.files.put_json(rdma::FILE, &cut);
+            let summary = snapshot.report(None).unwrap().findings.remove(0).summary;
+            assert!(
+                summary.contains("could not be read") || summary.contains("cache"),
+                "{summary}"
+            );
             snapshot.files.put_json(
                 rdma::FILE,
                 &json!({"counts": {"mr": all}, "in_processes": all, "users": users}),
@@ -162,4 +254,5 @@ fn vpd_gives_the_product_and_its_numbers_and_ends_where_it_is_cut() {
     let all = [("product", "CX4"), ("part number", "ABC"), ("serial number", "MT123")];
     assert_eq!(pci::vpd_fields(vpd), all.map(|(name, value)| (name, value.to_owned())));
     assert_eq!(pci::vpd_fields(&vpd[..20]).len(), 1);
+    assert_eq!(pci::vpd_fields(&b"\x82\x01\x00A".repeat(100_000)).len(), (1 << 15) / 4);
 }

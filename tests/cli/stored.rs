@@ -48,6 +48,23 @@ fn assert_contains(now: &Value, stored: &Value) {
     }
 }
 
+/// It was taken in the lab, of a model whose firmware had crashed under `mlx5_core`.
+#[test]
+fn a_version_1_snapshot() {
+    let run =
+        Run::from(command("explain snapshot.tar.gz --json").current_dir(V1).output().unwrap());
+    assert_eq!((run.status, run.codes()), (1, vec!["fw.fatal".to_owned()]), "{}", run.stderr);
+    assert!(run.stdout.contains("0x8f7a") && !run.stdout.contains("without its severity"));
+    let archive = std::fs::File::open(format!("{V1}/snapshot.tar.gz")).unwrap();
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(archive));
+    let mut files = archive.entries().unwrap().map(Result::unwrap);
+    let stored = files.find(|it| it.path().unwrap().ends_with("report.json")).unwrap();
+    let stored: Value = serde_json::from_reader(stored).unwrap();
+    for member in ["device", "steps", "snapshot"] {
+        assert_contains(&run.json()[member], &stored[member]);
+    }
+}
+
 #[test]
 fn a_version_1_trace() {
     let commands = std::fs::read_to_string(format!("{V1}/check.jsonl"))

@@ -147,7 +147,6 @@ pub const LAYOUTS: &[Layout] = &[
     mcqi_reg::LAYOUT,
     mcqi_version::LAYOUT,
     dtor_reg::LAYOUT,
-    mtcap_reg::LAYOUT,
     mtmp_reg::LAYOUT,
     mpein_reg::LAYOUT,
     mpcnt_reg::LAYOUT,

@@ -11,8 +11,10 @@ pub const MCIA_USUAL_BYTES: u16 = 48;
 
 structures! {
     /// Which temperature sensors exist.
-    pub mod mtcap_reg as MtcapReg("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_mtcap_reg_bits", 16) {
+    /// Linux's layout lacks the count of the chip's own diodes.
+    pub mod mtcap_reg as MtcapReg("mstflint:mtcap_ext", 16) {
         SENSOR_COUNT: 0x19, 7;
+        INTERNAL_SENSOR_COUNT: 0x38, 8;
         SENSOR_MAP: 0x40, 64;
     }
 

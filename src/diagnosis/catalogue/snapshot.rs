@@ -1,8 +1,6 @@
 //! Findings of `snapshot` and `reg`.
 
 super::catalogue! { SNAPSHOT_ENTRIES:
-    DRIVER_HEALTH = "driver.health", Warning, InOrder,
-        "A devlink health reporter of the kernel's driver is in error. An error for `fw_fatal`, and a note once it has recovered.";
     GATEWAY_FAILED = "gateway.failed", Error, InOrder,
         "An mlx5 card's gateway could not be used, or firmware did not answer through it.";
     REG_REFUSED = "reg.refused", Error, InOrder,

@@ -31,8 +31,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 const QUICK_POLLS: u32 = 16;
 /// How often a failing host is asked to let a semaphore be freed.
 const RELEASE_TRIES: u32 = 3;
-/// Linux locks user space out of config space while it waits for the semaphore, and then gives up
-/// its crash dump. A short hold makes that unlikely.
+/// A signal and other holders get their turn between holds.
 const DWORDS_PER_HOLD: usize = 64;
 const MSTFLINT_LOCKS: &str = "/tmp/mstflint_lockfiles";
 

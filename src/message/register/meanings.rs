@@ -50,6 +50,20 @@ const ETHERNET_SPEEDS: [(&str, &[u32]); 9] = [
     ("56G", &[8]),
     ("100G", &[20, 21, 22, 23]),
 ];
+/// Those of `enum mlx5e_ext_link_mode`.
+const EXTENDED_SPEEDS: [(&str, &[u32]); 11] = [
+    ("100M", &[0]),
+    ("1G", &[1]),
+    ("5G", &[3]),
+    ("10G", &[4]),
+    ("25G", &[6]),
+    ("40G", &[5]),
+    ("50G", &[7, 8]),
+    ("100G", &[9, 10, 11]),
+    ("200G", &[12, 13]),
+    ("400G", &[15, 16]),
+    ("800G", &[19]),
+];
 /// By value.
 const POWER: Words = &[(0, "not reported"), (1, "sufficient"), (2, "insufficient")];
 const MODULE_STATES: Words =
@@ -104,9 +118,9 @@ pub(super) fn of(register: Register, name: &str, field: Field, bytes: &[u8]) -> 
         (Register::PTYS, "DATA_RATE_OPER") if value != 0 => format!("{} Gb/s", value as f64 / 10.0),
         (Register::PTYS, _) if name.starts_with("IB_PROTO") => flags(IB_SPEEDS, value)?,
         (Register::PTYS, _) if name.starts_with("IB_LINK_WIDTH") => flags(IB_WIDTHS, value)?,
-        (Register::PTYS, _) if name.starts_with("ETH_PROTO") => {
-            let has = |(_, bits): &&(&str, &[u32])| bits.iter().any(|bit| value >> bit & 1 != 0);
-            listed(ETHERNET_SPEEDS.iter().filter(has).map(|speed| speed.0))?
+        (Register::PTYS, _) if name.starts_with("ETH_PROTO") => speeds(&ETHERNET_SPEEDS, value)?,
+        (Register::PTYS, _) if name.starts_with("EXT_ETH_PROTO") => {
+            speeds(&EXTENDED_SPEEDS, value)?
         }
         (Register::DTOR, _) if value != 0 => {
             timeout(&DefaultTimeout::copied_from(field.bytes(bytes)))?
@@ -190,12 +204,26 @@ fn flags(words: Words, value: u64) -> Option<String> {
     listed(words.iter().filter(|(bit, _)| value >> bit & 1 != 0).map(|known| known.1))
 }
 
+fn speeds(modes: &[(&str, &[u32])], value: u64) -> Option<String> {
+    let has = |(_, bits): &&(&str, &[u32])| bits.iter().any(|bit| value >> bit & 1 != 0);
+    listed(modes.iter().filter(has).map(|speed| speed.0))
+}
+
 fn listed<'a>(words: impl Iterator<Item = &'a str>) -> Option<String> {
     Some(Vec::from_iter(words).join(", ")).filter(|list| !list.is_empty())
 }
 
 #[cfg(test)]
 mod tests {
+    /// Linux has 25GAUI at bit 6 and 200GAUI-4 at bit 12 of the word at byte 8.
+    #[test]
+    fn the_extended_link_modes_have_their_speeds() {
+        use hw_defs::mlx5::{Register, ptys_reg};
+        let (name, field) = ("EXT_ETH_PROTO_CAPABILITY", ptys_reg::EXT_ETH_PROTO_CAPABILITY);
+        let bytes = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x10, 0x40];
+        assert_eq!(super::of(Register::PTYS, name, field, &bytes).unwrap(), "25G, 200G");
+    }
+
     /// The database gives -3.25 °C as 0xffe6.
     #[test]
     fn a_temperature_may_be_negative() {

@@ -80,8 +80,6 @@ impl<'a> Function<'a> {
 
     /// Whether a driver in the kernel works with the function, and so may make it do DMA.
     pub(crate) fn is_driven(&self) -> bool {
-        let leaves_dma_alone =
-            |name: &str| is_vfio(name) || ["pci-stub", "pcieport"].contains(&name);
         self.driver().is_some_and(|driver| !leaves_dma_alone(&driver))
     }
 
@@ -168,6 +166,10 @@ impl<'a> Function<'a> {
 }
 
 /// vfio-pci, or a variant of it such as `mlx5_vfio_pci`.
+pub(crate) fn leaves_dma_alone(driver: &str) -> bool {
+    is_vfio(driver) || ["pci-stub", "pcieport"].contains(&driver)
+}
+
 fn is_vfio(driver: &str) -> bool {
     driver.replace('_', "-").ends_with(VFIO_PCI)
 }

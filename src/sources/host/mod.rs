@@ -28,7 +28,7 @@ use std::path::PathBuf;
 use hw_defs::adapters::{Product, VENDOR_MELLANOX};
 
 pub(crate) use binding::{Change, Rebind, Save};
-pub(crate) use function::Function;
+pub(crate) use function::{Function, leaves_dma_alone};
 use kernel::{Kernel, RunningKernel};
 pub(crate) use lock::Lock;
 pub(crate) use memlock::{memlock, pinnable};

@@ -56,7 +56,7 @@ pub(crate) fn doctor_on(host: &Host, device: Option<PciAddress>) -> Report {
     report.findings.sort_by_key(|finding| finding.severity);
     if !is_mistaken && !functions.is_empty() {
         let caveats = &mut report.verdict.caveats;
-        caveats.push("No device was opened, so this says nothing about its firmware.".to_owned());
+        caveats.push("No device was opened, so its firmware was not tested.".to_owned());
         caveats.extend((!functions.iter().all(Function::shows_capabilities)).then(|| {
             "Not checked, since only root may read them: payload size, read completion boundary, ACS, and what other users' processes hold.".to_owned()
         }));

@@ -3,10 +3,10 @@
 mod bench;
 mod debian;
 mod guest;
+mod guest_programs;
 mod lab;
 mod parts;
 mod process;
-mod rdma_client;
 mod report;
 mod suites;
 
@@ -70,7 +70,7 @@ fn act(Arguments { action, sources }: Arguments) -> Result<()> {
         Action::Run { mut machine, rdma_core, script } => {
             let lab = Lab::prepare(sources)?;
             if rdma_core {
-                machine.programs.push(rdma_client::build(&lab)?);
+                machine.programs.push(guest_programs::rdma_client(&lab)?);
             }
             run_script(&lab, &machine, &script)
         }

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 
 use super::{Goal, medians, print_figure};
 use crate::guest::{Guest, Machine};
+use crate::guest_programs;
 use crate::lab::Lab;
-use crate::rdma_client;
 use crate::report::Report;
 
 /// Counts that keep each loop going for about half a second.
@@ -16,7 +16,7 @@ const OUR_KEYS: u32 = 70_000;
 
 pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
     lab.start_transcript("bench")?;
-    let programs = vec![rdma_client::build(lab)?];
+    let programs = vec![guest_programs::rdma_client(lab)?];
     let mut guest = lab.boot(&Machine { programs, ..Machine::with(["cx4lx"]) })?;
     guest.bind_to_vfio()?;
     println!("\nIn a guest, on cx4lx: how many times as fast as rdma-core (medians of {rounds})");

@@ -18,7 +18,7 @@ pub(super) const TESTS: &[Test] = &[
 /// Each register, the fields that `reg` is given, and how many of its fields mstreg must have too.
 const REGISTERS: [(&str, &str, usize); 10] = [
     ("MGIR", "", 18),
-    ("MTCAP", "", 1),
+    ("MTCAP", "", 2),
     ("MTMP", "sensor_index=0", 8),
     ("MPEIN", "", 18),
     ("MPCNT", "grp=0", 11),
@@ -52,7 +52,7 @@ fn mstflint_and_linux_accept_it(lab: &Lab) -> Result<()> {
     wait_for_log(&mut guest, "Issuing FW Reset")?;
     let recovered =
         Report::in_guest(&mut guest, "snapshot $DEV1 --gateway --output s.tar.gz")?.exits(0)?;
-    ensure!(recovered.to_string().contains("has recovered"), "{recovered}");
+    ensure!(recovered.to_string().contains("fw_fatal is healthy again"), "{recovered}");
     // Linux's dump has the words that hcadiag reads, and its marker in the holes.
     guest.ok("tar xzf s.tar.gz")?;
     let linux = guest
@@ -75,7 +75,14 @@ fn compare(guest: &mut Guest, database: &str, register: &str, fields: &str) -> R
         let (name, value) = line.split_once("| 0x")?;
         Some((name.trim().to_lowercase(), u64::from_str_radix(value.trim(), 16).ok()?))
     };
-    let theirs: BTreeMap<String, u64> = shown.lines().filter_map(row).collect();
+    let mut theirs: BTreeMap<String, u64> = shown.lines().filter_map(row).collect();
+    if register == "DTOR" {
+        // mstreg shows each timeout as a value and a multiplier, in order and without its name.
+        let halves = Vec::from_iter(shown.lines().filter_map(row).map(|(_, half)| half));
+        let names = own.list("/register/fields").iter().filter_map(|it| it["name"].as_str());
+        let words = halves.as_chunks().0.iter().map(|[value, multiplier]| multiplier << 29 | value);
+        theirs = names.map(str::to_owned).zip(words).collect();
+    }
     let mut alike = 0;
     for field in own.list("/register/fields") {
         let (name, value) = (

@@ -4,14 +4,14 @@ use anyhow::{Result, ensure};
 
 use super::Test;
 use crate::guest::Machine;
+use crate::guest_programs;
 use crate::lab::Lab;
-use crate::rdma_client;
 
 pub(super) const TESTS: &[Test] =
     &[Test::always("creates_a_key", creates_a_key), Test::with_all("lends_pages", lends_pages)];
 
 fn creates_a_key(lab: &Lab) -> Result<()> {
-    let programs = vec![rdma_client::build(lab)?];
+    let programs = vec![guest_programs::rdma_client(lab)?];
     let cards = ["cx4lx", "cx4", "cx6dx", "cx6dx-vf"];
     let mut guest = lab.boot(&Machine { programs, ..Machine::with(cards) })?;
     guest.bind_to_vfio()?;
@@ -24,7 +24,7 @@ fn creates_a_key(lab: &Lab) -> Result<()> {
 
 /// More keys than the first pages hold, so that another driver meets the model's page requests.
 fn lends_pages(lab: &Lab) -> Result<()> {
-    let programs = vec![rdma_client::build(lab)?];
+    let programs = vec![guest_programs::rdma_client(lab)?];
     let mut guest = lab.boot(&Machine { programs, ..Machine::with(["cx4lx"]) })?;
     guest.bind_to_vfio()?;
     guest.ok("rdma-client $DEV0 hold 40000")?;

@@ -6,11 +6,13 @@ use anyhow::{Result, ensure};
 
 use super::Test;
 use crate::guest::{Guest, Machine};
+use crate::guest_programs;
 use crate::lab::Lab;
 use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
     Test::always("names_the_cause", names_the_cause),
+    Test::always("under_the_older_drivers", under_the_older_drivers),
     Test::with_all("with_a_shared_bar_and_a_stuck_probe", with_a_shared_bar_and_a_stuck_probe),
 ];
 
@@ -66,13 +68,11 @@ fn has_fact(report: &Report, name: &str, value: &str) -> Result<()> {
 }
 
 fn names_the_cause(lab: &Lab) -> Result<()> {
-    let cards =
-        ["cx4lx", "cx6dx:fw-fatal=NOP", "cx4:init-stuck", "cx4lx:gone=NOP", "cx3:fw-fatal=NOP"];
+    let cards = ["cx4lx", "cx6dx:fw-fatal=NOP", "cx4:init-stuck", "cx4lx:gone=NOP"];
     let mut guest = lab.boot(&Machine { verbose_servers: true, ..Machine::with(cards) })?;
     let devices = guest.devices.clone();
     guest.ok("echo none >/sys/bus/pci/devices/$DEV2/driver_override; modprobe mlx5_core")?;
     guest.ok(&send_nop(&devices[1]))?;
-    guest.ok("modprobe mlx4_core >/dev/null 2>&1 &")?;
 
     let sound = look(&mut guest, 0, "--output sound.tar.gz")?.clean()?;
     unread(&sound, "bar", "the driver owns the BAR")?;
@@ -96,19 +96,19 @@ fn names_the_cause(lab: &Lab) -> Result<()> {
         "{doctor}"
     );
 
-    wait_for_log(&mut guest, "Internal error detected")?;
-    look(&mut guest, 4, "")?.blames("fw.fatal")?;
     guest.ok(&send_nop(&devices[3]))?;
     guest.ok("until [ $(setpci -s $DEV3 8.l) = ffffffff ]; do usleep 100000; done")?;
     look(&mut guest, 3, "")?.blames("pci.device-gone")?;
 
+    // The kernel shows a user its reporters' states, and neither the syndrome nor the log.
     let as_user = Report::of(guest.run_as_user("hcadiag snapshot $DEV1 --gateway --json")?)?
-        .blames("fw.fatal")?;
-    for source in ["config-space", "debugfs", "gateway", "bar"] {
+        .blames("driver.health-reporter")?;
+    for source in ["config-space", "debugfs", "gateway", "bar", "devlink-health", "kernel-log"] {
         unread(&as_user, source, "only root")?;
     }
     guest.ok("mount -t securityfs none /sys/kernel/security; echo integrity >/sys/kernel/security/lockdown")?;
     let locked = Report::in_guest(&mut guest, "snapshot $DEV2 --gateway")?;
+    let locked = locked.exits(3)?;
     unread(&locked, "bar", "lockdown")?;
     unread(&locked, "gateway", "")?;
     look(&mut guest, 1, "")?.blames("fw.fatal")?;
@@ -125,6 +125,32 @@ fn names_the_cause(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
+/// `mlx4_ib` sends the command that the ConnectX-3 dies in.
+fn under_the_older_drivers(lab: &Lab) -> Result<()> {
+    let mut guest = lab.boot(&Machine {
+        verbose_servers: true,
+        // `ib_mthca` hands the RDMA core a region that it has not zeroed, which crashes the guest.
+        append: "init_on_alloc=1".to_owned(),
+        programs: vec![guest_programs::hold_regions(lab)?],
+        ..Machine::with(["sinai", "cx3:fw-fatal=DIAG_RPRT"])
+    })?;
+    guest.ok("modprobe ib_mthca; modprobe ib_uverbs; modprobe mlx4_core internal_err_reset=0")?;
+    look(&mut guest, 1, "")?.clean()?;
+    guest.ok("modprobe mlx4_ib >/dev/null 2>&1 &")?;
+
+    // So many that the kernel lists them in several parts.
+    guest.ok("hold-regions 1500 >many 2>&1 & hold-regions 3 >few 2>&1 &
+              until [ -s many ] && [ -s few ]; do usleep 100000; done; grep held many; grep held few")?;
+    let held = look(&mut guest, 0, "")?.clean()?;
+    has_fact(&held, "RDMA mr", "1503")?;
+    has_fact(&held, "user 1 of memory regions", "hold-regions, 1500")?;
+    has_fact(&held, "user 2 of memory regions", "hold-regions, 3")?;
+
+    wait_for_log(&mut guest, "buf.0f.: ")?;
+    look(&mut guest, 1, "")?.blames("fw.fatal")?;
+    guest.pull_the_plug().map(drop)
+}
+
 /// In a probe that waits for firmware the driver holds devlink's lock.
 fn with_a_shared_bar_and_a_stuck_probe(lab: &Lab) -> Result<()> {
     let cards = ["cx4lx:fw-error=NOP", "cx4lx:fw-fatal=INIT_HCA"];
@@ -138,8 +164,8 @@ fn with_a_shared_bar_and_a_stuck_probe(lab: &Lab) -> Result<()> {
     has_fact(&look(&mut guest, 0, "")?.clean()?, "health counter", "moving")?;
 
     let nop = send_nop(&guest.devices[0]);
-    guest.ok(&nop)?;
-    wait_for_log(&mut guest, "raw fw_ver")?;
+    // Linux logs nothing while the counter moves.
+    guest.ok(&format!("{nop} wait $!"))?;
     let bound = Report::in_guest(&mut guest, "bind $DEV0")?.exits(0)?;
     ensure!(bound.json["findings"][0]["code"] == "snapshot.saved", "{bound}");
     Report::in_guest(&mut guest, "explain /tmp/hcadiag-*.tar.gz")?.blames("fw.fatal")?;

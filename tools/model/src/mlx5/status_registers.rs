@@ -70,7 +70,7 @@ impl Function {
 }
 
 pub(super) fn mtcap(asked: MtcapReg) -> Outcome<MtcapReg> {
-    Ok(asked.with_sensor_count(1)?.with_sensor_map(1))
+    Ok(asked.with_sensor_count(1)?.with_internal_sensor_count(1).with_sensor_map(1))
 }
 
 pub(super) fn mtmp(asked: MtmpReg) -> Outcome<MtmpReg> {

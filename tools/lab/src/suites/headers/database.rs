@@ -1,7 +1,7 @@
 //! The registers that Linux lacks, against mstflint's database. That is XML with a tag on each line.
 
 use anyhow::{Result, ensure};
-use hw_defs::mlx5::{Register, mgir_reg};
+use hw_defs::mlx5::{Register, mgir_reg, mtcap_reg};
 use hw_defs::{Field, Layout};
 
 use crate::lab::Lab;
@@ -9,7 +9,8 @@ use crate::lab::Lab;
 pub(super) fn agree_with_mstflint(lab: &Lab) -> Result<()> {
     let database = std::fs::read_to_string(lab.parts().register_database()?)?;
     ensure!(database.contains(&format!("MGIR={:#x}", Register::MGIR.0)), "MGIR has another id");
-    let wrong = disagreements(&database, &mgir_reg::LAYOUT);
+    let wrong =
+        [mgir_reg::LAYOUT, mtcap_reg::LAYOUT].map(|it| disagreements(&database, &it)).concat();
     ensure!(wrong.is_empty(), "the database has these elsewhere, or not at all: {wrong:?}");
     const SHIFTED: Field = Field::new(mgir_reg::UPTIME.offset + 1, mgir_reg::UPTIME.width);
     let mistaken = Layout { bytes: 4, fields: &[("UPTIME", SHIFTED)], ..mgir_reg::LAYOUT };
@@ -34,7 +35,7 @@ fn flattened(database: &str, node: &str, base: usize) -> Vec<(String, Field)> {
     let fields = fields_of(database, node).filter_map(|line| {
         let (offset, width) = (bits(line, "offset")?, bits(line, "size")?);
         let start = base + offset / 32 * 32 + if width < 32 { 32 - offset % 32 - width } else { 0 };
-        Some(match attribute(line, "subnode") {
+        Some(match attribute(line, "subnode").filter(|&inner| inner != "uint64") {
             Some(inner) => flattened(database, inner, start),
             None => vec![(attribute(line, "name")?.to_owned(), Field::new(start, width))],
         })

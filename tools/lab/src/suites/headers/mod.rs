@@ -52,7 +52,7 @@ fn nothing_is_left_out(_: &Lab) -> Result<()> {
         let source = fs::read_to_string(entry?.path())?;
         defined.extend(definition.captures_iter(&source).map(|c| c.extract::<1>().1[0].to_owned()));
     }
-    for known in NOT_IN_HEADERS.iter().chain(&["mkc", "Opcode", "mgir_reg"]) {
+    for known in NOT_IN_HEADERS.iter().chain(&["mkc", "Opcode", "mgir_reg", "mtcap_reg"]) {
         ensure!(defined.remove(*known), "found no definition of {known}");
     }
     let claims = claims::all()?;
