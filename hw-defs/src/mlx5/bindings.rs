@@ -126,6 +126,7 @@ registers! {
 
 impl Opcode {
     /// The layouts of the input and of the output, where they are known.
+    #[inline]
     pub const fn layouts(self) -> Option<(Layout, Layout)> {
         match self.schemas() {
             Some((input, output)) => Some((input.layout, output.layout)),

@@ -96,8 +96,10 @@ impl<T> Part<T> {
 
     #[inline]
     fn get(&mut self) -> Result<&mut T> {
-        let step = self.step;
-        self.value.as_mut().ok_or(DriverError::Unsupported(Limitation::NeedsStep(step)))
+        match &mut self.value {
+            Some(value) => Ok(value),
+            None => Err(DriverError::Unsupported(Limitation::NeedsStep(self.step))),
+        }
     }
 }
 

@@ -227,12 +227,13 @@ impl CommandQueue {
         output_bytes: usize,
     ) -> Result<()> {
         let state = &mut self.slots[slot];
-        let mut entry = CmdLayout::new()
-            .with_type(Overflow::fit("type", defs::CMD_TYPE_PCI)?)
-            .with_in(input)
-            .with_inlen(Overflow::fit("inlen", input_bytes)?)
-            .with_outlen(Overflow::fit("outlen", output_bytes)?)
-            .with_token(state.token);
+        // In place, since each `with_` may copy the entry, and this is the hot path.
+        let mut entry = CmdLayout::new();
+        entry.set_type(Overflow::fit("type", defs::CMD_TYPE_PCI)?);
+        *entry.in_mut() = input;
+        entry.set_inlen(Overflow::fit("inlen", input_bytes)?);
+        entry.set_outlen(Overflow::fit("outlen", output_bytes)?);
+        entry.set_token(state.token);
         if input_bytes > CMD_INLINE_BYTES {
             entry.set_in_ptr(state.mailboxes.iova(0));
         }

@@ -51,7 +51,10 @@ impl Message {
         self.input.resize(input.bytes, 0);
         let (inline, rest) = self.input.split_at_mut(input.bytes.min(CMD_INLINE_BYTES));
         inline.copy_from_slice(&entry.r#in()[..inline.len()]);
-        for (data, &mailbox) in rest.chunks_mut(MAILBOX_DATA_BYTES).zip(&self.input_chain) {
+        // Not `zip`, which divides to learn the number of chunks, for every command.
+        let mut chain = self.input_chain.iter();
+        for data in rest.chunks_mut(MAILBOX_DATA_BYTES) {
+            let &mailbox = chain.next().ok_or(DeliveryStatus::IN_LENGTH_ERR)?;
             hw.dma_read(mailbox, data).map_err(|_| DeliveryStatus::FW_ERR)?;
         }
         Ok(())
@@ -61,7 +64,9 @@ impl Message {
     pub fn store(&self, hw: &mut Hardware, entry: &mut CmdLayout) -> Result<(), DeliveryStatus> {
         copy_what_fits(entry.out_mut(), &self.output);
         let rest = self.output.get(CMD_INLINE_BYTES..).unwrap_or_default();
-        for (data, &mailbox) in rest.chunks(MAILBOX_DATA_BYTES).zip(&self.output_chain) {
+        let mut chain = self.output_chain.iter();
+        for data in rest.chunks(MAILBOX_DATA_BYTES) {
+            let &mailbox = chain.next().ok_or(DeliveryStatus::OUT_LENGTH_ERR)?;
             hw.dma_write(mailbox, data).map_err(|_| DeliveryStatus::FW_ERR)?;
         }
         Ok(())
