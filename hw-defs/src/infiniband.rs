@@ -1,4 +1,4 @@
-//! Management packets, ports and queue pairs of mthca and mlx4: what Linux touches as it loads.
+//! Management packets, ports and queue pairs: what Linux touches as it loads.
 
 use crate::{Field, open_enum};
 

@@ -185,3 +185,18 @@ fn a_wait_for_stuck_firmware_takes_few_lines_and_counts_its_reads() {
     assert!(reads.len() < 40 && matches!(repeats[..], [0, (10..)]), "{repeats:?}");
     assert!(folder.run("trace t").stdout.contains(&format!(", {} more times", repeats[1])));
 }
+
+#[test]
+fn a_model_logs_why_it_refuses() {
+    for (command, reason) in [
+        (
+            "cmd model:cx4 DEALLOC_XRCD xrcd=9",
+            "DEALLOC_XRCD: it names an object that does not exist",
+        ),
+        ("reg model:cx4lx PVLC --gateway", "the register PVLC: the card has no such register"),
+        ("check model:sinai --fault cmd-fail=NOP:3", "NOP: parameter not supported"),
+    ] {
+        let log = hcadiag(&format!("{command} -v")).stderr;
+        assert!(log.contains(&format!("firmware refuses {reason}")), "{command}: {log}");
+    }
+}

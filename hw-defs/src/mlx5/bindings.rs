@@ -104,6 +104,16 @@ commands! {
     RTR2RTS_QP: Rtr2RtsQpIn => Rtr2RtsQpOut;
     TO_RST_QP: Qp2RstIn => Qp2RstOut;
     TO_ERR_QP: Qp2ErrIn => Qp2ErrOut;
+    ALLOC_XRCD: AllocXrcdIn => AllocXrcdOut;
+    DEALLOC_XRCD: DeallocXrcdIn => DeallocXrcdOut;
+    CREATE_XRC_SRQ: CreateXrcSrqIn => CreateXrcSrqOut;
+    DESTROY_XRC_SRQ: DestroyXrcSrqIn => DestroyXrcSrqOut;
+    CREATE_RMP: CreateRmpIn => CreateRmpOut;
+    DESTROY_RMP: DestroyRmpIn => DestroyRmpOut;
+    QUERY_HCA_VPORT_CONTEXT: QueryHcaVportContextIn => QueryHcaVportContextOut;
+    QUERY_HCA_VPORT_GID: QueryHcaVportGidIn => QueryHcaVportGidOut;
+    QUERY_HCA_VPORT_PKEY: QueryHcaVportPkeyIn => QueryHcaVportPkeyOut;
+    MAD_IFC: MadIfcIn => MadIfcOut;
 }
 
 registers! {
@@ -122,6 +132,9 @@ registers! {
     PMLP: PmlpReg => PmlpReg;
     PAOS: PaosReg => PaosReg;
     PTYS: PtysReg => PtysReg;
+    PMTU: PmtuReg => PmtuReg;
+    PVLC: PvlcReg => PvlcReg;
+    NODE_DESC: NodeDescReg => NodeDescReg;
 }
 
 impl Opcode {

@@ -20,6 +20,8 @@ pub const QP_SERVICE_UMR: u64 = ServiceType::REG_UMR.0 as u64;
 pub const QP_PM_MIGRATED: u64 = 3;
 /// [`qpc::RQ_TYPE`] of a queue pair that only sends.
 pub const QP_NO_RECEIVE_QUEUE: u64 = 3;
+/// [`qpc::RQ_TYPE`] of a queue pair that receives through a shared queue.
+pub const QP_SHARED_RECEIVE_QUEUE: u64 = 1;
 /// [`qpc::MTU`] of 1024 bytes.
 pub const MTU_1024: u64 = 3;
 /// [`qpc::MTU`] of 4096 bytes.
@@ -49,6 +51,8 @@ open_enum! {
     /// A queue pair's transport.
     pub struct ServiceType(u8) {
         RC = 0, "reliable connection";
+        QP0 = 7, "subnet management (SMI)";
+        QP1 = 8, "general services (GSI)";
         REG_UMR = 0xc, "registration only, with no peer";
     }
 }
@@ -69,6 +73,7 @@ structures! {
         LW: 0x14, 1;
         LR: 0x15, 1;
         ACCESS_MODE_1_0: 0x16, 2 [as AccessMode];
+        MA_TRANSLATION_MODE: 0x1a, 2;
         QPN: 0x20, 24;
         MKEY_7_0: 0x38, 8;
         LENGTH64: 0x60, 1;
@@ -157,6 +162,7 @@ structures! {
         PAGE_OFFSET: 0x494, 6;
         MIN_RNR_NAK: 0x4a3, 5;
         NEXT_RCV_PSN: 0x4a8, 24;
+        XRCD: 0x4c8, 24;
         CQN_RCV: 0x4e8, 24;
         DBR_ADDR: 0x500, 64;
         RQ_TYPE: 0x565, 3;

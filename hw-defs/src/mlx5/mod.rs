@@ -12,8 +12,10 @@ mod interface;
 mod object_commands;
 mod opcode;
 mod registers;
+mod shared_receive;
 mod status;
 mod status_registers;
+mod vport_commands;
 mod work;
 
 pub use bindings::*;
@@ -25,8 +27,10 @@ pub use interface::*;
 pub use object_commands::*;
 pub use opcode::*;
 pub use registers::*;
+pub use shared_receive::*;
 pub use status::*;
 pub use status_registers::*;
+pub use vport_commands::*;
 pub use work::*;
 
 use crate::Layout;
@@ -157,4 +161,32 @@ pub const LAYOUTS: &[Layout] = &[
     lane_2_module_mapping::LAYOUT,
     paos_reg::LAYOUT,
     ptys_reg::LAYOUT,
+    alloc_xrcd_in::LAYOUT,
+    alloc_xrcd_out::LAYOUT,
+    dealloc_xrcd_in::LAYOUT,
+    dealloc_xrcd_out::LAYOUT,
+    create_xrc_srq_in::LAYOUT,
+    create_xrc_srq_out::LAYOUT,
+    destroy_xrc_srq_in::LAYOUT,
+    destroy_xrc_srq_out::LAYOUT,
+    create_rmp_in::LAYOUT,
+    create_rmp_out::LAYOUT,
+    destroy_rmp_in::LAYOUT,
+    destroy_rmp_out::LAYOUT,
+    xrc_srqc::LAYOUT,
+    rmpc::LAYOUT,
+    wq::LAYOUT,
+    query_hca_vport_context_in::LAYOUT,
+    query_hca_vport_context_out::LAYOUT,
+    query_hca_vport_gid_in::LAYOUT,
+    query_hca_vport_gid_out::LAYOUT,
+    query_hca_vport_pkey_in::LAYOUT,
+    query_hca_vport_pkey_out::LAYOUT,
+    mad_ifc_in::LAYOUT,
+    mad_ifc_out::LAYOUT,
+    hca_vport_context::LAYOUT,
+    pkey::LAYOUT,
+    pmtu_reg::LAYOUT,
+    pvlc_reg::LAYOUT,
+    set_node_in::LAYOUT,
 ];

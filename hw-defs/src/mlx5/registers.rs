@@ -34,6 +34,7 @@ open_enum! {
         PTYS = 0x5004, "port type and speed";
         PAOS = 0x5006, "port status";
         PPCNT = 0x5008, "port counters";
+        PVLC = 0x500f, "port virtual lanes";
         PMAOS = 0x5012, "cable module status";
         PDDR = 0x5031, "port diagnostics";
         PCAM = 0x507f, "port register capabilities";

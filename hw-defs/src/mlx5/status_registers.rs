@@ -159,6 +159,27 @@ structures! {
         ETH_PROTO_LP_ADVERTISE: 0x180, 32;
     }
 
+    /// A port's MTUs, in bytes.
+    pub mod pmtu_reg as PmtuReg("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_pmtu_reg_bits", 16) {
+        LOCAL_PORT: 0x8, 8;
+        MAX_MTU: 0x20, 16;
+        ADMIN_MTU: 0x40, 16;
+        OPER_MTU: 0x60, 16;
+    }
+
+    /// A port's virtual lanes.
+    pub mod pvlc_reg as PvlcReg("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_pvlc_reg_bits", 16) {
+        LOCAL_PORT: 0x8, 8;
+        VL_HW_CAP: 0x3c, 4;
+        VL_ADMIN: 0x5c, 4;
+        VL_OPERATIONAL: 0x7c, 4;
+    }
+
+    /// The node's description.
+    pub mod set_node_in as NodeDescReg("include/linux/mlx5/mlx5_ifc.h:mlx5_ifc_set_node_in_bits", 64) {
+        NODE_DESCRIPTION: 0x0, 512 [text];
+    }
+
     /// The chip and its firmware. Linux has no layout of it.
     pub mod mgir_reg as MgirReg("mstflint:mgir_ext", 160) {
         DEVICE_HW_REVISION: 0x0, 16;

@@ -39,7 +39,7 @@ fn selectors(register: Register) -> &'static [(&'static str, u64)] {
             ("size", 3),
         ],
         Register::PMAOS => &[("module", 0)],
-        Register::PMLP => &[PORT],
+        Register::PMLP | Register::PMTU | Register::PVLC => &[PORT],
         Register::PAOS => &[PORT, ("swid", 0)],
         Register::PTYS => &[PORT, ("proto_mask", PTYS_EN as u64), ("plane_ind", 0)],
         Register::MCAM => &[("feature_group", 0), ("access_reg_group", 0)],

@@ -140,7 +140,10 @@ impl<F: HcrFamily> Adapter<F> {
         };
         let (status, out_param) = match outcome {
             Ok(out_param) => (Status::OK, out_param),
-            Err(error) => (self.blame(hw, &name, error), 0),
+            Err(error) => {
+                log::debug!("firmware refuses {name}: {error}");
+                (self.blame(hw, &name, error), 0)
+            }
         };
         if was_open && self.hca.phase != HcaPhase::Open {
             self.abort();

@@ -1,5 +1,7 @@
 //! A command as firmware sees it, and the ways in which it ends.
 
+use std::fmt;
+
 use hw_defs::Overflow;
 use hw_defs::hcr::{MAILBOX_BYTES, Register, Status};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -86,6 +88,13 @@ impl CmdError {
 
     pub(crate) fn with_status(self, status: Status) -> Self {
         Self { status, ..self }
+    }
+}
+
+impl fmt::Display for CmdError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let why = self.blame.as_ref().map(|(_, why)| why.as_str());
+        write!(f, "{} ({})", why.or(self.status.meaning()).unwrap_or_default(), self.status)
     }
 }
 

@@ -3,7 +3,8 @@
 use hw_defs::mlx5::{
     AccessRegisterIn, AccessRegisterOut, DtorReg, HostEndiannessReg, MCQI_INFO_VERSION,
     MCQS_BOOT_IMAGE, MCQS_STATE_IDLE, MCQS_STATE_PENDING_RESET, McamAccessReg, McamReg, McqiReg,
-    McqiReply, McqiVersion, McqsReg, Register, RegisterData, RegisterMethod, Status, cmd_hca_cap,
+    McqiReply, McqiVersion, McqsReg, NodeDescReg, Register, RegisterData, RegisterMethod, Status,
+    cmd_hca_cap,
 };
 use hw_defs::{Overflow, Structure};
 use zerocopy::IntoBytes;
@@ -11,7 +12,7 @@ use zerocopy::IntoBytes;
 use super::copy_what_fits;
 use super::function::Function;
 use super::init_segment::timeout;
-use super::refusal::{Outcome, parameter, refuse, trailing};
+use super::refusal::{Outcome, Stop, parameter, refuse, trailing};
 use super::section::packed;
 use super::status_registers;
 
@@ -60,6 +61,14 @@ impl Function {
     }
 
     pub(super) fn register(&self, id: Register, access: RegisterAccess<'_>) -> Outcome {
+        self.answer_register(id, access).inspect_err(|stop| {
+            if let Stop::Refused(refusal) = stop {
+                log::debug!("firmware refuses the register {id}: {}", refusal.reason);
+            }
+        })
+    }
+
+    fn answer_register(&self, id: Register, access: RegisterAccess<'_>) -> Outcome {
         let has_flash = self.capabilities.has(cmd_hca_cap::MCAM_REG);
         match id {
             Register::HOST_ENDIANNESS => access.answer::<HostEndiannessReg>(Ok),
@@ -67,10 +76,15 @@ impl Function {
             Register::MCAM if has_flash => access.answer(register_list),
             Register::MCQS if has_flash => access.answer(|asked| self.component_status(asked)),
             Register::MCQI if has_flash => access.answer(|asked| self.component_version(asked)),
+            Register::NODE_DESC => {
+                access.answer(|_: NodeDescReg| Ok(status_registers::node_desc()))
+            }
             _ if !self.profile.is_physical => parameter(false, NO_REGISTER),
             Register::MGIR => access.answer(|asked| self.mgir(asked)),
             Register::MPEIN => access.answer(|asked| self.mpein(asked)),
             Register::PTYS => access.answer(|asked| self.ptys(asked)),
+            Register::PMTU if self.is_infiniband() => access.answer(status_registers::pmtu),
+            Register::PVLC if self.is_infiniband() => access.answer(status_registers::pvlc),
             Register::MTCAP => access.answer(status_registers::mtcap),
             Register::MTMP => access.answer(status_registers::mtmp),
             Register::MPCNT => access.answer(status_registers::mpcnt),

@@ -214,10 +214,14 @@ fn check_untouched(hw: &mut Hardware, slot: usize, posted: &Posted) {
 }
 
 fn record(hw: &mut Hardware, function: &Function, opcode: Opcode, refusal: &Refusal) {
-    log::debug!("firmware refuses {opcode}: {}", refusal.reason);
+    let Refusal { status, reason, .. } = refusal;
+    log::debug!(
+        "firmware refuses {opcode}: {reason} ({status}, syndrome {:#x})",
+        refusal.syndrome()
+    );
     match refusal.violation {
         Some(ViolationKind::CommandOrder) if function.was_misled => {}
-        Some(kind) => hw.violation(kind, format_args!("{opcode}: {}", refusal.reason)),
+        Some(kind) => hw.violation(kind, format_args!("{opcode}: {reason}")),
         None => {}
     }
 }

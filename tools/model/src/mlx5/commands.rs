@@ -76,6 +76,16 @@ impl Function {
             Opcode::TO_ERR_QP => self.stop_qp(parse::<Qp2ErrIn>(input)?.qpn(), QpState::Error),
             Opcode::TO_RST_QP => self.stop_qp(parse::<Qp2RstIn>(input)?.qpn(), QpState::Reset),
             Opcode::DESTROY_QP => self.destroy_qp(parse(input)?),
+            Opcode::ALLOC_XRCD => reply(output, self.alloc_xrcd()?),
+            Opcode::DEALLOC_XRCD => self.dealloc_xrcd(parse(input)?),
+            Opcode::CREATE_XRC_SRQ => reply(output, self.create_xrc_srq(split(input)?)?),
+            Opcode::DESTROY_XRC_SRQ => self.destroy_xrc_srq(parse(input)?),
+            Opcode::CREATE_RMP => reply(output, self.create_rmp(split(input)?)?),
+            Opcode::DESTROY_RMP => self.destroy_rmp(parse(input)?),
+            Opcode::QUERY_HCA_VPORT_CONTEXT => reply(output, self.query_hca_vport(parse(input)?)?),
+            Opcode::QUERY_HCA_VPORT_GID => self.query_gid(parse(input)?, output),
+            Opcode::QUERY_HCA_VPORT_PKEY => self.query_pkey(parse(input)?, output),
+            Opcode::MAD_IFC => reply(output, self.mad_ifc(parse(input)?)?),
             _ => Err(UNKNOWN),
         }
     }

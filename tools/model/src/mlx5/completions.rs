@@ -96,8 +96,9 @@ impl Function {
 
     pub fn destroy_cq(&mut self, input: &DestroyCqIn) -> Outcome {
         let number = input.cqn();
-        let is_used = self.queue_pairs.values().any(|pair| pair.completes_to(number));
-        unused(!is_used, "a queue pair still completes to it")?;
+        let is_used = self.queue_pairs.values().any(|pair| pair.completes_to(number))
+            || self.shared_queues.values().any(|queue| queue.completes_to(number));
+        unused(!is_used, "a queue still completes to it")?;
         self.completion_queues.remove(number).map(drop)
     }
 

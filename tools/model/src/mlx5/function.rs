@@ -13,6 +13,7 @@ use super::objects::{Pd, Uar};
 use super::pages::Pages;
 use super::queue_pairs::QueuePair;
 use super::section::Profile;
+use super::shared_receive::{SharedQueue, Xrcd};
 use super::table::ObjectTable;
 use crate::hardware::Hardware;
 
@@ -43,6 +44,8 @@ pub(super) struct Function {
     pub keys: MkeyTable,
     pub completion_queues: ObjectTable<CompletionQueue>,
     pub queue_pairs: ObjectTable<QueuePair>,
+    pub xrc_domains: ObjectTable<Xrcd>,
+    pub shared_queues: ObjectTable<SharedQueue>,
     /// Queue pairs whose doorbell has been rung since they last ran.
     pub rung_queue_pairs: Vec<u32>,
     /// The first word of a CQ doorbell, kept until the second names the queue.
@@ -67,6 +70,8 @@ impl Function {
             keys: MkeyTable::new(),
             completion_queues: ObjectTable::default(),
             queue_pairs: ObjectTable::default(),
+            xrc_domains: ObjectTable::default(),
+            shared_queues: ObjectTable::default(),
             rung_queue_pairs: Vec::new(),
             cq_arm_request: CqArmWord::default(),
             umr_count: 0,
@@ -101,6 +106,23 @@ impl Function {
         }
     }
 
+    /// The objects that the driver has made and not destroyed, in words.
+    pub fn leftovers(&self) -> String {
+        let counts = [
+            ("UAR", self.uars.values().count() as u64),
+            ("PD", self.domains.values().count() as u64),
+            ("XRCD", self.xrc_domains.values().count() as u64),
+            ("MKey", self.domains.values().map(|domain| domain.keys).sum()),
+            ("EQ", self.events.buffers().count() as u64),
+            ("CQ", self.completion_queues.values().count() as u64),
+            ("SRQ", self.shared_queues.values().count() as u64),
+            ("QP", self.queue_pairs.values().count() as u64),
+        ];
+        let left = counts.iter().filter(|(_, count)| *count != 0);
+        let left = Vec::from_iter(left.map(|(kind, count)| format!("{count} {kind}")));
+        if left.is_empty() { "no object".to_owned() } else { left.join(", ") }
+    }
+
     pub fn owner_of(&self, iovas: &Range<u64>) -> Option<&'static str> {
         if self.pages.owns(iovas) {
             Some("a firmware page")
@@ -108,6 +130,8 @@ impl Function {
             Some("an event queue")
         } else if self.completion_queues.values().any(|queue| queue.owns(iovas)) {
             Some("a completion queue")
+        } else if self.shared_queues.values().any(|queue| queue.owns(iovas)) {
+            Some("a shared receive queue")
         } else {
             self.queue_pairs.values().any(|pair| pair.owns(iovas)).then_some("a queue pair")
         }

@@ -32,6 +32,7 @@ impl Function {
         hw: &mut Hardware,
         (input, tail): (&CreateMkeyIn, &[u8]),
     ) -> Outcome<CreateMkeyOut> {
+        log::trace!("model: CREATE_MKEY {}", hex::encode(input.as_bytes()));
         let context = input.mkc();
         let domain = context.pd();
         self.domains.get(domain)?;

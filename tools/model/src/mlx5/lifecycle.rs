@@ -3,10 +3,9 @@
 use hw_defs::Overflow;
 use hw_defs::adapters::VENDOR_MELLANOX;
 use hw_defs::mlx5::{
-    DisableHcaIn, EnableHcaIn, EventType, ManagePagesIn, ModifyNicVportContextIn, NicVportContext,
-    PageOperation, PageStage, QueryAdapterOut, QueryAdapterParamBlock, QueryIssiOut,
-    QueryNicVportContextIn, QueryNicVportContextOut, QueryPagesIn, QueryPagesOut, SetIssiIn,
-    Status, TeardownHcaIn, TeardownProfile, cmd_hca_cap,
+    DisableHcaIn, EnableHcaIn, EventType, ManagePagesIn, PageOperation, PageStage, QueryAdapterOut,
+    QueryAdapterParamBlock, QueryIssiOut, QueryPagesIn, QueryPagesOut, SetIssiIn, Status,
+    TeardownHcaIn, TeardownProfile, cmd_hca_cap,
 };
 
 use super::copy_what_fits;
@@ -20,9 +19,8 @@ use crate::hardware::Hardware;
 
 /// Mellanox's IEEE company id.
 const OUI: u32 = 0x00_02c9;
-const ETHERNET_MTU: u16 = 1500;
 
-fn own_function(id: u16) -> Outcome {
+pub(super) fn own_function(id: u16) -> Outcome {
     parameter(id == 0, "no other function exists")
 }
 
@@ -139,7 +137,10 @@ impl Function {
             }
             _ => return parameter(false, "the card does not offer that kind of teardown"),
         }
+        log::debug!("firmware stops, with {} left", self.leftovers());
         self.queue_pairs = ObjectTable::default();
+        self.shared_queues = ObjectTable::default();
+        self.xrc_domains = ObjectTable::default();
         self.completion_queues = ObjectTable::default();
         self.keys = MkeyTable::new();
         self.events = EventQueues::default();
@@ -156,19 +157,5 @@ impl Function {
             .with_vsd_vendor_id(VENDOR_MELLANOX);
         copy_what_fits(block.vsd_contd_psid_mut(), self.profile.psid.as_bytes());
         Ok(QueryAdapterOut::new().with_query_adapter_struct(block))
-    }
-
-    pub fn query_vport(&self, input: &QueryNicVportContextIn) -> Outcome<QueryNicVportContextOut> {
-        own_function(input.other_vport().into())?;
-        let context = NicVportContext::new().with_roce_en(self.roce_is_on).with_mtu(ETHERNET_MTU);
-        Ok(QueryNicVportContextOut::new().with_nic_vport_context(context))
-    }
-
-    pub fn modify_vport(&mut self, input: &ModifyNicVportContextIn) -> Outcome {
-        own_function(input.other_vport().into())?;
-        if input.select().roce_en() {
-            self.roce_is_on = input.nic_vport_context().roce_en();
-        }
-        Ok(())
     }
 }

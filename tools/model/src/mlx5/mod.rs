@@ -23,6 +23,7 @@ mod queue_pairs;
 mod rdma;
 mod refusal;
 mod section;
+mod shared_receive;
 mod slab;
 mod status_registers;
 mod table;
@@ -30,6 +31,7 @@ mod table;
 mod tests;
 mod transport;
 mod umr;
+mod vport;
 mod work;
 
 use std::ops::Range;

@@ -27,9 +27,10 @@ impl Function {
 
     pub fn dealloc_pd(&mut self, input: &DeallocPdIn) -> Outcome {
         let number = input.pd();
-        let has_queue_pair = self.queue_pairs.values().any(|pair| pair.domain == number);
-        let is_empty = self.domains.get(number)?.keys == 0 && !has_queue_pair;
-        unused(is_empty, "the domain still has keys or queue pairs")?;
+        let has_queue = self.queue_pairs.values().any(|pair| pair.domain == number)
+            || self.shared_queues.values().any(|queue| queue.domain == number);
+        let is_empty = self.domains.get(number)?.keys == 0 && !has_queue;
+        unused(is_empty, "the domain still has keys or queues")?;
         self.domains.remove(number).map(drop)
     }
 

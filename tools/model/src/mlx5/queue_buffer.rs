@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hw_defs::mlx5::{PAGE_SHIFT, Status};
+use hw_defs::mlx5::{PAGE_SHIFT, Status, qpc};
 
 use super::function::Function;
 use super::pages::{ADDRESS_BYTES, addresses};
@@ -36,6 +36,7 @@ impl Function {
         let buffer = QueueBuffer::new(list, bytes)?;
         let others = (self.events.buffers())
             .chain(self.completion_queues.values().map(|queue| &queue.buffer))
+            .chain(self.shared_queues.values().map(|queue| &queue.buffer))
             .chain(self.queue_pairs.values().map(|pair| &pair.buffer));
         if others.chain([&buffer]).map(|buffer| buffer.pages.len()).sum::<usize>() > MAX_PAGES {
             return Err(refuse(Status::NO_RES_ERR, "the queues have too many pages"));
@@ -46,6 +47,7 @@ impl Function {
 
 impl QueueBuffer {
     fn new(list: PageList, bytes: u64) -> Outcome<Self> {
+        parameter(u64::from(list.log_page_size) <= qpc::LOG_PAGE_SIZE.max(), "no such page size")?;
         let page_bytes = 1 << (u32::from(list.log_page_size) + PAGE_SHIFT);
         let start = u64::from(list.page_offset) * (page_bytes / OFFSET_STEPS);
         let list_bytes = (start + bytes).div_ceil(page_bytes) * ADDRESS_BYTES;

@@ -1,10 +1,11 @@
-//! Queue pairs and their states: those for registration, and reliable ones that loop back.
+//! Queue pairs and their states: those for registration, reliable ones that loop back, and a port's
+//! two for management, which carry nothing.
 
 use std::ops::{Range, RangeInclusive};
 
 use hw_defs::mlx5::{
-    CreateQpIn, CreateQpOut, DestroyQpIn, Init2RtrQpIn, PORT_TYPE_IB, QP_NO_RECEIVE_QUEUE,
-    QP_PM_MIGRATED, Qpc, Rst2InitQpIn, Rtr2RtsQpIn, ServiceType, Status, WQE_BLOCK_BYTES,
+    CreateQpIn, CreateQpOut, DestroyQpIn, Init2RtrQpIn, QP_NO_RECEIVE_QUEUE, QP_PM_MIGRATED,
+    QP_SHARED_RECEIVE_QUEUE, Qpc, Rst2InitQpIn, Rtr2RtsQpIn, ServiceType, Status, WQE_BLOCK_BYTES,
     WQE_SEGMENT_BYTES, cmd_hca_cap, roce_cap,
 };
 
@@ -12,6 +13,7 @@ use super::completions::{check_record, owns_record};
 use super::function::Function;
 use super::queue_buffer::{PageList, QueueBuffer};
 use super::refusal::{Outcome, parameter, violate};
+use super::shared_receive::SharedReceive;
 use crate::ViolationKind;
 
 const FIRST_NUMBER: u64 = 0x48;
@@ -40,11 +42,12 @@ pub(super) struct Connection {
 
 pub(super) struct QueuePair {
     pub state: QpState,
-    pub is_reliable: bool,
+    service: ServiceType,
     pub domain: u32,
     pub uar: u32,
     pub send_completions: u32,
     receive_completions: Option<u32>,
+    pub shared: SharedReceive,
     pub may_register: bool,
     pub may_use_reserved_key: bool,
     pub connection: Connection,
@@ -58,6 +61,10 @@ pub(super) struct QueuePair {
 }
 
 impl QueuePair {
+    pub fn is_reliable(&self) -> bool {
+        self.service == ServiceType::RC
+    }
+
     pub fn completes_to(&self, queue: u32) -> bool {
         self.send_completions == queue || self.receive_completions == Some(queue)
     }
@@ -75,9 +82,8 @@ impl QueuePair {
 impl Function {
     pub fn create_qp(&mut self, (input, pas): (&CreateQpIn, &[u8])) -> Outcome<CreateQpOut> {
         let context = input.qpc();
-        let is_reliable = context.st() == ServiceType::RC;
-        let is_offered = is_reliable && self.capabilities.has(cmd_hca_cap::RC);
-        parameter(is_offered || context.st() == ServiceType::REG_UMR, "no such service")?;
+        let service = context.st();
+        parameter(self.offers(service), "no such service")?;
         parameter(u64::from(context.pm_state()) == QP_PM_MIGRATED, "there is no alternate path")?;
         parameter(!context.no_sq(), "the model has only queue pairs that send")?;
         check_record(context.dbr_addr())?;
@@ -89,11 +95,12 @@ impl Function {
 
         // Linux names the domain of a queue pair for registration only in the next command.
         let domain = context.pd();
-        if is_reliable {
+        if service != ServiceType::REG_UMR {
             self.domains.get(domain)?;
         }
         let send_completions = context.cqn_snd();
-        let receive_completions = (send_start != 0).then(|| context.cqn_rcv());
+        let receives = u64::from(context.rq_type()) != QP_NO_RECEIVE_QUEUE;
+        let receive_completions = receives.then(|| context.cqn_rcv());
         for queue in receive_completions.into_iter().chain([send_completions]) {
             self.completion_queues.get(queue)?;
         }
@@ -104,12 +111,13 @@ impl Function {
         };
         let pair = QueuePair {
             state: QpState::Reset,
-            is_reliable,
+            service,
             domain,
             uar: self.existing_uar(context.uar_page())?,
             send_completions,
             receive_completions,
-            may_register: context.fre(),
+            shared: self.shared_receive_of(context)?,
+            may_register: context.fre() && !matches!(service, ServiceType::QP0 | ServiceType::QP1),
             may_use_reserved_key: context.rlky(),
             connection: Connection::default(),
             record: context.dbr_addr(),
@@ -120,6 +128,15 @@ impl Function {
         };
         let end = self.capabilities.power(cmd_hca_cap::LOG_MAX_QP);
         Ok(CreateQpOut::new().with_qpn(self.queue_pairs.insert(FIRST_NUMBER..end, pair)?)?)
+    }
+
+    fn offers(&self, service: ServiceType) -> bool {
+        match service {
+            ServiceType::RC => self.capabilities.has(cmd_hca_cap::RC),
+            ServiceType::QP0 => self.is_infiniband(),
+            ServiceType::QP1 | ServiceType::REG_UMR => true,
+            _ => false,
+        }
     }
 
     /// The queue pair that a command names, if it is in the state that the command leaves.
@@ -134,13 +151,11 @@ impl Function {
 
     pub fn reset_to_init(&mut self, input: &Rst2InitQpIn) -> Outcome {
         let context = input.qpc();
-        let port = u64::from(context.primary_address_path().vhca_port_num());
-        let ports = 1..=self.capabilities.get(cmd_hca_cap::NUM_PORTS);
-        parameter(ports.contains(&port), "the card has no such port")?;
+        self.check_port(context.primary_address_path().vhca_port_num())?;
         let domain = context.pd();
         let is_domain = self.domains.get(domain).is_ok();
         let pair = self.pair_in(QpState::Reset, input.qpn())?;
-        if !pair.is_reliable && is_domain {
+        if pair.service == ServiceType::REG_UMR && is_domain {
             pair.domain = domain;
         }
         pair.connection.accepts_writes = context.rwe();
@@ -156,7 +171,7 @@ impl Function {
         let has_path = self.has_path(loops_back);
         let has_peer = loops_back && !self.profile.loopback_needs_link;
         let pair = self.pair_in(QpState::Init, input.qpn())?;
-        if pair.is_reliable {
+        if pair.is_reliable() {
             parameter(MTUS.contains(&context.mtu()), "there is no such MTU")?;
             parameter(fits, "the longest message is too long")?;
             parameter(has_path, "the port has no address, and allows no forced loopback")?;
@@ -178,7 +193,7 @@ impl Function {
             capabilities.has_roce(roce_cap::FL_RC_QP_WHEN_ROCE_DISABLED)
                 || capabilities.has(cmd_hca_cap::FL_RC_QP_WHEN_ROCE_DISABLED)
         };
-        capabilities.get(cmd_hca_cap::PORT_TYPE) == PORT_TYPE_IB || loops_back && allows_loopback
+        self.is_infiniband() || loops_back && allows_loopback
     }
 
     pub fn ready_to_send(&mut self, input: &Rtr2RtsQpIn) -> Outcome {
@@ -220,13 +235,13 @@ impl Function {
 
 fn receive_queue_bytes(context: &Qpc) -> Outcome<u64> {
     match u64::from(context.rq_type()) {
-        QP_NO_RECEIVE_QUEUE => Ok(0),
+        QP_NO_RECEIVE_QUEUE | QP_SHARED_RECEIVE_QUEUE => Ok(0),
         0 => {
             let shift = context.log_rq_size() + context.log_rq_stride();
             let bytes = (WQE_SEGMENT_BYTES as u64) << shift;
             parameter(bytes >= WQE_BLOCK_BYTES as u64, "the receive queue is too small")?;
             Ok(bytes)
         }
-        _ => parameter(false, "the model has no shared receive queues").map(|()| 0),
+        _ => parameter(false, "no such kind of receive queue").map(|()| 0),
     }
 }

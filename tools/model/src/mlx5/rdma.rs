@@ -89,7 +89,7 @@ impl Function {
 
     /// The queue pair that answers `pair`'s writes.
     fn peer_of(&self, number: u32, pair: &QueuePair) -> Result<&QueuePair, WorkError> {
-        if !pair.is_reliable {
+        if !pair.is_reliable() {
             return Err(WorkError::MALFORMED);
         }
         let peer = (pair.connection.peer.and_then(|peer| self.queue_pairs.get(peer).ok()))

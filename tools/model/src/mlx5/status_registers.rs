@@ -3,7 +3,7 @@
 
 use hw_defs::mlx5::{
     I2C_ADDR_LOW, MCIA_USUAL_BYTES, MciaReg, MgirReg, MpcntReg, MpeinReg, MtcapReg, MtmpReg,
-    PTYS_EN, PTYS_IB, PaosReg, PmaosReg, PmlpReg, PortType, PtysReg, cmd_hca_cap,
+    NodeDescReg, PTYS_EN, PTYS_IB, PaosReg, PmaosReg, PmlpReg, PmtuReg, PtysReg, PvlcReg,
 };
 
 use super::copy_what_fits;
@@ -20,6 +20,9 @@ const ETHERNET_SPEEDS: u32 = 1 << 12 | 1 << 27;
 /// SDR to EDR, and 1x and 4x.
 const INFINIBAND_SPEEDS: u16 = 0x3f;
 const INFINIBAND_WIDTHS: u16 = 0x5;
+const INFINIBAND_MTU: u16 = 4096;
+/// Lanes 0 to 3: `MLX5_VL_HW_0_3` of `mlx5_ib`.
+const VIRTUAL_LANES: u8 = 4;
 /// By SFF-8472: an SFP, a copper pigtail at byte 2, and its vendor at byte 20.
 const EEPROM: &[u8] = b"\x03\x04\x21\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0SIMULATED       ";
 
@@ -52,8 +55,7 @@ impl Function {
 
     pub(super) fn ptys(&self, asked: PtysReg) -> Outcome<PtysReg> {
         port(asked.local_port())?;
-        let is_ethernet =
-            self.capabilities.get(cmd_hca_cap::PORT_TYPE) == u64::from(PortType::ETH.0);
+        let is_ethernet = !self.is_infiniband();
         let own = if is_ethernet { PTYS_EN } else { PTYS_IB };
         parameter(asked.proto_mask() == own, "the port has another protocol")?;
         Ok(match is_ethernet {
@@ -112,6 +114,25 @@ pub(super) fn pmlp(asked: PmlpReg) -> Outcome<PmlpReg> {
 pub(super) fn paos(asked: PaosReg) -> Outcome<PaosReg> {
     port(asked.local_port())?;
     Ok(asked.with_admin_status(ENABLED)?.with_oper_status(PORT_DOWN)?)
+}
+
+pub(super) fn pmtu(asked: PmtuReg) -> Outcome<PmtuReg> {
+    port(asked.local_port())?;
+    Ok(asked
+        .with_max_mtu(INFINIBAND_MTU)
+        .with_admin_mtu(INFINIBAND_MTU)
+        .with_oper_mtu(INFINIBAND_MTU))
+}
+
+pub(super) fn pvlc(asked: PvlcReg) -> Outcome<PvlcReg> {
+    port(asked.local_port())?;
+    Ok(asked.with_vl_hw_cap(VIRTUAL_LANES)?.with_vl_admin(VIRTUAL_LANES)?)
+}
+
+pub(super) fn node_desc() -> NodeDescReg {
+    let mut register = NodeDescReg::new();
+    copy_what_fits(register.node_description_mut(), b"simulated adapter");
+    register
 }
 
 fn port(number: u8) -> Outcome {

@@ -12,7 +12,6 @@ use super::key_table::{Mkey, list_bytes};
 use super::work::{Requester, WorkError};
 use crate::hardware::Hardware;
 
-const REFUSED: WorkError = WorkError::plain(CqeSyndrome::MW_BIND_ERR);
 /// By the vendor's decode: the UMR has more translation entries than the key holds.
 const LIST_TOO_LONG: WorkError = WorkError::new(CqeSyndrome::MW_BIND_ERR, 0x78, 0x0f);
 /// What a real ConnectX-4 gave now and then, for a cause that is not public.
@@ -50,8 +49,10 @@ impl Function {
         }
         let (UmrWqe { ctrl, umr_ctrl: control, mkc: wanted }, list) =
             UmrWqe::ref_from_prefix(request).map_err(|_| WorkError::MALFORMED)?;
-        let mut key =
-            self.keys.load(hw, &self.pages, ctrl.imm() >> KEY_VARIANT_BITS).map_err(|_| REFUSED)?;
+        let mut key = self
+            .keys
+            .load(hw, &self.pages, ctrl.imm() >> KEY_VARIANT_BITS)
+            .map_err(|_| refused("no such key"))?;
         self.check_umr(requester, &key, control, wanted)?;
         self.update_list(hw, requester, &key, control, list)?;
 
@@ -81,17 +82,24 @@ impl Function {
         let forbids = |capability| self.capabilities.has(capability);
         let is_free = key.context.free();
         let faults = [
-            !pair.may_register,
-            !key.context.umr_en(),
+            (!pair.may_register, "the queue pair may not register"),
+            (!key.context.umr_en(), "the key is closed to work requests"),
             // Linux's own queue pair for registration changes the keys of every domain.
-            pair.is_reliable && pair.domain != key.context.pd(),
-            control.check_not_free() && !is_free,
-            control.check_free() && is_free,
-            changes(mkey_mask::PD) && self.domains.get(wanted.pd()).is_err(),
-            changes(mkey_mask::PAGE_SIZE) && forbids(cmd_hca_cap::UMR_MODIFY_ENTITY_SIZE_DISABLED),
-            changes(mkey_mask::A) && forbids(cmd_hca_cap::UMR_MODIFY_ATOMIC_DISABLED),
+            (pair.is_reliable() && pair.domain != key.context.pd(), "the key is of another domain"),
+            (control.check_not_free() && !is_free, "the key is not free"),
+            (control.check_free() && is_free, "the key is free"),
+            (changes(mkey_mask::PD) && self.domains.get(wanted.pd()).is_err(), "no such domain"),
+            (
+                changes(mkey_mask::PAGE_SIZE)
+                    && forbids(cmd_hca_cap::UMR_MODIFY_ENTITY_SIZE_DISABLED),
+                "the page size cannot be changed",
+            ),
+            (
+                changes(mkey_mask::A) && forbids(cmd_hca_cap::UMR_MODIFY_ATOMIC_DISABLED),
+                "atomic access cannot be changed",
+            ),
         ];
-        if faults.contains(&true) { Err(REFUSED) } else { Ok(()) }
+        faults.iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| Err(refused(why)))
     }
 
     /// Stores the translation entries that a UMR holds or points to.
@@ -112,7 +120,7 @@ impl Function {
         let offset = u64::from(control.offset_enabled()) * octwords * OCTWORD_BYTES as u64;
         let is_in_blocks = (offset | bytes as u64).is_multiple_of(WQE_BLOCK_BYTES as u64);
         if !is_in_blocks || key.context.access_mode_1_0() != AccessMode::MTT {
-            return Err(REFUSED);
+            return Err(refused("the list is not in whole blocks, or the key takes none"));
         }
         if offset + bytes as u64 > list_bytes(&key.context) {
             return Err(LIST_TOO_LONG);
@@ -130,4 +138,9 @@ impl Function {
         let list = list.get(..bytes).ok_or(WorkError::MALFORMED)?;
         Ok(self.keys.write_list(hw, &mut self.pages, key, offset, list)?)
     }
+}
+
+fn refused(reason: &str) -> WorkError {
+    log::debug!("firmware refuses UMR: {reason}");
+    WorkError::plain(CqeSyndrome::MW_BIND_ERR)
 }

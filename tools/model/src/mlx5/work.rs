@@ -72,6 +72,7 @@ impl Function {
             let pair = self.queue_pairs.get_mut(number).ok()?;
             let mut buffer = [0; MAX_WQE_BYTES];
             let request = fetch(hw, pair, &mut buffer)?;
+            log::trace!("model: work request {}", hex::encode(request));
             let ctrl = WqeCtrlSeg::copied_from(request);
             let blocks = u16::try_from(request.len().div_ceil(WQE_BLOCK_BYTES)).ok()?;
             let (block, state, queue) = (pair.next_block, pair.state, pair.send_completions);
@@ -90,7 +91,9 @@ impl Function {
             posted = posted.saturating_sub(blocks);
             just_registered = result.ok().flatten();
 
-            if result.is_err() {
+            if let Err(WorkError { syndrome, .. }) = result {
+                let meaning = syndrome.meaning().unwrap_or_default();
+                log::debug!("firmware fails {} on QP {number:#x}: {meaning}", ctrl.opcode());
                 self.queue_pairs.get_mut(number).ok()?.state = QpState::Error;
             }
             if result.is_err() || ctrl.signaled() {

@@ -5,5 +5,7 @@ mod events;
 mod faults;
 mod keys;
 mod lifecycle;
+mod shared_receive;
 mod transport;
+mod vport;
 mod work;
