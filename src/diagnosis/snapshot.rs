@@ -35,14 +35,25 @@ pub(crate) fn advice(device: impl fmt::Display) -> String {
     )
 }
 
-/// Someone is named only if they hold most of the keys, and enough to matter.
+/// Someone is named only if they hold most of the keys, and enough to matter. While firmware still
+/// refuses, the thousands that the kernel's cache keeps in stock on any host do not count.
 fn keys_exhausted(holders: &KeyHolders, context: &Context<'_>) -> Finding {
     let &KeyHolders { live, regions, in_processes, cached, cache_excess, .. } = holders;
     let known = regions.unwrap_or(0).saturating_add(cached.unwrap_or(0));
     let all = live.unwrap_or(0).max(known);
-    let holds_most = |keys: u64| keys >= FEW_KEYS && keys >= all / 2;
-    let finding =
-        |who: String| MKEY_LIMIT.finding(format!("Firmware has run out of MKeys, and {who}"));
+    let stock =
+        cached.filter(|_| holders.cache_is_starved).unwrap_or(0).saturating_sub(cache_excess);
+    let holds_most = |keys: u64| keys >= FEW_KEYS && keys >= (all - stock) / 2;
+    let finding = |who: String| {
+        let finding = MKEY_LIMIT.finding(format!("Firmware has run out of MKeys, and {who}"));
+        // Then firmware has stopped so early that no holder is the first suspect.
+        match stock > all / 2 {
+            true => finding
+                .suspect(format!("Firmware has little room for this function, which has only {} keys beside the {stock} that the kernel keeps in stock.", all - stock))
+                .next(format!("`hcadiag mkey fill {} --kind cache` shows how many fit with no kernel driver. It resets the function.", context.argument())),
+            false => finding,
+        }
+    };
     let finding = match (holders.users.first(), regions) {
         (Some((name, keys)), _) if holds_most(*keys) => finding(format!("{name} holds {keys} of them"))
             .suspect("It registers memory and does not deregister it.")

@@ -27,4 +27,6 @@ pub(crate) struct KeyHolders {
     /// The free keys in the kernel's cache, and those beyond what it aims to keep.
     pub(crate) cached: Option<u64>,
     pub(crate) cache_excess: u64,
+    /// The cache cannot refill itself, which shows that firmware still refuses.
+    pub(crate) cache_is_starved: bool,
 }

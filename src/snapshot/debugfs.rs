@@ -119,6 +119,13 @@ impl Counters {
             .reduce(|a, b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)))
     }
 
+    /// Whether an entry is below its limit, where `mr.c` refills it at once if firmware lets it.
+    pub(super) fn cache_is_starved(&self) -> bool {
+        self.within("mr_cache/", "/cur").any(|(name, keys)| {
+            self.get(&format!("mr_cache/{name}/limit")).is_some_and(|limit| keys < limit)
+        })
+    }
+
     fn within(
         &self,
         folder: &'static str,

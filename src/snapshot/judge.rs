@@ -176,6 +176,7 @@ impl<'a> Contents<'a> {
             is_partial: rdma.is_some_and(|it| it.is_partial),
             cached,
             cache_excess: cache_excess.unwrap_or(0),
+            cache_is_starved: counters.is_some_and(Counters::cache_is_starved),
         }
     }
 

@@ -154,8 +154,11 @@ fn a_source_that_blocks_is_given_up_and_holds_up_no_other() {
 #[test]
 fn exhausted_keys_are_laid_to_whoever_holds_most_or_to_nobody() {
     // The live keys, the cache's free keys, each process's regions if they were read, and the words.
-    let cases: [(u64, u64, Option<&[u64]>, &str); 7] = [
+    let cases: [(u64, u64, Option<&[u64]>, &str); 9] = [
         (170_000, 900, Some(&[169_000, 3]), "process 100 (app) holds 169000"),
+        // A cache below its limit of 500 shows that the refusal is no old one.
+        (700, 400, Some(&[300]), "process 100 (app) holds 300"),
+        (1_300, 1_000, Some(&[300]), "nobody"),
         (170_000, 900, Some(&[50_000; 3]), "processes hold 150000"),
         (170_000, 169_990, Some(&[5]), "key cache holds 169990"),
         (170_000, 900, Some(&[5]), "169095 are neither"),
@@ -204,6 +207,9 @@ fn exhausted_keys_are_laid_to_whoever_holds_most_or_to_nobody() {
             "{words}: {}",
             report.findings[0].summary
         );
+        let first_suspect = report.findings[0].suspects.first();
+        let doubts_firmware = first_suspect.is_some_and(|it| it.contains("little room"));
+        assert_eq!(doubts_firmware, live == 700, "{report:#?}");
     }
 }
 
