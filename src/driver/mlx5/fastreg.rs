@@ -34,8 +34,8 @@ pub(super) struct Registrar {
     /// The first of the key's pages.
     page: usize,
     advised_fence: Fence,
-    /// Linux puts the small fence on whatever follows a registration. Here it is left out only
-    /// when all fences are taken off a card that asks for one.
+    /// Linux puts the small fence on the rest of a registration's chain, and on the first request of
+    /// the next. Here it is left out only when all fences are taken off a card that asks for one.
     next_fence: FenceMode,
     /// The index of each request of the chain in flight.
     in_flight: Vec<u16>,
@@ -80,7 +80,16 @@ impl FastRegistration for Mlx5 {
     fn run_chain(&mut self, chain: &[Work]) -> Result<Option<WorkFailure>> {
         let (registrar, firmware) = (self.registrar.get()?, self.firmware.get()?);
         registrar.in_flight.clear();
-        chain.iter().try_for_each(|work| registrar.post(work))?;
+        let mut fence_after = FenceMode::NONE;
+        for work in chain {
+            registrar.post(work)?;
+            if let Work::Register(wanted) = *work
+                && (wanted != Fence::None || registrar.advised_fence == Fence::None)
+            {
+                fence_after = FenceMode::INITIATOR_SMALL;
+            }
+            registrar.next_fence = fence_after;
+        }
         registrar.queue_pair.ring()?;
         for position in 0..chain.len() {
             if let Some(cause) = registrar.await_completion(firmware, position)? {
@@ -116,13 +125,10 @@ impl Registrar {
     }
 
     fn post(&mut self, work: &Work) -> Result<()> {
-        let mut fence = std::mem::replace(&mut self.next_fence, FenceMode::NONE);
+        let mut fence = self.next_fence;
         let request = match *work {
             Work::Register(wanted) => {
                 fence = fence_mode(wanted);
-                if wanted != Fence::None || self.advised_fence == Fence::None {
-                    self.next_fence = FenceMode::INITIATOR_SMALL;
-                }
                 self.key = mkey_of(mkey_to_index(self.key), mkey_variant(self.key).wrapping_add(1));
                 self.page = (self.page + 1) % TARGET_PAGES;
                 let pages = self.pages().map(|offset| self.data.iova() + offset as u64);

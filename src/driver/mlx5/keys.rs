@@ -68,7 +68,10 @@ impl Mkeys {
             }
             (KeyKind::Cache, bytes) => {
                 let pages = bytes.unwrap_or(0).div_ceil(PAGE).max(MIN_CACHE_PAGES);
-                free_key(pd, pages)?.as_bytes().to_vec()
+                // Each entry of the kernel's cache has room for twice as many as the one before.
+                free_key(pd, pages.next_power_of_two().min(MAX_LISTED_BYTES / PAGE))?
+                    .as_bytes()
+                    .to_vec()
             }
         };
         firmware.queue.forget_staged();
