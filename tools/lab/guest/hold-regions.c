@@ -1,46 +1,39 @@
-/* Registers COUNT memory regions on the first RDMA device, an mthca, and keeps them until it is killed. */
+/*
+ * Registers COUNT memory regions on an RDMA device, or as many as it takes, and keeps them until
+ * it is killed.
+ */
 #include <err.h>
-#include <fcntl.h>
-#include <rdma/ib_user_verbs.h>
-#include <stdint.h>
+#include <errno.h>
+#include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Room for any answer, with the driver's own part of it. */
-static uint32_t answer[16];
 static char page[4096] __attribute__((aligned(4096)));
 
-static void command(int device, uint32_t verb, const void *request, size_t bytes)
+static struct ibv_context *open_device(const char *name)
 {
-	/* The driver's own part of the request stays zero. */
-	struct {
-		struct ib_uverbs_cmd_hdr header;
-		char request[64];
-	} message = { { verb, sizeof message / 4, sizeof answer / 4 } };
-
-	memcpy(message.request, request, bytes);
-	if (write(device, &message, sizeof message) < 0)
-		err(1, "verb %u", verb);
+	for (struct ibv_device **device = ibv_get_device_list(NULL); device && *device; device++)
+		if (!strcmp(ibv_get_device_name(*device), name))
+			return ibv_open_device(*device);
+	errno = ENODEV;
+	return NULL;
 }
 
 int main(int argc, char **argv)
 {
-	struct ib_uverbs_get_context context = { .response = (uintptr_t)answer };
-	struct ib_uverbs_alloc_pd pd = { .response = (uintptr_t)answer };
-	struct ib_uverbs_reg_mr region = { .response = (uintptr_t)answer, .length = sizeof page };
-	int device = open("/dev/infiniband/uverbs0", O_RDWR);
+	if (argc != 3)
+		errx(2, "usage: hold-regions DEVICE COUNT");
+	struct ibv_context *context = open_device(argv[1]);
+	struct ibv_pd *pd = context ? ibv_alloc_pd(context) : NULL;
+	int wanted = atoi(argv[2]), held = 0;
 
-	if (argc != 2 || device < 0)
-		errx(2, "usage: hold-regions COUNT, with ib_uverbs loaded");
-	command(device, IB_USER_VERBS_CMD_GET_CONTEXT, &context, sizeof context);
-	command(device, IB_USER_VERBS_CMD_ALLOC_PD, &pd, sizeof pd);
-	region.pd_handle = answer[0];
-	region.start = region.hca_va = (uintptr_t)page;
-	for (int left = atoi(argv[1]); left > 0; left--)
-		command(device, IB_USER_VERBS_CMD_REG_MR, &region, sizeof region);
-	puts("held");
+	if (!pd)
+		err(1, "%s", argv[1]);
+	while (held < wanted && ibv_reg_mr(pd, page, sizeof page, IBV_ACCESS_LOCAL_WRITE))
+		held++;
+	printf("held %d: %s\n", held, held < wanted ? strerror(errno) : "all");
 	fflush(stdout);
 	return pause();
 }

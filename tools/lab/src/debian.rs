@@ -17,6 +17,7 @@ const PROGRAMS: &[&str] = &[
     "busybox-static",
     "pciutils",
     "ibverbs-providers",
+    "ibverbs-utils",
     "libibverbs-dev",
     "libc6-dev",
     "libexpat1",

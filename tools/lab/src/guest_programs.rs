@@ -14,9 +14,9 @@ pub(crate) fn rdma_client(lab: &Lab) -> Result<PathBuf> {
     build(lab, "rdma-client", &["-lmlx5", "-libverbs"])
 }
 
-/// An application that keeps memory regions.
+/// An application that keeps memory regions. It needs `Machine::verbs`.
 pub(crate) fn hold_regions(lab: &Lab) -> Result<PathBuf> {
-    build(lab, "hold-regions", &[])
+    build(lab, "hold-regions", &["-libverbs"])
 }
 
 fn build(lab: &Lab, name: &str, libraries: &[&str]) -> Result<PathBuf> {

@@ -67,6 +67,19 @@ impl Initramfs {
         Ok(())
     }
 
+    /// libibverbs loads a provider by name at run time, so no program lists it as a library.
+    pub(crate) fn verbs(&mut self, parts: &Parts) -> Result<()> {
+        self.program(parts, "ibv_devinfo", &parts.file("usr/bin/ibv_devinfo", "ibverbs-utils")?)?;
+        for name in ["mlx5", "mthca"] {
+            let setting = format!("etc/libibverbs.d/{name}.driver");
+            self.entry(&setting, DATA, &read(&parts.file(&setting, "ibverbs-providers")?)?);
+            let provider = format!("lib{name}-rdmav34.so");
+            let file = parts.libraries().join("libibverbs").join(&provider);
+            self.entry(&format!("lib/{provider}"), PROGRAM, &read(&file)?);
+        }
+        Ok(())
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }

@@ -67,7 +67,10 @@ pub(crate) struct Machine {
     /// Add mstflint's mstmcra, mstreg and mstmget_temp
     #[arg(long)]
     pub(crate) mstflint: bool,
-    /// Have each model's server log its resets and every access to its gateway
+    /// Add ibv_devinfo, and rdma-core's providers for mlx5 and mthca
+    #[arg(long)]
+    pub(crate) verbs: bool,
+    /// Have each model's server log its refusals, resets, keys, work requests and gateway accesses
     #[arg(long)]
     pub(crate) verbose_servers: bool,
 }
@@ -84,6 +87,7 @@ impl Default for Machine {
             append: String::new(),
             programs: Vec::new(),
             mstflint: false,
+            verbs: false,
             verbose_servers: false,
         }
     }

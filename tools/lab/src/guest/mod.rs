@@ -59,6 +59,9 @@ impl Guest {
         if machine.mstflint {
             initramfs.mstflint(lab.parts())?;
         }
+        if machine.verbs {
+            initramfs.verbs(lab.parts())?;
+        }
         fs::write(path("initramfs"), initramfs.bytes())?;
 
         let listener = UnixListener::bind(path("shell"))?;
@@ -117,6 +120,11 @@ impl Guest {
     pub(crate) fn driver_of(&mut self, device: &str) -> Result<Option<String>> {
         let link = self.run(&format!("readlink /sys/bus/pci/devices/{device}/driver"))?.stdout;
         Ok(link.trim().rsplit_once('/').map(|(_, driver)| driver.to_owned()))
+    }
+
+    /// What a card's server has logged so far.
+    pub(crate) fn server_log(&self, card: usize) -> String {
+        self.servers[card].log()
     }
 
     /// How many lines of a card's server have these words so far.

@@ -22,7 +22,7 @@ const CARDS: [(&str, &str); 5] = [
 ];
 
 /// All that the driver may say. The last is why its network driver stays off.
-const HARMLESS: [&str; 4] = [
+pub(super) const HARMLESS: [&str; 4] = [
     "firmware version: ",
     "PTM is not supported by PCIe",
     "available PCIe bandwidth",
@@ -40,7 +40,7 @@ const OF_THE_RECORDED_CARD: [&str; 5] = [
 ];
 
 /// Without this the kernel puts off its unmaps, and the model would learn of them too late to object.
-const UNMAP_AT_ONCE: &str = "for group in /sys/kernel/iommu_groups/*; do
+pub(super) const UNMAP_AT_ONCE: &str = "for group in /sys/kernel/iommu_groups/*; do
     if grep -qs 0x15b3 $group/devices/*/vendor; then echo DMA >$group/type; fi
 done";
 

@@ -14,6 +14,7 @@ mod host;
 mod irq;
 mod mkey;
 mod mlx5_core;
+mod mlx5_ib;
 mod rdma_core;
 mod signals;
 mod snapshot;
@@ -30,6 +31,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("headers", headers::TESTS),
     ("guests", guests::TESTS),
     ("mlx5_core", mlx5_core::TESTS),
+    ("mlx5_ib", mlx5_ib::TESTS),
     ("rdma_core", rdma_core::TESTS),
     ("host", host::TESTS),
     ("stock_hcr", stock_hcr::TESTS),

@@ -131,6 +131,7 @@ fn under_the_older_drivers(lab: &Lab) -> Result<()> {
         verbose_servers: true,
         // `ib_mthca` hands the RDMA core a region that it has not zeroed, which crashes the guest.
         append: "init_on_alloc=1".to_owned(),
+        verbs: true,
         programs: vec![guest_programs::hold_regions(lab)?],
         ..Machine::with(["sinai", "cx3:fw-fatal=DIAG_RPRT"])
     })?;
@@ -139,7 +140,7 @@ fn under_the_older_drivers(lab: &Lab) -> Result<()> {
     guest.ok("modprobe mlx4_ib >/dev/null 2>&1 &")?;
 
     // So many that the kernel lists them in several parts.
-    guest.ok("hold-regions 1500 >many 2>&1 & hold-regions 3 >few 2>&1 &
+    guest.ok("hold-regions mthca0 1500 >many 2>&1 & hold-regions mthca0 3 >few 2>&1 &
               until [ -s many ] && [ -s few ]; do usleep 100000; done; grep held many; grep held few")?;
     let held = look(&mut guest, 0, "")?.clean()?;
     has_fact(&held, "RDMA mr", "1503")?;

@@ -28,9 +28,19 @@ pub(super) fn evaluate(lab: &Lab, expressions: &[&str]) -> Result<Vec<i64>> {
     let file = lab.scratch().join("values.c");
     fs::write(&file, source + "}\n")?;
 
+    let assembly = text_of(kernel_compiler(lab)?.args(["-S", "-o-", "-w"]).arg(file))?;
+
+    let values = assembly.lines().filter_map(|line| line.trim().strip_prefix(MARK));
+    let values = values.map(str::parse).collect::<Result<Vec<_>, _>>()?;
+    ensure!(values.len() == expressions.len(), "the compiler dropped or repeated values");
+    Ok(values)
+}
+
+/// A compiler that sees the guest kernel's headers, and no others.
+pub(in crate::suites) fn kernel_compiler(lab: &Lab) -> Result<Command> {
     let (generated, common) = header_trees(lab)?;
     let mut cc = Command::new("cc");
-    cc.args(["-S", "-o-", "-O2", "-w", "-std=gnu11", "-nostdinc", "-fno-pie", "-D__KERNEL__"]);
+    cc.args(["-O2", "-std=gnu11", "-nostdinc", "-fno-pie", "-D__KERNEL__"]);
     cc.args(["-DKBUILD_MODNAME=\"lab\"", "-DCC_USING_FENTRY"]);
     for folder in ["arch/x86/include", "include"] {
         cc.arg("-I").arg(common.join(folder)).arg("-I").arg(common.join(folder).join("uapi"));
@@ -40,12 +50,7 @@ pub(super) fn evaluate(lab: &Lab, expressions: &[&str]) -> Result<Vec<i64>> {
         }
     }
     cc.args(["-include", "linux/kconfig.h", "-include", "linux/compiler_types.h"]);
-    let assembly = text_of(cc.arg(file))?;
-
-    let values = assembly.lines().filter_map(|line| line.trim().strip_prefix(MARK));
-    let values = values.map(str::parse).collect::<Result<Vec<_>, _>>()?;
-    ensure!(values.len() == expressions.len(), "the compiler dropped or repeated values");
-    Ok(values)
+    Ok(cc)
 }
 
 /// The members of the `mlx5_ifc.h` structure that `layout` stands for, less the reserved ones.

@@ -14,6 +14,7 @@ use regex::Regex;
 
 use self::claims::{Claim, NOT_IN_HEADERS};
 pub(super) use self::database::{attribute, fields_of};
+pub(super) use self::linux::kernel_compiler;
 use super::Test;
 use crate::lab::{Lab, workspace};
 
