@@ -306,6 +306,28 @@ mod tests {
         }
     }
 
+    /// As on arm64, where the bridge's group shows that the function will get one.
+    #[test]
+    fn a_function_that_has_never_had_a_driver_is_not_said_to_lack_an_iommu() {
+        for (without_group, code) in
+            [(&[CARD][..], "host.wrong-driver"), (&[CARD, PORT], "host.no-iommu")]
+        {
+            let tree = Tree::new();
+            tree.remove(&of(CARD, "driver"));
+            tree.remove(&of(CARD, "net"));
+            without_group.iter().for_each(|device| tree.remove(&of(device, "iommu_group")));
+            let mut options = Options::default();
+            let outcome = prepare(&mut backend(&tree, CARD), &options, Impact::Contained);
+            assert_eq!(outcome, (false, code.to_owned()));
+
+            // This tree gives no group even then, and the run must not go on without one.
+            options.bind = true;
+            let outcome = prepare(&mut backend(&tree, CARD), &options, Impact::Contained);
+            assert_eq!(outcome, (false, "host.no-iommu".to_owned()));
+            assert_eq!(tree.writes.lock().is_empty(), code == "host.no-iommu");
+        }
+    }
+
     #[test]
     fn a_refused_run_binds_nothing() {
         let (tree, options) = (Tree::new(), Options { bind: true, ..Options::default() });

@@ -47,9 +47,23 @@ impl Host {
 }
 
 impl Function<'_> {
+    /// Where a device tree or Arm's ACPI table describes the IOMMU, Linux 6.12 puts a function in
+    /// its group only when the first driver probes it (`of_iommu_configure`). The bridge above has
+    /// had a driver, so it shows whether there is a group to get.
+    pub(super) fn gets_its_group_with_a_driver(&self) -> bool {
+        let is_behind_iommu = || match self.bridges().first() {
+            Some(bridge) => bridge.group().is_some(),
+            None => self.host.has_iommu(),
+        };
+        !self.path("iommu_group").exists() && self.driver().is_none() && is_behind_iommu()
+    }
+
     /// Why the IOMMU cannot keep this function apart, once `leaving` have left their drivers.
     pub(super) fn isolation(&self, leaving: &[PciAddress]) -> Vec<Access> {
-        let Some(group) = self.group() else { return vec![self.host.no_iommu(self.is_noiommu())] };
+        let Some(group) = self.group() else {
+            let no_iommu = || self.host.no_iommu(self.is_noiommu());
+            return Vec::from_iter((!self.gets_its_group_with_a_driver()).then(no_iommu));
+        };
         let members = self.host.functions_in(&format!("sys/kernel/iommu_groups/{group}/devices"));
         let stays = |it: &Self| it.address != self.address && !leaving.contains(&it.address);
         let blocked_by = |member: Self| Access::GroupBlocked {

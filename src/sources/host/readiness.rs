@@ -43,7 +43,7 @@ impl Function<'_> {
             .iter()
             .any(|it| matches!(it, Access::GroupBlocked { is_of_the_card: true, .. }));
         let mut obstacles: Vec<Observed> = isolation.into_iter().map(Into::into).collect();
-        if self.group().is_none() {
+        if self.group().is_none() && !self.gets_its_group_with_a_driver() {
             return obstacles;
         }
         obstacles.extend(self.unassigned_bars().map(Into::into));

@@ -26,8 +26,15 @@ impl Function<'_> {
 impl Host {
     /// They include the host bridges' windows, used or not. Only root sees more than zeros.
     fn bus_windows(&self) -> Vec<RangeInclusive<u64>> {
+        // With a device tree, a host bridge's windows have the name of its node.
+        let buses = self.path("sys/class/pci_bus");
+        let node = |bus: &String| sysfs::link_name(&buses.join(bus).join("of_node"));
+        let nodes = Vec::from_iter(sysfs::names(&buses).iter().filter_map(node));
+        let is_window =
+            |name: &str| name.starts_with("PCI Bus ") || nodes.iter().any(|node| node == name);
         let window = |line: &str| {
-            let (start, end) = line.split_once(" : PCI Bus ")?.0.trim().split_once('-')?;
+            let (range, _) = line.split_once(" : ").filter(|(_, name)| is_window(name))?;
+            let (start, end) = range.trim().split_once('-')?;
             Some(u64::from_str_radix(start, 16).ok()?..=u64::from_str_radix(end, 16).ok()?)
         };
         let iomem = sysfs::text(&self.path("proc/iomem")).unwrap_or_default();

@@ -26,3 +26,16 @@ fn windows_come_from_the_host_bridge_every_device_and_the_bridges_above() {
     ];
     assert_eq!(windows, expected);
 }
+
+/// The lines are those of Linux 6.12 on QEMU's `virt` board.
+#[test]
+fn with_a_device_tree_the_host_bridges_windows_have_the_name_of_its_node() {
+    let tree = Tree::new();
+    let iomem = "09000000-09000fff : pl011@9000000\n10000000-3efeffff : pcie@10000000\n\
+        40000000-bfffffff : System RAM\n8000000000-ffffffffff : pcie@10000000\n";
+    tree.write("proc/iomem", iomem);
+    tree.link("sys/class/pci_bus/7e57:00/of_node", "../../firmware/devicetree/base/pcie@10000000");
+    let mut windows = tree.host().function(address(CARD)).pci_windows();
+    windows.retain(|window| *window.end() > 0xf_ffff && *window.start() != 0xf800_0000);
+    assert_eq!(windows, [0x1000_0000..=0x3efe_ffff, 0x80_0000_0000..=0xff_ffff_ffff]);
+}
