@@ -48,11 +48,13 @@ pub(crate) struct ModelBus {
     /// The length of each mapping, by IOVA.
     mappings: Mutex<BTreeMap<u64, u64>>,
     irq_mode: Mutex<Option<IrqMode>>,
+    page_bytes: u64,
 }
 
 impl ModelBus {
     /// Resets the function, and leaves its BARs assigned and decoding, with bus mastering off.
-    pub(crate) fn open(model: Arc<Model>, card: &Card) -> Self {
+    /// `page_bytes` is the unit of a mapping, a multiple of the host's page.
+    pub(crate) fn open(model: Arc<Model>, card: &Card, page_bytes: u64) -> Self {
         model.reset();
         for (offset, bar) in BARS.step_by(size_of::<u64>()).zip(1..) {
             model.config_write(offset as u64, &(bar * BAR_SPACING).to_le_bytes());
@@ -74,6 +76,7 @@ impl ModelBus {
             decodes: Arc::new(AtomicBool::new(true)),
             mappings: Mutex::default(),
             irq_mode: Mutex::new(None),
+            page_bytes,
         }
     }
 
@@ -179,18 +182,17 @@ impl Bus for ModelBus {
     }
 
     fn dma_limits(&self) -> DmaLimits {
-        let page_bytes = rustix::param::page_size() as u64;
         DmaLimits {
             ranges: IOVA_RANGES.to_vec(),
             pci_windows: Vec::new(),
-            page_bytes,
+            page_bytes: self.page_bytes,
             pin_limit: None,
             is_shared: true,
         }
     }
 
     fn map_dma(&self, iova: u64, memory: &MmapRegion) -> io::Result<()> {
-        let (bytes, page_bytes) = (memory.size() as u64, rustix::param::page_size() as u64);
+        let (bytes, page_bytes) = (memory.size() as u64, self.page_bytes);
         let last = iova.saturating_add(bytes.saturating_sub(1));
         let is_valid =
             IOVA_RANGES.iter().any(|range| range.contains(&iova) && range.contains(&last));

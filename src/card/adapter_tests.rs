@@ -1,13 +1,15 @@
-//! The mthca and mlx4 drivers' keys and events, driven through the adapter trait on their models.
+//! The drivers' keys and events, driven through the adapter trait on their models.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
+use super::backend::Located;
+use super::model_backend::ModelBackend;
 use super::{Card, Options, Target};
 use crate::driver::{self, Completion, DriverError, KeyOutcome, KeyShape, KeyWork, Probe};
 use crate::message::RawCommand;
 use crate::observation::{FullTable, KeyRefusal, Route};
-use crate::results::IrqMode;
+use crate::results::{Iova, IrqMode};
 
 const CARDS: [&str; 5] = ["sinai", "arbel", "tavor", "cx1", "cx3"];
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -15,7 +17,20 @@ const MIB: u64 = 1 << 20;
 
 /// Runs `test` on a card that is up. Any finding fails it, the model's violations included.
 fn on(card: &str, options: &Options, test: impl FnOnce(&mut Card) -> driver::Result<()>) {
-    let mut open = Card::open(&Target::Model(card.to_owned()), options).unwrap();
+    on_pages_of(rustix::param::page_size() as u64, card, options, test);
+}
+
+fn on_pages_of(
+    page_bytes: u64,
+    card: &str,
+    options: &Options,
+    test: impl FnOnce(&mut Card) -> driver::Result<()>,
+) {
+    let mut backend = ModelBackend::new(card, &options.faults).unwrap();
+    backend.page_bytes = page_bytes;
+    let located = Located::new(&Target::Model(card.to_owned()), options).unwrap();
+    let located = Located { backend: Box::new(backend), ..located };
+    let mut open = located.open(options, "test", Default::default(), Default::default()).unwrap();
     open.bring_up().unwrap();
     open.step("test", |card| test(card).map(|()| String::new())).unwrap();
     let report = open.close();
@@ -203,5 +218,30 @@ fn a_raw_command_gets_the_mailboxes_that_it_needs_and_no_more_than_fits() {
             assert!(matches!(raw(0x4, &mut [0; 4097]), Err(DriverError::Unsupported(_))));
             Ok(())
         });
+    }
+}
+
+/// Debian has no kernel with 64 KiB pages for the lab. `cx6dx` has `uar_4k`, and `cx4` lacks it.
+#[test]
+fn keys_complete_by_interrupt_on_a_host_with_pages_of_64_kib() {
+    let low = Options { faults: vec!["mkey-limit=300".to_owned()], ..Options::default() };
+    let scattered = Options { iova: Some(Iova::High), dma_scatter: Some(1), ..low.clone() };
+    for name in ["cx4", "cx6dx", "sinai", "tavor", "cx3"] {
+        for options in [&low, &scattered] {
+            on_pages_of(64 << 10, name, options, |card| {
+                assert_eq!(card.device.host_page_bytes(), 64 << 10);
+                route(card, IrqMode::Msix, 1)?;
+                card.adapter.set_completion(Completion::Irq)?;
+                card.adapter
+                    .prepare_keys(KeyShape { bytes: Some(12288), ..KeyShape::default() })?;
+                for _ in 0..300 {
+                    let made = work(card, std::iter::once(KeyWork::Create))?;
+                    assert!(matches!(made[..], [KeyOutcome::Created(_)]), "{name}: {made:?}");
+                }
+                let refused = work(card, std::iter::once(KeyWork::Create))?;
+                assert!(matches!(refused[..], [KeyOutcome::NotCreated(_)]), "{name}: {refused:?}");
+                Ok(())
+            });
+        }
     }
 }

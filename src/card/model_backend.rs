@@ -24,6 +24,8 @@ pub(super) struct ModelBackend {
     faults: Faults,
     product: &'static Product,
     model: Option<Arc<Model>>,
+    /// The host's page size, unless a test stands in for a host with larger pages.
+    pub(super) page_bytes: u64,
 }
 
 impl ModelBackend {
@@ -39,7 +41,8 @@ impl ModelBackend {
                 "{name}: {vendor:04x}:{device:04x} is not a Mellanox {family} adapter; correct vendor_id and device_id in [pci]"
             ))
         })?;
-        Ok(Self { card, faults, product, model: None })
+        let page_bytes = rustix::param::page_size() as u64;
+        Ok(Self { card, faults, product, model: None, page_bytes })
     }
 }
 
@@ -52,7 +55,7 @@ impl Backend for ModelBackend {
         let model = Model::start(&self.card, self.faults.clone())
             .map_err(|error| Unable(vec![Observation::AccessFailed(error.to_string()).into()]))?;
         let model = Arc::clone(self.model.insert(Arc::new(model)));
-        Ok((Box::new(ModelBus::open(model, &self.card)), Vec::new()))
+        Ok((Box::new(ModelBus::open(model, &self.card, self.page_bytes)), Vec::new()))
     }
 
     fn close(&mut self) -> Vec<Observed> {

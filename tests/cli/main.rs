@@ -3,6 +3,7 @@
 mod advice;
 mod capabilities;
 mod card;
+mod caution;
 mod cmd;
 mod dma;
 mod dyndbg;

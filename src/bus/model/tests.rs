@@ -12,7 +12,8 @@ const DEVICE_CONTROL: u16 = 0x68;
 
 fn open() -> ModelBus {
     let card = Card::load("sinai").unwrap();
-    ModelBus::open(Arc::new(Model::start(&card, Default::default()).unwrap()), &card)
+    let model = Arc::new(Model::start(&card, Default::default()).unwrap());
+    ModelBus::open(model, &card, rustix::param::page_size() as u64)
 }
 
 fn read16(bus: &ModelBus, offset: u16) -> u16 {
@@ -38,7 +39,8 @@ fn opening_and_closing_leave_bus_mastering_off() {
 fn the_ids_answer_during_a_software_reset_and_only_command_restores_the_bars() {
     let mut card = Card::load("sinai").unwrap();
     card.pci.reset_ms = 3_600_000;
-    let bus = ModelBus::open(Arc::new(Model::start(&card, Default::default()).unwrap()), &card);
+    let model = Arc::new(Model::start(&card, Default::default()).unwrap());
+    let bus = ModelBus::open(model, &card, rustix::param::page_size() as u64);
     let bar = bus.map_bar(0).unwrap();
     bar.write32(RESET, 1).unwrap();
     assert_eq!([pci::VENDOR_ID, pci::CLASS_REVISION].map(|at| read16(&bus, at)), [0x15b3, 0xffff]);
@@ -112,4 +114,22 @@ fn one_kind_of_interrupt_is_enabled_at_a_time() {
     bus.disable_interrupts(IrqMode::Msix).unwrap();
     assert!(!msix_is_on());
     bus.enable_interrupts(IrqMode::Intx, &events).unwrap();
+}
+
+/// The models do not demand it of a firmware area, since iPXE does not clear one. Linux does.
+#[test]
+fn memory_for_firmware_is_zero_even_at_an_address_that_was_used_before() {
+    let trace = Arc::new(crate::trace::Trace::new(hw_defs::adapters::Family::Mthca));
+    let device =
+        crate::bus::Device::new(Box::new(open()), 1 << 20, Default::default(), trace).unwrap();
+    let addresses = [(); 2].map(|()| {
+        let area = device.dma_alloc_chunks("firmware area", 1 << 16, 4096).unwrap().into_buffer();
+        let (iova, mut contents) = (area.iova(), vec![1; area.bytes()]);
+        area.read(0, &mut contents).unwrap();
+        assert!(contents.iter().all(|&byte| byte == 0));
+        area.fill(0, area.bytes(), 0x5a).unwrap();
+        device.dma_free(area).unwrap();
+        iova
+    });
+    assert_eq!(addresses[0], addresses[1]);
 }

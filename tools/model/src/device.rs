@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use hw_defs::{gateway, pci};
+use hw_defs::{Word, gateway, pci};
 
 use crate::card::Pci;
 use crate::firmware::Firmware;
@@ -92,7 +92,13 @@ impl Device {
         if self.is_resetting() {
             return;
         }
-        if let (Some(within), Ok(dword)) = (self.within_vendor(offset), data.try_into())
+        let within = self.within_vendor(offset);
+        let dword = match *data {
+            // iPXE selects a space by its half of the control word, and the other half is read-only.
+            [low, high] if within == Some(gateway::Control::OFFSET) => Ok([low, high, 0, 0]),
+            _ => data.try_into(),
+        };
+        if let (Some(within), Ok(dword)) = (within, dword)
             && !self.hw.gone
         {
             return self.firmware.write_vendor(&mut self.hw, within, u32::from_le_bytes(dword));

@@ -104,7 +104,6 @@ impl<F: HcrFamily> Adapter<F> {
     }
 
     fn check_admissible(&self, command: &Command) -> Result<(), CmdError> {
-        self.family.check_may_command()?;
         let in_use =
             |job: &&Job| Self::mailboxes(command).any(|mailbox| Self::uses(&job.command, &mailbox));
         // Linux reuses the mailbox of a command that timed out, which is harmless only if it hangs.
@@ -229,8 +228,7 @@ impl<F: HcrFamily> Firmware for Adapter<F> {
             }
             return;
         }
-        if (bar, offset, value) == (hcr::REGISTER_BAR, hcr::RESET, hcr::RESET_VALUE) {
-            self.family.before_software_reset(hw);
+        if (bar, offset) == (hcr::REGISTER_BAR, hcr::RESET) && F::RESET_VALUES.contains(&value) {
             return hw.software_reset();
         }
         if self.clear_interrupt(hw, bar, offset, value) {

@@ -30,7 +30,7 @@ pub(crate) enum HcaPhase {
 /// The ways in which the families differ that need no code.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Manner {
-    /// Linux clears what it maps for mthca, whose firmware relies on that, but not for mlx4.
+    /// Linux clears mthca's ICM, since firmware has failed without that, but not mlx4's.
     pub(crate) assumes_zeroed_memory: bool,
     /// How far past the size set by SET_ICM_SIZE memory may be mapped.
     pub(crate) icm_overhang: u64,

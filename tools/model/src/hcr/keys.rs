@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use hw_defs::Structure;
 use hw_defs::hcr::{
-    MPT_SOFTWARE_OWNS, MTT_ENTRY_BYTES, MTT_PRESENT, Mpt, NO_OUTPUT, PAGE_SHIFT, Status,
+    MAILBOX_BYTES, MPT_SOFTWARE_OWNS, MTT_ENTRY_BYTES, MTT_PRESENT, Mpt, NO_OUTPUT, PAGE_SHIFT,
+    Status, WriteMtt,
 };
 use zerocopy::IntoBytes;
 
@@ -12,6 +14,7 @@ use super::mapping::bad_page;
 use super::tables::{MPT, MTT};
 use super::{CmdError, CmdResult, Command, DONE, Hca, HcrFamily, power_of_two, require};
 use crate::hardware::Hardware;
+use crate::integer::saturating_usize;
 use crate::ranges::span;
 
 /// The counts that the faults `mkey-limit` and `mkey-leak` act on.
@@ -72,6 +75,28 @@ impl Hca {
         DONE
     }
 
+    /// WRITE_MTT, whose address counts from `origin` in context memory.
+    pub(crate) fn write_translations(
+        &mut self,
+        hw: &mut Hardware,
+        command: &Command,
+        origin: u64,
+    ) -> CmdResult {
+        let mailbox: [u8; MAILBOX_BYTES] = command.input(hw)?;
+        let room = &mailbox[size_of::<WriteMtt>()..];
+        let bytes = u64::from(command.in_modifier) * MTT_ENTRY_BYTES;
+        require!(
+            bytes <= room.len() as u64,
+            "a mailbox cannot hold {} entries",
+            command.in_modifier
+        );
+        let address = origin.saturating_add(WriteMtt::copied_from(&mailbox).address());
+        require!(address.is_multiple_of(MTT_ENTRY_BYTES), "no entry begins at {address:#x}");
+        self.tables.get(MTT)?.check_holds(&span(address, bytes))?;
+        self.memory.write(hw, address, &room[..saturating_usize(bytes)])?;
+        DONE
+    }
+
     pub(super) fn query_key(&self, hw: &mut Hardware, command: &Command) -> CmdResult {
         let entry: Mpt = self.context(hw, (MPT, command.in_modifier))?;
         command.reply(hw, &entry)
@@ -85,7 +110,8 @@ impl Hca {
             return Err(CmdError::out_of_order(why).with_status(Status::RESOURCE_BUSY));
         }
         entry.set_status(MPT_SOFTWARE_OWNS)?;
-        if command.op_modifier != NO_OUTPUT {
+        // iPXE's hermon gives neither the modifier nor a mailbox, and has its interrupt vectors at 0.
+        if command.op_modifier != NO_OUTPUT && command.out_param != 0 {
             command.reply(hw, &entry)?;
         }
         self.memory.write(hw, self.context_address((MPT, index))?, entry.as_bytes())?;

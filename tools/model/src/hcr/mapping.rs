@@ -75,6 +75,10 @@ impl Hca {
         self.expect(HcaPhase::Running)?;
         self.aux_pages_needed()?;
         let chunks = self.claim_area(hw, command, "auxiliary ICM")?;
+        if let Some(chunk) = chunks.iter().find(|chunk| self.is_unzeroed(hw, chunk)) {
+            let why = format_args!("auxiliary ICM at {:#x} was not zeroed", chunk.start);
+            hw.violation(ViolationKind::IcmUnzeroed, why);
+        }
         self.aux_area.extend(chunks);
         DONE
     }
@@ -172,10 +176,6 @@ impl Hca {
         let chunks: Vec<_> =
             read_chunks(hw, command)?.into_iter().map(|chunk| chunk.host).collect();
         self.claim_all(&chunks, purpose)?;
-        if let Some(chunk) = chunks.iter().find(|chunk| self.is_unzeroed(hw, chunk)) {
-            let why = format_args!("{purpose} at {:#x} was not zeroed", chunk.start);
-            hw.violation(ViolationKind::IcmUnzeroed, why);
-        }
         Ok(chunks)
     }
 

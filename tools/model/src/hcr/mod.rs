@@ -1,7 +1,7 @@
 //! What the mthca and mlx4 models share: the command register, context memory, keys and events.
 //!
-//! The behaviour is what Linux's `ib_mthca` and `mlx4_core` rely on. Contexts live only in the
-//! memory that the driver mapped for them, and are read from there on each use.
+//! The behaviour is what Linux's `ib_mthca` and `mlx4_core` and iPXE's drivers rely on. Contexts live
+//! only in the memory that the driver mapped for them, and are read from there on each use.
 
 mod adapter;
 mod command;
@@ -55,6 +55,8 @@ pub(crate) enum Write {
 pub(crate) trait HcrFamily: Send {
     /// Whether the command register has a toggle bit.
     const HAS_TOGGLE: bool;
+    /// What resets the chip when it is written to the reset register.
+    const RESET_VALUES: &[u32];
 
     fn opcode_name(opcode: u16) -> impl Display + use<Self>;
     fn mailboxes(opcode: u16) -> Mailboxes;
@@ -63,7 +65,6 @@ pub(crate) trait HcrFamily: Send {
 
     /// Firmware's state after a reset.
     fn power_on(&self, identity: Identity) -> Hca;
-    fn before_software_reset(&mut self, _hw: &mut Hardware) {}
     fn reset(&mut self);
 
     /// The BAR and offset of the catastrophic error buffer.
@@ -82,9 +83,6 @@ pub(crate) trait HcrFamily: Send {
         value: u32,
     ) -> Write;
 
-    fn check_may_command(&self) -> Result<(), CmdError> {
-        Ok(())
-    }
     /// Runs the family's own commands, and passes the rest to [`Hca::execute`].
     fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> CmdResult;
     /// Checks the input of INIT_HCA, and gives the tables that it places.

@@ -42,7 +42,8 @@ impl Hca {
     ) -> CmdResult {
         // The upper bits hold the sender's address.
         let [.., port] = command.in_modifier.to_be_bytes();
-        self.check_port(port.into())?;
+        // iPXE's arbel asks every card for two ports, and goes on when one is refused.
+        self.check_port(port.into()).map_err(|error| error.status)?;
         let mut packet: Smp = command.input(hw)?;
         let attribute = Attribute(packet.attribute());
         let first_block = packet.attribute_modifier() == 0;

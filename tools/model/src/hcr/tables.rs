@@ -29,6 +29,8 @@ pub(crate) struct Table {
     pub(crate) reserved: u64,
     /// Linux maps this table without clearing it.
     pub(crate) may_be_unzeroed: bool,
+    /// How far it may reach past the end of context memory.
+    pub(crate) overhang: u64,
 }
 
 impl Table {
@@ -43,6 +45,7 @@ impl Table {
             max: u64::MAX,
             reserved: 0,
             may_be_unzeroed,
+            overhang: 0,
         }
     }
 
@@ -203,7 +206,8 @@ impl Tables {
     pub(crate) fn place(mut tables: Vec<Table>, bounds: &Range<u64>) -> Result<Self, CmdError> {
         tables.retain(|table| !table.range().is_empty());
         tables.sort_by_key(|table| table.base);
-        let mut limit = ("the end of context memory", bounds.end);
+        let overhang = tables.last().map_or(0, |last| last.overhang);
+        let mut limit = ("the end of context memory", bounds.end.saturating_add(overhang));
         for table in tables.iter_mut().rev() {
             let (name, base) = (table.name, table.base);
             if table.open_ended {

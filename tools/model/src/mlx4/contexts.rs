@@ -32,8 +32,11 @@ pub(super) fn tables(limits: &Limits, setup: &InitHca) -> Result<Vec<Table>, Cmd
     let mut own = vec![
         common.qp.companion("altc", setup.altc_base(), limits.altc_entry_bytes().into()),
         common.qp.companion("auxc", setup.auxc_base(), limits.auxc_entry_bytes().into()),
-        common.qp.companion("rdmarc", aligned_base(setup.rdmarc_base()), rdmarc_bytes),
     ];
+    // iPXE places no such table.
+    if (setup.rdmarc_base(), setup.log_rdmarc_per_qp()) != (0, 0) {
+        own.push(common.qp.companion("rdmarc", aligned_base(setup.rdmarc_base()), rdmarc_bytes));
+    }
     let cmpt_bytes = u64::from(limits.cmpt_entry_bytes());
     let ranges = [
         ("cmpt of qp", &common.qp),

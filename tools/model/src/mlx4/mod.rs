@@ -12,10 +12,11 @@ use hw_defs::mlx4::{
 };
 use hw_defs::{Overflow, Structure};
 
+use crate::Card;
 use crate::card::{self, Flaw};
 use crate::firmware::Firmware;
 use crate::hardware::Hardware;
-use crate::hcr::tables::Table;
+use crate::hcr::tables::{MTT, Table};
 use crate::hcr::{
     Adapter, Buffer, CmdError, CmdResult, Command, DONE, Doorbell, Hca, HcaPhase, HcrFamily,
     Identity, Interrupt, Manner, QueueStyle, Section, Write, encode, overlay, power_of_two,
@@ -24,7 +25,6 @@ use crate::hcr::{
 use crate::integer::{lower_32_bits, upper_32_bits};
 use crate::interrupts::IrqMode;
 use crate::ranges::span;
-use crate::{Card, ViolationKind};
 
 /// Linux maps contexts for 1024 event queues behind a last table that it sized for 128.
 const ICM_OVERHANG: u64 = 256 << 10;
@@ -45,16 +45,20 @@ pub(crate) fn power_on(card: &Card, section: &Section) -> Result<Box<dyn Firmwar
     Ok(Box::new(Adapter::new(card, family, identity)?))
 }
 
+/// The semaphores only keep drivers and tools apart. The card works for iPXE, which takes neither.
 struct Mlx4 {
     port: QueryPort,
     /// The ownership semaphore is taken.
     owned: bool,
-    /// The semaphore that a reset needs is taken.
+    /// The semaphore of flash updates, which Linux takes before a reset, is taken.
     flash_locked: bool,
 }
 
 impl HcrFamily for Mlx4 {
     const HAS_TOGGLE: bool = true;
+    /// iPXE's value is 1 in both byte orders; its authors found it to work on many cards.
+    const RESET_VALUES: &[u32] =
+        &[hcr::RESET_VALUE, hcr::RESET_VALUE | hcr::RESET_VALUE.swap_bytes()];
 
     fn opcode_name(opcode: u16) -> impl Display + use<> {
         Opcode(opcode)
@@ -70,13 +74,6 @@ impl HcrFamily for Mlx4 {
 
     fn power_on(&self, identity: Identity) -> Hca {
         Hca::new(identity, Manner { assumes_zeroed_memory: false, icm_overhang: ICM_OVERHANG })
-    }
-
-    fn before_software_reset(&mut self, hw: &mut Hardware) {
-        if !self.flash_locked {
-            let why = format_args!("reset without the semaphore that keeps flash updates out");
-            hw.violation(ViolationKind::RegisterAccess, why);
-        }
     }
 
     /// Linux keeps its ownership across its own reset, and nothing says that the host's frees it.
@@ -126,14 +123,6 @@ impl HcrFamily for Mlx4 {
         Write::Doorbells(vec![Doorbell { queue, consumer_index, arm: doorbell.arm() }])
     }
 
-    fn check_may_command(&self) -> Result<(), CmdError> {
-        if self.owned {
-            Ok(())
-        } else {
-            Err(CmdError::out_of_order("the ownership semaphore is not taken"))
-        }
-    }
-
     fn execute(&mut self, hca: &mut Hca, hw: &mut Hardware, command: &Command) -> CmdResult {
         match Opcode(command.opcode) {
             Opcode::MOD_STAT_CFG if command.op_modifier == QUERY_PORT_GUID => {
@@ -153,6 +142,10 @@ impl HcrFamily for Mlx4 {
             }
             Opcode::QUERY_FUNC => {
                 describe_function(overlay(&hca.opened()?.identity.limits), hw, command)
+            }
+            Opcode::WRITE_MTT => {
+                let origin = hca.opened()?.tables.get(MTT)?.base;
+                hca.write_translations(hw, command, origin)
             }
             Opcode::INIT_PORT | Opcode::SET_PORT => hca.opened()?.check_port(command.in_modifier),
             _ => hca.execute(self, hw, command),

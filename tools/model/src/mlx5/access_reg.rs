@@ -34,7 +34,7 @@ impl RegisterAccess<'_> {
     fn answer<R: RegisterData>(self, read: impl FnOnce(R) -> Outcome<R::Reply>) -> Outcome {
         let allowed = match self.method {
             RegisterMethod::READ => true,
-            RegisterMethod::WRITE => R::ID == Register::HOST_ENDIANNESS,
+            RegisterMethod::WRITE => [Register::HOST_ENDIANNESS, Register::PTYS].contains(&R::ID),
             _ => false,
         };
         parameter(allowed, "the register does not allow that access")?;
@@ -81,6 +81,9 @@ impl Function {
             }
             _ if !self.profile.is_physical => parameter(false, NO_REGISTER),
             Register::MGIR => access.answer(|asked| self.mgir(asked)),
+            Register::PTYS if access.method == RegisterMethod::WRITE => {
+                access.answer(|asked| self.set_ptys(asked))
+            }
             Register::MPEIN => access.answer(|asked| self.mpein(asked)),
             Register::PTYS => access.answer(|asked| self.ptys(asked)),
             Register::PMTU if self.is_infiniband() => access.answer(status_registers::pmtu),

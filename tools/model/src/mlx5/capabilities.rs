@@ -6,9 +6,9 @@ use hw_defs::mlx5::{
 };
 use hw_defs::{Field, Layout, Structure};
 
-use super::put;
 use super::refusal::{Outcome, parameter};
 use super::section::CapabilityTables;
+use super::{copy_what_fits, put};
 use crate::card::{Flaw, lay_out, require};
 use crate::number::nearest;
 
@@ -121,7 +121,9 @@ impl Capabilities {
         parameter(!set_hca_cap_in::OTHER_FUNCTION.is_set(input), "no other function exists")?;
         let group = self.group(input)?;
         let Some(group) = group else { return parameter(false, "that group cannot be set") };
-        let wanted = set_hca_cap_in::CAPABILITY.bytes(input);
+        let mut whole = [0; set_hca_cap_in::BYTES];
+        copy_what_fits(&mut whole, input);
+        let wanted = set_hca_cap_in::CAPABILITY.bytes(&whole);
         let mut block = self.current[group];
         for field in GROUPS[group].writable {
             let value = field.get(wanted);

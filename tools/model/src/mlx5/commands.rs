@@ -14,6 +14,8 @@ use crate::hardware::Hardware;
 
 const UNKNOWN: Stop = refuse(Status::BAD_OP_ERR, "firmware has no such command");
 const SHORT_INPUT: Stop = refuse(Status::BAD_INP_LEN_ERR, "the input is too short");
+/// The size of `struct golan_hca_cap` in iPXE, which holds all that a driver can set.
+const FIRST_CAPABILITY_BYTES: usize = 0x100;
 
 impl Function {
     pub fn execute(&mut self, hw: &mut Hardware, input: &[u8], output: &mut [u8]) -> Outcome {
@@ -123,8 +125,12 @@ fn reply(output: &mut [u8], reply: impl Structure) -> Outcome {
 /// An output that has room for its first 16 bytes is cut to fit.
 fn check_lengths(opcode: Opcode, input: &[u8], output: &[u8]) -> Outcome {
     let (input_layout, output_layout) = opcode.layouts().ok_or(UNKNOWN)?;
-    // rdma-core sends INIT_HCA without the part that later firmware added.
-    let shortest = if opcode == Opcode::INIT_HCA { CMD_INLINE_BYTES } else { input_layout.bytes };
+    // rdma-core and iPXE send these without the parts that later firmware added.
+    let shortest = match opcode {
+        Opcode::INIT_HCA => CMD_INLINE_BYTES,
+        Opcode::SET_HCA_CAP => CMD_INLINE_BYTES + FIRST_CAPABILITY_BYTES,
+        _ => input_layout.bytes,
+    };
     if input.len() < shortest {
         return Err(SHORT_INPUT);
     }

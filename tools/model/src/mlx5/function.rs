@@ -1,5 +1,6 @@
 //! All that firmware knows of one PCI function.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use hw_defs::mlx5::{CqArmWord, Eqe, EqePageReq, EventType, HealthSyndrome};
@@ -37,6 +38,8 @@ pub(super) struct Function {
     pub issi: u16,
     pub capabilities: Capabilities,
     pub roce_is_on: bool,
+    /// The InfiniBand speeds that a driver has allowed through PTYS, if it has chosen any.
+    pub ib_proto_admin: Cell<Option<u16>>,
     pub pages: Pages,
     pub uars: ObjectTable<Uar>,
     pub domains: ObjectTable<Pd>,
@@ -63,6 +66,7 @@ impl Function {
             was_misled: false,
             issi: 0,
             roce_is_on: false,
+            ib_proto_admin: Cell::new(None),
             pages: Pages::new(&profile),
             uars: ObjectTable::default(),
             domains: ObjectTable::default(),

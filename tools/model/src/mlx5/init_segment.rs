@@ -25,13 +25,15 @@ pub(super) struct InitSegment {
     pub address_high: u32,
     queue: Option<u64>,
     nic_state: u32,
+    booted_at: Duration,
     ready_at: Duration,
 }
 
 impl InitSegment {
     pub fn new(now: Duration) -> Self {
         let nic_state = NIC_INTERFACE_FULL_DRIVER;
-        Self { address_high: 0, queue: None, nic_state, ready_at: now + STARTUP }
+        let booted_at = now + STARTUP;
+        Self { address_high: 0, queue: None, nic_state, booted_at, ready_at: booted_at }
     }
 
     /// Takes the low half of the queue's address, and returns the state that it asks for.
@@ -49,9 +51,10 @@ impl InitSegment {
         wanted
     }
 
-    /// The address of the command queue, or why firmware takes no commands.
+    /// The address of the command queue, or why firmware takes no commands. Linux waits for it a
+    /// second time, once it has given the queue, but iPXE rings at once.
     pub fn ready_queue(&self, hw: &Hardware) -> Result<u64, &'static str> {
-        if self.is_initializing(hw) {
+        if hw.faults.init_stuck || hw.now() < self.booted_at {
             return Err("while firmware was initializing");
         }
         self.queue.ok_or("before the queue's address was set")

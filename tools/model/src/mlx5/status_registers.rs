@@ -64,10 +64,21 @@ impl Function {
                 .with_eth_proto_admin(ETHERNET_SPEEDS),
             false => asked
                 .with_ib_proto_capability(INFINIBAND_SPEEDS)
-                .with_ib_proto_admin(INFINIBAND_SPEEDS)
+                .with_ib_proto_admin(self.ib_proto_admin.get().unwrap_or(INFINIBAND_SPEEDS))
                 .with_ib_link_width_capability(INFINIBAND_WIDTHS)
                 .with_ib_link_width_admin(INFINIBAND_WIDTHS),
         })
+    }
+
+    /// iPXE holds an InfiniBand port to SDR.
+    pub(super) fn set_ptys(&self, asked: PtysReg) -> Outcome<PtysReg> {
+        let (now, speeds) = (self.ptys(asked)?, asked.ib_proto_admin());
+        let is_speed =
+            now.proto_mask() == PTYS_IB && asked.ib_link_width_admin() == now.ib_link_width_admin();
+        parameter(is_speed, "the model can set only InfiniBand's speeds")?;
+        parameter(speeds != 0 && speeds & !INFINIBAND_SPEEDS == 0, "the port has no such speed")?;
+        self.ib_proto_admin.set(Some(speeds));
+        self.ptys(asked)
     }
 }
 

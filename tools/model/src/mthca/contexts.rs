@@ -2,19 +2,17 @@
 
 use std::ops::Range;
 
-use hw_defs::Structure;
-use hw_defs::hcr::{self, Eqe, MAILBOX_BYTES, MTT_ENTRY_BYTES, PAGE_BYTES, PAGE_SHIFT, WriteMtt};
+use hw_defs::hcr::{self, Eqe, PAGE_BYTES, PAGE_SHIFT};
 use hw_defs::mthca::{self, Chip, EqContext, InitHca, Limits, Mpt};
 use zerocopy::IntoBytes;
 
 use crate::hardware::Hardware;
 use crate::hcr::tables::{CommonTables, MPT, MTT, Table};
-use crate::hcr::{
-    Buffer, CmdError, CmdResult, Command, DONE, Hca, Identity, overlay, power_of_two, require,
-    wrong_owner,
-};
-use crate::integer::saturating_usize;
+use crate::hcr::{Buffer, CmdError, Hca, Identity, overlay, power_of_two, require, wrong_owner};
 use crate::ranges::span;
+
+/// iPXE sets a size that leaves out its two pages of doorbell records, and one that aligns them.
+pub(super) const UARC_OVERHANG: u64 = 3 * PAGE_BYTES;
 
 pub(super) fn tables(chip: Chip, limits: &Limits, setup: &InitHca) -> Result<Vec<Table>, CmdError> {
     let mut common = CommonTables::parse(limits, setup, limits.log_max_eqs());
@@ -25,6 +23,9 @@ pub(super) fn tables(chip: Chip, limits: &Limits, setup: &InitHca) -> Result<Vec
     let hash_entries = u64::from(setup.mcg_hash_entries());
     require!(hash_entries <= common.mcg.entries, "the multicast hash is larger than its table");
     common.eq.may_be_unzeroed = true;
+    // Linux takes this field for a logarithm. The vendor's layout in iPXE says that it is a count,
+    // and iPXE uses queue 0 where it is 0.
+    common.eq.reserved = limits.log_reserved_eqs().into();
 
     let mut own = vec![
         common.qp.companion("eqp", setup.eqp_base(), limits.eqp_entry_bytes().into()),
@@ -36,7 +37,7 @@ pub(super) fn tables(chip: Chip, limits: &Limits, setup: &InitHca) -> Result<Vec
         let bytes = power_of_two(setup.log_uarc_pages()).saturating_mul(PAGE_BYTES);
         // Its pages hold doorbell records, which a process fills before they are mapped.
         let uarc = Table::new("uarc", setup.uarc_base(), uars, bytes);
-        own.push(Table { may_be_unzeroed: true, ..uarc });
+        own.push(Table { may_be_unzeroed: true, overhang: UARC_OVERHANG, ..uarc });
     } else {
         let segments = power_of_two(setup.log_mtt_segment_bytes());
         common.mtt.entry_bytes = segments.saturating_mul(mthca::MTT_SEGMENT_BYTES);
@@ -44,18 +45,6 @@ pub(super) fn tables(chip: Chip, limits: &Limits, setup: &InitHca) -> Result<Vec
     }
     own.extend(common.into_vec());
     Ok(own)
-}
-
-pub(super) fn write_translations(hca: &mut Hca, hw: &mut Hardware, command: &Command) -> CmdResult {
-    let mailbox: [u8; MAILBOX_BYTES] = command.input(hw)?;
-    let room = &mailbox[size_of::<WriteMtt>()..];
-    let bytes = u64::from(command.in_modifier) * MTT_ENTRY_BYTES;
-    require!(bytes <= room.len() as u64, "a mailbox cannot hold {} entries", command.in_modifier);
-    let address = WriteMtt::copied_from(&mailbox).address();
-    require!(address.is_multiple_of(MTT_ENTRY_BYTES), "no entry begins at {address:#x}");
-    hca.tables.get(MTT)?.check_holds(&span(address, bytes))?;
-    hca.memory.write(hw, address, &room[..saturating_usize(bytes)])?;
-    DONE
 }
 
 pub(super) fn check_key(
@@ -68,8 +57,10 @@ pub(super) fn check_key(
     if overlay::<InitHca>(&hca.setup).sinai_keys() {
         require!(key == mthca::sinai_key(key), "key {key:#x} breaks Sinai's rule");
     }
+    // Linux gives the first, and iPXE the second.
     let status = u64::from(entry.status());
-    require!(status == hcr::MPT_SOFTWARE_OWNS, "a new key has status 0xf, not {status:#x}");
+    let is_new = [hcr::MPT_SOFTWARE_OWNS, 0].contains(&status);
+    require!(is_new, "a new key has status 0xf or 0, not {status:#x}");
 
     // This is where memory that was not zeroed goes wrong: firmware takes it for a live key.
     let old: Mpt = hca.memory.read(hw, hca.tables.get(MPT)?.entry(index)?.start)?;
@@ -111,6 +102,12 @@ pub(super) fn check_queue(
     identity: &Identity,
     context: &EqContext,
 ) -> Result<(), CmdError> {
+    // iPXE polls its queue. It makes it as fired, and names neither an owner nor an interrupt.
+    let is_polled = (context.owner(), context.interrupt()) == (0, 0)
+        && u64::from(context.state()) == hcr::EQ_FIRED;
+    if is_polled && chip.is_memfree() {
+        return Ok(());
+    }
     let owner = u64::from(context.owner());
     require!(owner == mthca::EQ_OWNER_HARDWARE, "the context does not name the card as its owner");
     let (target, pin) = (context.interrupt(), identity.query_adapter.inta_pin());

@@ -91,7 +91,7 @@ impl Mthca {
                 self.queue_pairs = QueuePairs::default();
                 hca.execute(self, hw, command)
             }
-            Opcode::WRITE_MTT => contexts::write_translations(hca.opened()?, hw, command),
+            Opcode::WRITE_MTT => hca.opened()?.write_translations(hw, command, 0),
             Opcode::INIT_IB | Opcode::SET_IB => hca.opened()?.check_port(command.in_modifier),
             opcode if QueuePairs::answers(opcode) => {
                 self.queue_pairs.execute(hca.opened()?, hw, command)
@@ -108,6 +108,7 @@ fn register_offset(address: u64) -> u64 {
 
 impl HcrFamily for Mthca {
     const HAS_TOGGLE: bool = false;
+    const RESET_VALUES: &[u32] = &[hcr::RESET_VALUE];
 
     fn opcode_name(opcode: u16) -> impl Display + use<> {
         Opcode(opcode)
@@ -125,7 +126,8 @@ impl HcrFamily for Mthca {
 
     fn power_on(&self, identity: Identity) -> Hca {
         let firmware_start = overlay::<QueryFw>(&identity.query_fw).start();
-        let mut hca = Hca::new(identity, Manner { assumes_zeroed_memory: true, icm_overhang: 0 });
+        let manner = Manner { assumes_zeroed_memory: true, icm_overhang: contexts::UARC_OVERHANG };
+        let mut hca = Hca::new(identity, manner);
         if !self.chip.is_memfree() {
             hca.memory.bounds = self.ddr_start()..firmware_start;
             hca.memory.on_card = Some(CardMemory::new(MAX_DDR_BYTES));

@@ -3,6 +3,7 @@
 mod bring_up;
 mod driver;
 mod faults;
+mod ipxe;
 mod violations;
 
 const MTHCA: [&str; 3] = ["sinai", "arbel", "tavor"];

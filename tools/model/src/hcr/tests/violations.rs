@@ -2,7 +2,7 @@
 
 use hw_defs::hcr::{self, Event, Status, eq_context, init_hca, mpt, register};
 use hw_defs::mthca::Opcode;
-use hw_defs::{mlx4, mthca, pci};
+use hw_defs::{mthca, pci};
 
 use super::driver::{
     CHUNK, Driver, EQ_SLOT, Kind, MPT_SLOT, PAGE, QUEUE, QUEUE_ENTRIES, QUEUE_KEY, VECTOR,
@@ -36,15 +36,6 @@ fn a_wrong_toggle_leaves_go_set() {
         assert_eq!(driver.result(), None);
         driver.expect(&[MalformedCommand]);
     }
-}
-
-#[test]
-fn mlx4_wants_its_semaphores_taken() {
-    let mut driver = Driver::new("cx3", &[]);
-    driver.host.write(0, mlx4::OWNER, 0);
-    driver.run(Opcode::NOP, 0, 0);
-    driver.host.write(0, hcr::RESET, 1);
-    driver.expect(&[CommandOrder, RegisterAccess]);
 }
 
 /// Device Control as `mthca_reset` restores it, as `pcie_write_mrrs` bounds it, and as it is left.
@@ -215,7 +206,7 @@ fn mthca_takes_unzeroed_icm_for_live_contexts_and_mlx4_does_not() {
 }
 
 #[test]
-fn of_all_that_mthca_is_given_early_only_the_eq_page_may_be_unzeroed() {
+fn of_all_that_mthca_is_given_early_only_the_eq_page_and_firmwares_area_may_be_unzeroed() {
     let dirty_page = |driver: &mut Driver| {
         let page = driver.host.allocate(PAGE);
         driver.host.store(page + PAGE - 1, &[1]);
@@ -232,7 +223,12 @@ fn of_all_that_mthca_is_given_early_only_the_eq_page_may_be_unzeroed() {
     }
     let mut driver = Driver::new("sinai", &[]);
     let page = dirty_page(&mut driver);
-    driver.map(Opcode::MAP_FA, 0, page, PAGE);
+    assert_eq!(driver.map(Opcode::MAP_FA, 0, page, PAGE), Status::OK);
+    driver.expect(&[]);
+    let mut driver = started("sinai");
+    driver.run(Opcode::SET_ICM_SIZE, CHUNK, 0);
+    let page = dirty_page(&mut driver);
+    driver.map(Opcode::MAP_ICM_AUX, 0, page, PAGE);
     driver.expect(&[IcmUnzeroed]);
 }
 

@@ -3,6 +3,7 @@
 mod driver;
 mod events;
 mod faults;
+mod ipxe;
 mod keys;
 mod lifecycle;
 mod shared_receive;

@@ -69,6 +69,8 @@ fn firmware_refuses_what_it_cannot_read_without_blame() {
 #[test]
 fn a_doorbell_before_firmware_is_ready_goes_unanswered() {
     let mut driver = Driver::new("cx4lx", &[]);
+    driver.host.device.reset();
+    driver.host.restore_config();
     driver.set_queue();
     assert_eq!(driver.read(initial_seg::INITIALIZING), 1);
     driver.post(0, Opcode::ENABLE_HCA, &[]);
