@@ -1,11 +1,13 @@
 //! Fetches the lab's parts from Debian into a folder, without root and without installing anything.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use regex::Regex;
 
 use crate::process::{output_of, text_of};
 
@@ -27,23 +29,95 @@ const PROGRAMS: &[&str] = &[
 const MSTFLINT: &str = "mstflint";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// Returns the tree of unpacked packages in `cache`, fetching it unless it is there.
-pub(crate) fn root(cache: &Path, mirror: Option<&str>) -> Result<PathBuf> {
+/// Packages that are unpacked into one folder of the cache. A name may end in `:ARCHITECTURE` or
+/// `/SUITE`, as for apt.
+pub(crate) struct Packages {
+    folder: &'static str,
+    /// What they are, for the user who waits.
+    description: &'static str,
+    /// These come with their dependencies, and from backports where it has them.
+    backported: &'static [&'static str],
+    /// These come without their dependencies.
+    alone: &'static [&'static str],
+    /// These come with their dependencies.
+    programs: &'static [&'static str],
+    /// Each stands for the packages of one version of a kernel. Those come without the rest of their
+    /// dependencies: an initramfs builder, a compiler.
+    kernels: &'static [&'static str],
+}
+
+const NOTHING: Packages = Packages {
+    folder: "",
+    description: "",
+    backported: &[],
+    alone: &[],
+    programs: &[],
+    kernels: &[],
+};
+
+/// What every run of the lab needs. The others are fetched at their first use.
+pub(crate) const BASE: Packages = Packages {
+    folder: "debian",
+    description: "QEMU, a kernel and guest programs",
+    backported: &[QEMU],
+    alone: &[MSTFLINT],
+    programs: PROGRAMS,
+    kernels: &["linux-image-amd64", "linux-headers-amd64"],
+};
+
+pub(crate) const NEWEST_KERNEL: Packages = Packages {
+    folder: "backports-kernel",
+    description: "the newest kernel of backports",
+    kernels: &["linux-image-amd64/trixie-backports"],
+    ..NOTHING
+};
+
+pub(crate) const ARM64_GUEST: Packages = Packages {
+    folder: "arm64-guest",
+    description: "QEMU, kernels and a shell for arm64 guests",
+    backported: &["qemu-system-arm"],
+    alone: &["busybox-static:arm64"],
+    kernels: &["linux-image-arm64:arm64", "linux-image-arm64-16k:arm64"],
+    ..NOTHING
+};
+
+/// The release's own Rust is older than this project needs.
+pub(crate) const CROSS_COMPILER: Packages = Packages {
+    folder: "arm64-compiler",
+    description: "Rust, a linker and a C library for arm64",
+    backported: &["libstd-rust-dev"],
+    alone: &[
+        "rustc/trixie-backports",
+        "libstd-rust-dev:arm64/trixie-backports",
+        "libc6-dev-arm64-cross",
+        "libgcc-14-dev-arm64-cross",
+    ],
+    programs: &["binutils-aarch64-linux-gnu"],
+    ..NOTHING
+};
+
+pub(crate) const IPXE: Packages =
+    Packages { folder: "ipxe", description: "iPXE", alone: &["ipxe"], ..NOTHING };
+
+/// Returns the tree of `wanted` in `cache`, fetching it unless it is there.
+pub(crate) fn root(cache: &Path, mirror: Option<&str>, wanted: &Packages) -> Result<PathBuf> {
     fs::create_dir_all(cache).with_context(|| format!("cannot create {}", cache.display()))?;
     let cache = cache.canonicalize()?;
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
 
-    let root = cache.join("debian");
-    let recipe = format!("{RELEASE} {QEMU} {MSTFLINT} {}\n", PROGRAMS.join(" "));
+    let root = cache.join(wanted.folder);
+    let names = [wanted.backported, wanted.alone, wanted.programs].concat();
+    let recipe = format!("{RELEASE} {}\n", names.join(" "));
     if fs::read_to_string(root.join("recipe")).is_ok_and(|cached| cached == recipe) {
         return Ok(root);
     }
 
-    eprintln!("Fetching QEMU, a kernel and guest programs from Debian into {}", root.display());
+    eprintln!("Fetching {} from Debian into {}", wanted.description, root.display());
     let mirror = mirror.map_or_else(configured_mirror, |named| Ok(named.to_owned()))?;
     let scratch = tempfile::tempdir_in(&cache)?;
-    let packages = Apt::configure(scratch.path(), &mirror)?.download()?;
+    let has_arm64 = names.iter().chain(wanted.kernels).any(|name| name.contains(":arm64"));
+    let packages = Apt::configure(scratch.path(), &mirror, has_arm64)?.download(wanted)?;
     let tree = scratch.path().join("tree");
     for package in packages {
         output_of(Command::new("dpkg-deb").arg("-x").arg(package).arg(&tree))?;
@@ -79,7 +153,7 @@ struct Apt<'a> {
 }
 
 impl<'a> Apt<'a> {
-    fn configure(folder: &'a Path, mirror: &str) -> Result<Self> {
+    fn configure(folder: &'a Path, mirror: &str, has_arm64: bool) -> Result<Self> {
         ensure!(Path::new(KEYRING).exists(), "{KEYRING} is absent; install debian-archive-keyring");
         fs::create_dir_all(folder.join("lists/partial"))?;
         fs::create_dir_all(folder.join("archives/partial"))?;
@@ -87,12 +161,14 @@ impl<'a> Apt<'a> {
         let source = |suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n");
         fs::write(folder.join("sources.list"), source(RELEASE) + &source(BACKPORTS))?;
         let here = folder.display();
+        let architectures = if has_arm64 { "amd64,arm64" } else { "amd64" };
         // The machine's own settings stay, for its proxy; its hooks would act on the machine.
         let settings = format!(
             r#"#clear APT::Update;
 #clear APT::Architectures;
 #clear APT::Default-Release;
 APT::Architecture "amd64";
+APT::Architectures "{architectures}";
 APT::Install-Recommends "false";
 Acquire::Languages "none";
 Acquire::Retries "3";
@@ -117,20 +193,19 @@ Dir::State::status "{here}/status";
     }
 
     /// Downloads every package and returns the files.
-    fn download(&self) -> Result<Vec<PathBuf>> {
+    fn download(&self, wanted: &Packages) -> Result<Vec<PathBuf>> {
         let get = |arguments: &[&str]| output_of(self.command("apt-get").args(arguments));
         get(&["update", "--error-on=any"])?;
-        get(&[&["install", "--download-only", "--yes", "-t", BACKPORTS, QEMU], PROGRAMS].concat())?;
+        let install = ["install", "--download-only", "--yes", "-t", BACKPORTS];
+        get(&[&install, wanted.backported, wanted.programs].concat())?;
 
-        // The kernel's packages come without their dependencies: an initramfs builder, a compiler.
-        let version = self.kernel_version()?;
-        get(&[
-            "download",
-            MSTFLINT,
-            &format!("linux-image-{version}-amd64"),
-            &format!("linux-headers-{version}-amd64"),
-            &format!("linux-headers-{version}-common"),
-        ])?;
+        let mut alone = BTreeSet::from_iter(wanted.alone.iter().map(|&name| name.to_owned()));
+        for kernel in wanted.kernels {
+            let packages = self.versioned_packages(kernel)?;
+            ensure!(!packages.is_empty(), "{kernel} depends on no kernel");
+            alone.extend(packages);
+        }
+        output_of(self.command("apt-get").arg("download").args(alone))?;
 
         let mut packages = Vec::new();
         for entry in fs::read_dir(self.folder.join("archives"))? {
@@ -140,11 +215,20 @@ Dir::State::status "{here}/status";
         Ok(packages)
     }
 
-    fn kernel_version(&self) -> Result<String> {
-        let depends = text_of(self.command("apt-cache").args(["depends", "linux-image-amd64"]))?;
-        let version = depends.lines().find_map(|line| {
-            line.trim().strip_prefix("Depends: linux-image-")?.strip_suffix("-amd64")
-        });
-        Ok(version.context("linux-image-amd64 depends on no kernel")?.to_owned())
+    /// The packages with a kernel's version in their name that `package` needs, directly or not.
+    fn versioned_packages(&self, package: &str) -> Result<BTreeSet<String>> {
+        let versioned =
+            Regex::new(r"(?:^Depends:|,) (linux-(?:image|binary|modules|headers)-\d[^ ,]*)")?;
+        let qualifier = package.find([':', '/']).map_or("", |start| &package[start..]);
+        let (mut found, mut unread) = (BTreeSet::new(), vec![package.to_owned()]);
+        while let Some(next) = unread.pop() {
+            let show = ["show", "--no-all-versions", &next];
+            let record = text_of(self.command("apt-cache").args(show))?;
+            let depends = record.lines().find(|line| line.starts_with("Depends:"));
+            let needed = versioned.captures_iter(depends.unwrap_or_default());
+            let needed = needed.map(|name| format!("{}{qualifier}", &name[1]));
+            unread.extend(needed.filter(|name| found.insert(name.clone())));
+        }
+        Ok(found)
     }
 }

@@ -1,9 +1,11 @@
 //! The lab: the models, met by a real kernel and other people's drivers in QEMU guests.
 
 mod bench;
+mod cross;
 mod debian;
 mod guest;
 mod guest_programs;
+mod kernel;
 mod lab;
 mod parts;
 mod process;
@@ -34,6 +36,8 @@ enum Action {
     Test(suites::Selection),
     /// Measure hcadiag beside rdma-core in a guest, and alone in process
     Bench(bench::Plan),
+    /// Build a static hcadiag for arm64 with Debian's packages, and print its path
+    BuildArm64,
     /// Run a shell script in one guest; show its output, the kernel's log and the servers'
     Run {
         #[command(flatten)]
@@ -67,6 +71,7 @@ fn act(Arguments { action, sources }: Arguments) -> Result<()> {
             suites::run(&Lab::prepare(sources)?, &tests)
         }
         Action::Bench(plan) => bench::run(&Lab::prepare(sources)?, &plan),
+        Action::BuildArm64 => sources.build_arm64().map(|binary| println!("{}", binary.display())),
         Action::Run { mut machine, rdma_core, script } => {
             let lab = Lab::prepare(sources)?;
             if rdma_core {

@@ -1,10 +1,9 @@
-//! Where QEMU, the kernel and the guest's programs are, in a tree laid out as Debian's.
+//! Where QEMU and the guest's programs are, in a tree laid out as Debian's.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::process::text_of;
 
@@ -16,24 +15,13 @@ const LOADER: &str = "ld-linux-x86-64.so.2";
 /// A tree with the lab's packages: unpacked by [`crate::debian`], or installed.
 pub(crate) struct Parts {
     pub(crate) root: PathBuf,
-    /// The kernel's release, as `uname -r` prints it.
-    pub(crate) release: String,
     qemu: Option<PathBuf>,
 }
 
 impl Parts {
-    /// The parts under `root`, with `qemu` in place of its QEMU if one is named.
-    pub(crate) fn new(root: PathBuf, qemu: Option<PathBuf>) -> Result<Self> {
-        let boot = root.join("boot");
-        let no_kernel =
-            || format!("{} holds no kernel; it needs linux-image-amd64", boot.display());
-        let release = fs::read_dir(&boot)
-            .with_context(no_kernel)?
-            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-            .filter_map(|name| Some(name.strip_prefix("vmlinuz-")?.to_owned()))
-            .max()
-            .with_context(no_kernel)?;
-        Ok(Self { root, release, qemu })
+    /// The parts under `root`, with `qemu` in place of its x86 QEMU if one is named.
+    pub(crate) fn new(root: PathBuf, qemu: Option<PathBuf>) -> Self {
+        Self { root, qemu }
     }
 
     /// The path of `file`, which `package` supplies.
@@ -41,10 +29,6 @@ impl Parts {
         let path = self.root.join(file);
         ensure!(path.exists(), "{} is absent; it comes with {package}", path.display());
         Ok(path)
-    }
-
-    pub(crate) fn kernel(&self) -> Result<PathBuf> {
-        self.file(&format!("boot/vmlinuz-{}", self.release), "linux-image-amd64")
     }
 
     pub(crate) fn busybox(&self) -> Result<PathBuf> {
@@ -71,12 +55,20 @@ impl Parts {
         Ok(command)
     }
 
-    pub(crate) fn qemu(&self) -> Result<Command> {
-        if let Some(named) = &self.qemu {
-            return Ok(Command::new(named));
+    pub(crate) fn qemu_x86(&self) -> Result<Command> {
+        match &self.qemu {
+            Some(named) => Ok(Command::new(named)),
+            None => self.qemu("usr/bin/qemu-system-x86_64", "qemu-system-x86"),
         }
+    }
+
+    pub(crate) fn qemu_arm64(&self) -> Result<Command> {
+        self.qemu("usr/bin/qemu-system-aarch64", "qemu-system-arm")
+    }
+
+    fn qemu(&self, program: &str, package: &str) -> Result<Command> {
         let mut command = self.load()?;
-        command.arg(self.file("usr/bin/qemu-system-x86_64", "qemu-system-x86")?);
+        command.arg(self.file(program, package)?);
         command.env("QEMU_MODULE_DIR", self.libraries().join("qemu"));
         for firmware in ["usr/share/qemu", "usr/share/seabios"] {
             command.arg("-L").arg(self.root.join(firmware));

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
 
+use crate::kernel::{Kernel, KernelFiles};
 use crate::parts::{Parts, REGISTER_DATABASE};
 use crate::process::output_of;
 
@@ -22,6 +23,8 @@ const MODULES: &[&str] = &[
     "ib_mthca",
     "ib_uverbs",
 ];
+/// The driver of an arm64 guest's IOMMU, which `init` loads.
+const ARM64_MODULES: &[&str] = &["virtio_iommu"];
 
 const FOLDER: u32 = 0o040_755;
 const PROGRAM: u32 = 0o100_755;
@@ -35,18 +38,29 @@ pub(crate) struct Initramfs {
 }
 
 impl Initramfs {
-    /// What every guest has.
-    pub(crate) fn base(parts: &Parts, hcadiag: &Path) -> Result<Self> {
+    fn with_shell(parts: &Parts) -> Result<Self> {
         let mut archive = Self::default();
         archive.entry("init", PROGRAM, include_bytes!("../../guest/init"));
         archive.entry("bin/to-vfio", PROGRAM, include_bytes!("../../guest/to-vfio"));
         archive.entry("bin/busybox", PROGRAM, &read(&parts.busybox()?)?);
+        Ok(archive)
+    }
+
+    /// The programs of every x86 guest.
+    pub(crate) fn x86(parts: &Parts, hcadiag: &Path) -> Result<Self> {
+        let mut archive = Self::with_shell(parts)?;
         archive.entry("lib64/ld-linux-x86-64.so.2", PROGRAM, &read(&parts.loader()?)?);
         archive.program(parts, "hcadiag", hcadiag)?;
         for name in ["lspci", "setpci"] {
             archive.program(parts, name, &parts.file(&format!("usr/bin/{name}"), "pciutils")?)?;
         }
-        archive.modules(parts)?;
+        Ok(archive)
+    }
+
+    /// The programs of every arm64 guest. It has no loader, so only a static one can run there.
+    pub(crate) fn arm64(parts: &Parts, hcadiag: &Path) -> Result<Self> {
+        let mut archive = Self::with_shell(parts)?;
+        archive.entry("bin/hcadiag", PROGRAM, &read(hcadiag)?);
         Ok(archive)
     }
 
@@ -85,14 +99,20 @@ impl Initramfs {
     }
 
     /// Adds the modules, unpacked here because that is slow under emulation, and `modules.dep`.
-    fn modules(&mut self, parts: &Parts) -> Result<()> {
-        let folder = format!("lib/modules/{}", parts.release);
+    pub(crate) fn modules(
+        &mut self,
+        parts: &Parts,
+        kernel: Kernel,
+        kernel_files: &KernelFiles,
+    ) -> Result<()> {
+        let folder = format!("lib/modules/{}", kernel_files.release);
         let mut files = BTreeMap::new();
-        find_modules(&parts.file(&format!("{folder}/kernel"), "linux-image-amd64")?, &mut files)?;
+        find_modules(&kernel_files.modules, &mut files)?;
 
         let depends = Regex::new(r"\x00depends=([\w,-]*)\x00")?;
         let mut needs = BTreeMap::<String, Vec<String>>::new();
         let mut wanted: Vec<String> = MODULES.iter().map(|&name| name.to_owned()).collect();
+        wanted.extend(ARM64_MODULES.iter().filter(|_| kernel.is_arm64()).map(|&it| it.to_owned()));
         while let Some(name) = wanted.pop() {
             if needs.contains_key(&name) {
                 continue;

@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use anyhow::{Result, ensure};
 use serde_json::json;
+
+use crate::kernel::Kernel;
 
 /// The guest's IOMMU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -15,6 +18,8 @@ pub(crate) enum Iommu {
     IntelNoRemapping,
     /// AMD's, with interrupt remapping.
     Amd,
+    /// virtio-iommu, which is the one for arm64.
+    Virtio,
     /// No IOMMU.
     None,
 }
@@ -37,14 +42,18 @@ impl FromStr for Card {
     }
 }
 
-/// A guest before it boots. The default has one CPU, an Intel IOMMU and no card.
+/// A guest before it boots. The default has the release's kernel, one x86 CPU, an Intel IOMMU and no card.
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct Machine {
     /// A model to plug in, as CARD or CARD:FAULT+FAULT; the first is $DEV0, the next $DEV1
     #[arg(long = "card", value_name = "CARD")]
     pub(crate) cards: Vec<Card>,
-    /// The IOMMU
+    /// The kernel, and with it the architecture
     #[arg(long, value_enum, default_value_t)]
+    pub(crate) kernel: Kernel,
+    /// The IOMMU; on arm64 the default is virtio
+    #[arg(long, value_enum, default_value_t)]
+    #[arg(default_value_ifs = [("kernel", "arm64", "virtio"), ("kernel", "arm64-16k", "virtio")])]
     pub(crate) iommu: Iommu,
     /// The number of CPUs
     #[arg(long, default_value_t = 1)]
@@ -55,7 +64,7 @@ pub(crate) struct Machine {
     /// Make the first two cards functions 0 and 1 of one slot, in one IOMMU group
     #[arg(long, conflicts_with = "shared_group")]
     pub(crate) two_ports: bool,
-    /// Leave out the 64-bit PCI window, which otherwise takes the addresses from 4 to 36 GiB
+    /// Leave out the 64-bit PCI window, which on x86 otherwise takes the addresses from 4 to 36 GiB
     #[arg(long)]
     pub(crate) no_high_window: bool,
     /// More for the kernel's command line
@@ -79,6 +88,7 @@ impl Default for Machine {
     fn default() -> Self {
         Self {
             cards: Vec::new(),
+            kernel: Kernel::default(),
             iommu: Iommu::default(),
             cpus: 1,
             shared_group: false,
@@ -103,6 +113,20 @@ impl Machine {
         Self { cards, ..Self::default() }
     }
 
+    /// Fails if its architecture lacks something that it asks for.
+    pub(super) fn check(&self) -> Result<()> {
+        let is_arm64 = self.kernel.is_arm64();
+        ensure!(
+            self.iommu == Iommu::None || (self.iommu == Iommu::Virtio) == is_arm64,
+            "virtio-iommu is for arm64 guests, and the other IOMMUs are for x86"
+        );
+        ensure!(
+            !is_arm64 || (self.programs.is_empty() && !self.mstflint && !self.verbs),
+            "an arm64 guest cannot run this machine's programs"
+        );
+        Ok(())
+    }
+
     /// The index of a card's bus, and its function. Only a second port has no bus of its own.
     fn place(&self, card: usize) -> (usize, usize) {
         match card {
@@ -124,14 +148,11 @@ impl Machine {
 
     /// QEMU's arguments for the hardware, given each card's socket.
     pub(super) fn hardware(&self, sockets: &[&Path]) -> Vec<String> {
-        // With ACPI hot plug, a root port never shows its link as active, and so a bus reset fails.
         let fixed = format!(
-            "-accel tcg -cpu max -smp {} -m {MEMORY} -nodefaults -display none -no-reboot \
-             -machine q35,memory-backend=ram,kernel-irqchip=split,sata=off,smbus=off,i8042=off \
-             -object memory-backend-memfd,id=ram,size={MEMORY},share=on \
-             -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off {}",
+            "{} -accel tcg -smp {} -m {MEMORY} -nodefaults -display none -no-reboot \
+             -machine memory-backend=ram -object memory-backend-memfd,id=ram,size={MEMORY},share=on",
+            self.board(),
             self.cpus,
-            if self.no_high_window { "-global q35-pcihost.pci-hole64-size=0" } else { "" }
         );
         let mut devices = Vec::from_iter(self.iommu_device().map(str::to_owned));
         for (nth, socket) in sockets.iter().enumerate() {
@@ -166,11 +187,27 @@ impl Machine {
         fixed.split_whitespace().map(str::to_owned).chain(devices).collect()
     }
 
+    /// QEMU's arguments for the CPU and the board.
+    fn board(&self) -> String {
+        let (board, without_high_window) = match self.kernel.is_arm64() {
+            true => ("-cpu neoverse-n1 -machine virt,gic-version=3", "-machine highmem-mmio=off"),
+            // With ACPI hot plug, a root port never shows its link as active, and a bus reset fails.
+            false => (
+                "-cpu max -machine q35,kernel-irqchip=split,sata=off,smbus=off,i8042=off \
+                 -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off",
+                "-global q35-pcihost.pci-hole64-size=0",
+            ),
+        };
+        format!("{board} {}", if self.no_high_window { without_high_window } else { "" })
+    }
+
     fn iommu_device(&self) -> Option<&'static str> {
         match self.iommu {
             Iommu::Intel => Some("intel-iommu,intremap=on,caching-mode=on"),
             Iommu::IntelNoRemapping => Some("intel-iommu,intremap=off,caching-mode=on"),
             Iommu::Amd => Some("amd-iommu,intremap=on,dma-remap=on"),
+            // QEMU's SMMUv3 cannot tell a vfio-user device of its mappings.
+            Iommu::Virtio => Some("virtio-iommu-pci"),
             Iommu::None => None,
         }
     }
@@ -179,10 +216,11 @@ impl Machine {
     pub(super) fn kernel_parameters(&self) -> String {
         let addresses = self.addresses().into_iter().enumerate();
         let devices: String = addresses.map(|(n, address)| format!(" DEV{n}={address}")).collect();
+        let console = if self.kernel.is_arm64() { "ttyAMA0" } else { "ttyS0" };
         // Without oops=panic a crashed driver hangs the guest. The last three only save time.
         format!(
-            "console=ttyS0 quiet panic=-1 oops=panic log_buf_len=4M intel_iommu=on no_timer_check \
-             mitigations=off cryptomgr.notests init_on_alloc=0{devices} {}",
+            "console={console} quiet panic=-1 oops=panic log_buf_len=4M intel_iommu=on \
+             no_timer_check mitigations=off cryptomgr.notests init_on_alloc=0{devices} {}",
             self.append
         )
     }

@@ -2,6 +2,7 @@
 
 mod initramfs;
 mod interrupts;
+mod ipxe;
 mod machine;
 mod output;
 mod server;
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::TempDir;
 
 pub(crate) use self::initramfs::Initramfs;
+pub(crate) use self::ipxe::run_ipxe;
 pub(crate) use self::machine::{Iommu, Machine};
 pub(crate) use self::output::Output;
 pub(crate) use self::server::Served;
@@ -40,18 +42,11 @@ pub(crate) struct Guest {
 impl Guest {
     /// Serves the cards, starts QEMU and waits for the guest's shell. No driver is loaded yet.
     pub(crate) fn boot(lab: &Lab, machine: &Machine, transcript: File) -> Result<Self> {
+        machine.check()?;
         let folder = tempfile::Builder::new().prefix("hcadiag-lab").tempdir()?;
         let path = |name: &str| folder.path().join(name);
-        let mut servers = Vec::new();
-        for (index, card) in machine.cards.iter().enumerate() {
-            servers.push(Server::start(
-                lab.hcadiag()?,
-                card,
-                path(&format!("card{index}")),
-                machine.verbose_servers,
-            )?);
-        }
-        let mut initramfs = lab.initramfs()?.clone();
+        let mut initramfs = lab.initramfs(machine.kernel)?;
+        let servers = Server::start_all(lab, machine, folder.path())?;
         for program in &machine.programs {
             let name = program.file_name().context("a program has no name")?.to_string_lossy();
             initramfs.program(lab.parts(), &name, program)?;
@@ -68,9 +63,10 @@ impl Guest {
         listener.set_nonblocking(true)?;
         let sockets: Vec<_> = servers.iter().map(|server| server.socket.as_path()).collect();
         let console = File::create(path("console"))?;
-        let mut command = lab.parts().qemu()?;
+        let mut command = lab.qemu(machine.kernel)?;
         command.args(machine.hardware(&sockets));
-        command.arg("-kernel").arg(lab.parts().kernel()?).arg("-initrd").arg(path("initramfs"));
+        command.arg("-kernel").arg(lab.kernel(machine.kernel)?.image);
+        command.arg("-initrd").arg(path("initramfs"));
         command.args(["-append", &machine.kernel_parameters(), "-serial", "stdio"]);
         command.args(["-serial", &format!("unix:{}", path("shell").display())]);
         let mut qemu = Background::start(command.stdout(console.try_clone()?).stderr(console))?;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::machine::Card;
+use super::machine::{Card, Machine};
+use crate::lab::Lab;
 use crate::process::{Background, wait_for};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -29,13 +30,17 @@ pub(crate) struct Served {
 }
 
 impl Server {
+    /// Serves each card of `machine` at a socket in `folder`.
+    pub(super) fn start_all(lab: &Lab, machine: &Machine, folder: &Path) -> Result<Vec<Self>> {
+        let start = |(index, card)| {
+            let socket = folder.join(format!("card{index}"));
+            Self::start(lab.hcadiag()?, card, socket, machine.verbose_servers)
+        };
+        machine.cards.iter().enumerate().map(start).collect()
+    }
+
     /// Serves `card` at `socket`, and returns once it listens.
-    pub(super) fn start(
-        hcadiag: &Path,
-        card: &Card,
-        socket: PathBuf,
-        is_verbose: bool,
-    ) -> Result<Self> {
+    fn start(hcadiag: &Path, card: &Card, socket: PathBuf, is_verbose: bool) -> Result<Self> {
         let log = socket.with_extension("log");
         let file = File::create(&log)?;
         let mut command = Command::new(hcadiag);

@@ -28,15 +28,20 @@ fn boot(lab: &Lab) -> Result<Guest> {
 fn each_cpu(lab: &Lab) -> Result<()> {
     let mut guest = boot(lab)?;
     for device in guest.devices.clone() {
-        let options = "--mode msix --vectors 0,1 --cpus 0,1 --require-all";
-        let report = confirmed(&mut guest, &device, options)?;
-        for (vector, cpu) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-            let mut rows = report.list("/irq/vectors").iter();
-            let tested = rows.any(|row| row["vector"] == vector && row["cpu"] == cpu);
-            ensure!(tested, "vector {vector} never reached CPU {cpu}:\n{report}");
-        }
+        reaches_each_cpu(&mut guest, &device)?;
     }
     guest.finish()
+}
+
+/// The guest has two CPUs, and records its interrupts.
+pub(super) fn reaches_each_cpu(guest: &mut Guest, device: &str) -> Result<()> {
+    let report = confirmed(guest, device, "--mode msix --vectors 0,1 --cpus 0,1 --require-all")?;
+    for (vector, cpu) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+        let mut rows = report.list("/irq/vectors").iter();
+        let tested = rows.any(|row| row["vector"] == vector && row["cpu"] == cpu);
+        ensure!(tested, "vector {vector} never reached CPU {cpu}:\n{report}");
+    }
+    Ok(())
 }
 
 /// A row logs more than a pipe holds, so hcadiag stays within it while awk looks at `/proc`.

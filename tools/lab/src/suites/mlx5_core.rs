@@ -4,11 +4,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::Test;
 use crate::guest::{Guest, Machine};
+use crate::kernel::Kernel;
 use crate::lab::Lab;
 use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
-    Test::always("stays_healthy_and_unloads", stays_healthy_and_unloads),
+    Test::always("stays_healthy_and_unloads", |lab| stays_healthy_and_unloads(lab, Kernel::Stable)),
     Test::always("its_log_is_a_trace", its_log_is_a_trace),
     Test::with_all("reports_faults_as_on_real_cards", reports_faults_as_on_real_cards),
 ];
@@ -22,10 +23,11 @@ const CARDS: [(&str, &str); 5] = [
 ];
 
 /// All that the driver may say. The last is why its network driver stays off.
-pub(super) const HARMLESS: [&str; 4] = [
+pub(super) const HARMLESS: [&str; 5] = [
     "firmware version: ",
     "PTM is not supported by PCIe",
     "available PCIe bandwidth",
+    "Flow counters bulk query buffer size increased",
     "Missing eth_net_offloads capability",
 ];
 
@@ -44,8 +46,8 @@ pub(super) const UNMAP_AT_ONCE: &str = "for group in /sys/kernel/iommu_groups/*;
     if grep -qs 0x15b3 $group/devices/*/vendor; then echo DMA >$group/type; fi
 done";
 
-fn stays_healthy_and_unloads(lab: &Lab) -> Result<()> {
-    let mut guest = lab.boot(&Machine::with(CARDS.map(|(card, _)| card)))?;
+pub(super) fn stays_healthy_and_unloads(lab: &Lab, kernel: Kernel) -> Result<()> {
+    let mut guest = lab.boot(&Machine { kernel, ..Machine::with(CARDS.map(|(card, _)| card)) })?;
     guest.ok(UNMAP_AT_ONCE)?;
     guest.dmesg()?;
     // The driver needs about 10 s to notice that firmware has stalled.

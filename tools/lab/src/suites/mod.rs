@@ -1,5 +1,7 @@
 //! The tests, a file per suite, and the loop that runs them.
 
+mod arm64;
+mod backports;
 mod bring_up;
 mod chip_reset;
 mod dma;
@@ -11,6 +13,7 @@ mod gateway;
 mod guests;
 mod headers;
 mod host;
+mod ipxe;
 mod irq;
 mod mkey;
 mod mlx5_core;
@@ -47,6 +50,9 @@ const SUITES: &[(&str, &[Test])] = &[
     ("examples", examples::TESTS),
     ("export", export::TESTS),
     ("explain", explain::TESTS),
+    ("ipxe", ipxe::TESTS),
+    ("backports", backports::TESTS),
+    ("arm64", arm64::TESTS),
 ];
 
 pub(crate) struct Test {

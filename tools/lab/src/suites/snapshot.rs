@@ -7,11 +7,12 @@ use anyhow::{Result, ensure};
 use super::Test;
 use crate::guest::{Guest, Machine};
 use crate::guest_programs;
+use crate::kernel::Kernel;
 use crate::lab::Lab;
 use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
-    Test::always("names_the_cause", names_the_cause),
+    Test::always("names_the_cause", |lab| names_the_cause(lab, Kernel::Stable)),
     Test::always("under_the_older_drivers", under_the_older_drivers),
     Test::with_all("with_a_shared_bar_and_a_stuck_probe", with_a_shared_bar_and_a_stuck_probe),
 ];
@@ -67,9 +68,9 @@ fn has_fact(report: &Report, name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
-fn names_the_cause(lab: &Lab) -> Result<()> {
+pub(super) fn names_the_cause(lab: &Lab, kernel: Kernel) -> Result<()> {
     let cards = ["cx4lx", "cx6dx:fw-fatal=NOP", "cx4:init-stuck", "cx4lx:gone=NOP"];
-    let mut guest = lab.boot(&Machine { verbose_servers: true, ..Machine::with(cards) })?;
+    let mut guest = lab.boot(&Machine { kernel, verbose_servers: true, ..Machine::with(cards) })?;
     let devices = guest.devices.clone();
     guest.ok("echo none >/sys/bus/pci/devices/$DEV2/driver_override; modprobe mlx5_core")?;
     guest.ok(&send_nop(&devices[1]))?;

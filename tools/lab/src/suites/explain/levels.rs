@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use regex::{Captures, Regex};
 
 use super::formats::{self, Format, Tag};
+use crate::kernel::Kernel;
 use crate::lab::Lab;
 use crate::process::output_of;
 use crate::report::Report;
@@ -117,10 +118,10 @@ fn messages(lab: &Lab) -> Result<Vec<Message>> {
     let conversion = Regex::new(r"%[-#+ \d.*]*(?:hh|h|ll|l|z)?(p\w*|[a-zA-Z%])")?;
     let names_its_device = Regex::new(r"^(mlx4_en|mthca) %s:")?;
     let (parts, mut messages) = (lab.parts(), Vec::new());
+    let drivers = lab.kernel(Kernel::Stable)?.modules.join("drivers");
     for (path, device, least) in MODULES {
-        let path = format!("lib/modules/{}/kernel/drivers/{path}.ko.xz", parts.release);
         let (packed, module) =
-            (parts.file(&path, "linux-image-amd64")?, lab.scratch().join("module.ko"));
+            (drivers.join(format!("{path}.ko.xz")), lab.scratch().join("module.ko"));
         fs::write(&module, output_of(Command::new(parts.busybox()?).arg("xzcat").arg(packed))?)?;
         let formats = formats::of_module(&module)?;
         ensure!(formats.len() >= least, "only {} formats were found in {path}", formats.len());

@@ -7,13 +7,14 @@ use anyhow::{Result, ensure};
 
 use super::Test;
 use crate::guest::{Guest, Machine};
+use crate::kernel::Kernel;
 use crate::lab::Lab;
 use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
     Test::always("levels", levels::every_message),
-    Test::always("refusals", refusals),
-    Test::always("after_check", after_check),
+    Test::always("refusals", |lab| refusals(lab, Kernel::Stable)),
+    Test::always("after_check", |lab| after_check(lab, Kernel::Stable)),
     Test::with_all("mlx5_breakdowns", mlx5_breakdowns),
     Test::with_all("older_breakdowns", older_breakdowns),
 ];
@@ -21,19 +22,20 @@ pub(super) const TESTS: &[Test] = &[
 /// A card with its fault, and the code and words of its first finding. A sound card has none.
 type Case = (&'static str, Option<(&'static str, &'static str)>);
 
-fn refusals(lab: &Lab) -> Result<()> {
+pub(super) fn refusals(lab: &Lab, kernel: Kernel) -> Result<()> {
     let cases = [
         ("cx4lx:cmd-fail=CREATE_EQ:3:0x8fef", Some(("cmd.failed", "CREATE_EQ"))),
         ("cx4", None),
         ("cx3:dma-dead", Some(("dma.unreachable", "QUERY_FW"))),
         ("sinai:cmd-fail=MAP_FA:3", Some(("cmd.failed", "MAP_FA"))),
     ];
-    explain(lab, &cases, "modprobe mlx5_core; modprobe mlx4_core; modprobe ib_mthca debug_level=1")
+    let load = "modprobe mlx5_core; modprobe mlx4_core; modprobe ib_mthca debug_level=1";
+    explain(lab, kernel, &cases, load)
 }
 
 /// What hcadiag's own run makes the kernel say is no failure.
-fn after_check(lab: &Lab) -> Result<()> {
-    let mut guest = lab.boot(&Machine::with(["cx4lx", "cx3", "sinai"]))?;
+pub(super) fn after_check(lab: &Lab, kernel: Kernel) -> Result<()> {
+    let mut guest = lab.boot(&Machine { kernel, ..Machine::with(["cx4lx", "cx3", "sinai"]) })?;
     guest.ok("modprobe mlx5_core; modprobe mlx4_core; modprobe ib_mthca")?;
     for device in guest.devices.clone() {
         guest.ok(&format!("hcadiag check {device} --bind"))?;
@@ -57,7 +59,9 @@ fn mlx5_breakdowns(lab: &Lab) -> Result<()> {
         ("cx4lx:cmd-hang=ENABLE_HCA", Some(("cmd.timeout", "ENABLE_HCA"))),
     ];
     // A boot each, since the driver waits out its own minute-long timeouts on one card after another.
-    cases.into_iter().try_for_each(|case| explain(lab, &[case], "modprobe mlx5_core"))
+    cases
+        .into_iter()
+        .try_for_each(|case| explain(lab, Kernel::Stable, &[case], "modprobe mlx5_core"))
 }
 
 fn older_breakdowns(lab: &Lab) -> Result<()> {
@@ -68,12 +72,13 @@ fn older_breakdowns(lab: &Lab) -> Result<()> {
         ("tavor", None),
         ("sinai:irq-drop", Some(("cmd.timeout", "NOP"))),
     ];
-    explain(lab, &cases, "modprobe mlx4_core debug_level=1; modprobe ib_mthca debug_level=1")
+    let load = "modprobe mlx4_core debug_level=1; modprobe ib_mthca debug_level=1";
+    explain(lab, Kernel::Stable, &cases, load)
 }
 
-fn explain(lab: &Lab, cases: &[Case], load: &str) -> Result<()> {
+fn explain(lab: &Lab, kernel: Kernel, cases: &[Case], load: &str) -> Result<()> {
     let cards = cases.iter().map(|case| case.0);
-    let mut guest = lab.boot(&Machine::with(cards))?;
+    let mut guest = lab.boot(&Machine { kernel, ..Machine::with(cards) })?;
     guest.ok(load)?;
     // The kernel's own record format, which holds the boot's messages too.
     let report = Report::in_guest(&mut guest, "explain /dev/kmsg")?.exits(1)?;

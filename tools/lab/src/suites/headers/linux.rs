@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use hw_defs::Layout;
 use regex::Regex;
 
+use crate::kernel::Kernel;
 use crate::lab::Lab;
 use crate::process::text_of;
 
@@ -67,7 +68,7 @@ pub(super) fn named_members(lab: &Lab, layout: &Layout) -> Result<Vec<String>> {
 
 /// The headers that the kernel's build generates, and those of its source.
 fn header_trees(lab: &Lab) -> Result<(PathBuf, PathBuf)> {
-    let release = &lab.parts().release;
+    let release = &lab.kernel(Kernel::Stable)?.release;
     let headers = |name: &str| {
         lab.parts().file(&format!("usr/src/linux-headers-{name}"), "linux-headers-amd64")
     };

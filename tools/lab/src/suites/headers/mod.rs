@@ -16,6 +16,7 @@ use self::claims::{Claim, NOT_IN_HEADERS};
 pub(super) use self::database::{attribute, fields_of};
 pub(super) use self::linux::kernel_compiler;
 use super::Test;
+use crate::kernel::Kernel;
 use crate::lab::{Lab, workspace};
 
 pub(super) const TESTS: &[Test] = &[
@@ -30,7 +31,8 @@ fn agree_with_linux(lab: &Lab) -> Result<()> {
     let claims = claims::all()?;
     let wrong = disagreements(lab, &claims)?;
     ensure!(wrong.is_empty(), "{}", wrong.join("\n"));
-    println!("       {} numbers agree with Linux {}", claims.len(), lab.parts().release);
+    let release = lab.kernel(Kernel::Stable)?.release;
+    println!("       {} numbers agree with Linux {release}", claims.len());
     Ok(())
 }
 
