@@ -33,6 +33,7 @@ mod diagnosis;
 mod driver;
 mod experiments;
 mod export;
+mod fleet;
 mod message;
 mod observation;
 mod render;
@@ -55,7 +56,7 @@ pub use experiments::{
 pub use hw_defs;
 pub use message::RawCommand;
 pub use results::{Fence, Finding, Iova, IrqMode, Report, Severity};
-pub use scenario::Scenario;
+pub use scenario::{RunPlan, Scenario};
 pub use shell::{ShellPlan, shell};
 pub use snapshot::doctor;
 pub use sources::explain;

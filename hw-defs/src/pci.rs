@@ -219,6 +219,16 @@ pub mod vpd {
     pub const ADDRESS_FLAG: u32 = 0x8000;
     /// The data, 32 bits.
     pub const DATA: u16 = 4;
+    /// The most data that 15 bits of address reach.
+    pub const BYTES: u16 = 1 << 15;
+    /// The tag of the product's name. Two bytes of length follow it.
+    pub const ID_STRING: u8 = 0x82;
+    /// The tag of the fields that cannot be written. Two bytes of length follow it.
+    pub const READ_ONLY_DATA: u8 = 0x90;
+    /// The keyword of the part number.
+    pub const PART_NUMBER: [u8; 2] = *b"PN";
+    /// The keyword of the serial number.
+    pub const SERIAL_NUMBER: [u8; 2] = *b"SN";
     /// The tag that ends the data.
     pub const END_TAG: u32 = 0x78;
 }

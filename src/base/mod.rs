@@ -5,7 +5,8 @@ mod errno;
 pub(crate) mod input_file;
 pub(crate) mod meminfo;
 mod output_file;
-mod progress;
+pub(crate) mod progress;
+pub(crate) mod quoting;
 pub(crate) mod rlimits;
 pub(crate) mod signals;
 pub(crate) mod time;
@@ -17,6 +18,6 @@ pub(crate) use errno::Errno;
 /// The name that a mistyped one is nearest to, as card files are answered too.
 pub(crate) use hcadiag_model::document::nearest;
 pub(crate) use output_file::OutputFile;
-pub(crate) use progress::Progress;
+pub(crate) use progress::{Goal, Progress};
 pub use time::Cancel;
 pub use usage::UsageError;

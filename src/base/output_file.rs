@@ -1,7 +1,7 @@
 //! A file that is known to be writable before a run, and appears only whole.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,6 +14,7 @@ use super::signals;
 
 /// Before the umask, as for any new file.
 const NEW_FILE_MODE: u32 = 0o666;
+const PRIVATE_MODE: u32 = 0o600;
 /// How often to look whether a named pipe has a reader yet.
 const READER_POLL: Duration = Duration::from_millis(20);
 
@@ -38,6 +39,14 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), file, draft: Some(draft) })
     }
 
+    /// A draft that is never finished, on the disk of `beside` where that is a file.
+    pub(crate) fn scratch(beside: Option<&Self>) -> Result<Self, String> {
+        let path = beside.filter(|it| it.draft.is_some()).map(|it| it.path.clone());
+        let path = path.unwrap_or_else(|| std::env::temp_dir().join("hcadiag"));
+        Self::draft_of(path.clone(), Permissions::from_mode(PRIVATE_MODE))
+            .map_err(|error| cannot_write(&path, &error))
+    }
+
     fn open(path: &Path) -> io::Result<Self> {
         let existing = match open_existing(path) {
             Ok(file) => Some(file),
@@ -55,6 +64,10 @@ impl OutputFile {
             }
             None => (std::path::absolute(path)?, Permissions::from_mode(NEW_FILE_MODE)),
         };
+        Self::draft_of(path, permissions)
+    }
+
+    fn draft_of(path: PathBuf, permissions: Permissions) -> io::Result<Self> {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
             return Err(io::ErrorKind::IsADirectory.into());
         };
@@ -71,6 +84,13 @@ impl OutputFile {
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<(), String> {
         self.file.write_all(bytes).map_err(|error| cannot_write(&self.path, &error))
+    }
+
+    /// Writes all that a scratch file holds.
+    pub(crate) fn append(&mut self, scratch: &mut Self) -> Result<(), String> {
+        let copied =
+            scratch.file.rewind().and_then(|()| io::copy(&mut scratch.file, &mut self.file));
+        copied.map(drop).map_err(|error| cannot_write(&self.path, &error))
     }
 
     /// Puts what was written in place.

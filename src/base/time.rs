@@ -1,7 +1,7 @@
 //! Deadlines and cancellation.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 /// How long a wait may go on once the run is cancelled. A command in flight usually ends well
@@ -9,45 +9,53 @@ use std::time::{Duration, Instant};
 const GRACE: Duration = Duration::from_secs(1);
 /// The most that a command gets on a card that has already missed a deadline.
 pub(crate) const AFTER_TIMEOUT: Duration = Duration::from_secs(2);
-/// In a [`Cancel`], no signal's number.
-const HELD: usize = usize::MAX;
 
 /// Asks a run to stop, tear down and report. Clones share one request.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicUsize>);
+pub struct Cancel {
+    signal: Arc<AtomicUsize>,
+    is_held: Arc<AtomicBool>,
+}
 
 impl Cancel {
     /// Stops the run as the signal with this number would.
     pub fn request(&self, signal: u8) {
-        self.0.store(usize::from(signal.max(1)), Ordering::Relaxed);
+        self.signal.store(usize::from(signal.max(1)), Ordering::Relaxed);
     }
 
     /// The signal that stopped the run, if one did.
     pub fn signal(&self) -> Option<u8> {
-        u8::try_from(self.0.load(Ordering::Relaxed)).ok().filter(|&signal| signal != 0)
+        u8::try_from(self.signal.load(Ordering::Relaxed)).ok().filter(|&signal| signal != 0)
     }
 
     /// Lets this signal make the request, in place of ending the process.
     pub(crate) fn request_on(&self, signal: i32) -> std::io::Result<()> {
-        signal_hook::flag::register_usize(signal, Arc::clone(&self.0), signal as usize).map(drop)
+        let flag = Arc::clone(&self.signal);
+        signal_hook::flag::register_usize(signal, flag, signal as usize).map(drop)
     }
 
+    #[inline]
     pub(crate) fn is_requested(&self) -> bool {
-        self.0.load(Ordering::Relaxed) != 0
+        self.signal.load(Ordering::Relaxed) != 0 || self.is_held.load(Ordering::Relaxed)
+    }
+
+    /// For one card of several: signals are shared, and a hold stops that card alone.
+    pub(crate) fn for_one_card(&self) -> Self {
+        Self { signal: Arc::clone(&self.signal), is_held: Arc::default() }
     }
 
     /// Stops the run for a reason that is no signal, until [`Cancel::lift_hold`].
     pub(crate) fn hold(&self) {
-        let _signal_stands = self.0.compare_exchange(0, HELD, Ordering::Relaxed, Ordering::Relaxed);
+        self.is_held.store(true, Ordering::Relaxed);
     }
 
     /// Takes back the request of this signal, and says whether there was one.
     pub(crate) fn withdraw(&self, signal: u8) -> bool {
-        self.0.compare_exchange(signal.into(), 0, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+        self.signal.compare_exchange(signal.into(), 0, Ordering::Relaxed, Ordering::Relaxed).is_ok()
     }
 
     pub(crate) fn lift_hold(&self) {
-        let _signal_stands = self.0.compare_exchange(HELD, 0, Ordering::Relaxed, Ordering::Relaxed);
+        self.is_held.store(false, Ordering::Relaxed);
     }
 }
 
@@ -90,6 +98,16 @@ impl Deadline {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_card_that_is_taken_away_stops_no_other_and_a_signal_stops_all() {
+        let all = Cancel::default();
+        let [one, other] = [all.for_one_card(), all.for_one_card()];
+        one.hold();
+        assert_eq!([&all, &one, &other].map(Cancel::is_requested), [false, true, false]);
+        all.request(15);
+        assert_eq!([&one, &other].map(Cancel::signal), [Some(15); 2]);
+    }
 
     #[test]
     fn cancellation_leaves_a_wait_its_grace_and_no_more() {

@@ -31,6 +31,12 @@ pub(crate) fn parse_count(text: &str) -> Result<u64, String> {
     }
 }
 
+/// Reads `20` or `20%`.
+pub(crate) fn parse_percent(text: &str) -> Result<u64, String> {
+    parse_number(text.trim().trim_end_matches('%'))
+        .map_err(|_| format!("{text:?} is not a whole percentage, such as 20"))
+}
+
 /// Reads `4096`, `4K`, `1MiB` or `0x1000`. Every unit is a power of 1024.
 pub(crate) fn parse_size(text: &str) -> Result<u64, String> {
     let with_unit = || {
@@ -103,6 +109,11 @@ pub(crate) fn duration(duration: Duration) -> String {
     };
     let digits = format!("{value:.*}", usize::from(value < 100.0));
     format!("{} {unit}", digits.trim_end_matches(".0"))
+}
+
+/// The same for microseconds, as JSON gives latencies.
+pub(crate) fn duration_of_micros(micros: f64) -> String {
+    duration(Duration::try_from_secs_f64(micros / 1e6).unwrap_or_default())
 }
 
 /// Whole microseconds, as JSON gives times.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::dma_pool::DmaPool;
 use super::interrupts::Interrupts;
+use super::pace::Pace;
 use super::routes::Routes;
 use super::traced_bar::TracedBar;
 use super::wait::Wait;
@@ -28,6 +29,9 @@ pub(crate) struct Device {
     dma: Mutex<DmaPool>,
     interrupts: Mutex<Option<Interrupts>>,
     pub(super) routes: Mutex<Routes>,
+    pub(super) pace: Mutex<Pace>,
+    /// Whether the last command that was waited for was a slow one.
+    pub(super) was_slow: AtomicBool,
     page_bytes: u64,
     cancel: Cancel,
     trace: Arc<Trace>,
@@ -48,6 +52,8 @@ impl Device {
             bus,
             interrupts: Mutex::new(None),
             routes: Mutex::default(),
+            pace: Mutex::default(),
+            was_slow: AtomicBool::new(false),
             page_bytes: limits.page_bytes,
             cancel,
             trace,

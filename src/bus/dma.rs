@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use hw_defs::Word;
-use vm_memory::{Bytes, VolatileMemory, VolatileSlice};
-use zerocopy::{FromBytes, IntoBytes};
+use vm_memory::{ByteValued, Bytes, VolatileMemory, VolatileRef, VolatileSlice};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::BusError;
 use super::backing::Pages;
@@ -127,11 +127,48 @@ impl DmaBuffer {
         Ok(())
     }
 
-    /// Copies a structure out.
-    #[inline]
+    /// Copies a structure out. Word by word, a small one takes no call and can stay in registers.
+    #[inline(always)]
     pub(crate) fn get<T: FromBytes + IntoBytes>(&self, offset: usize) -> Result<T, BusError> {
         let mut copy = T::new_zeroed();
-        self.read(offset, copy.as_mut_bytes()).map(|()| copy)
+        let (words, rest) = copy.as_mut_bytes().as_chunks_mut();
+        let (memory, end) = (self.slice(offset, size_of_val(words))?, offset + size_of_val(words));
+        for (nth, word) in words.iter_mut().enumerate() {
+            *word = self.part::<u64>(&memory, nth)?.load().to_ne_bytes();
+        }
+        if !rest.is_empty() {
+            self.read(end, rest)?;
+        }
+        Ok(copy)
+    }
+
+    /// Copies a structure in, likewise.
+    #[inline(always)]
+    pub(crate) fn put(
+        &self,
+        offset: usize,
+        value: &(impl IntoBytes + Immutable),
+    ) -> Result<(), BusError> {
+        let (words, rest) = value.as_bytes().as_chunks();
+        let memory = self.slice(offset, size_of_val(value))?;
+        for (nth, word) in words.iter().enumerate() {
+            self.part(&memory, nth)?.store(u64::from_ne_bytes(*word));
+        }
+        for (nth, byte) in (size_of_val(words)..).zip(rest) {
+            self.part(&memory, nth)?.store(*byte);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn part<'a, T: ByteValued>(
+        &self,
+        memory: &'a VolatileSlice<'_>,
+        nth: usize,
+    ) -> Result<VolatileRef<'a, T>, BusError> {
+        memory
+            .get_ref(nth * size_of::<T>())
+            .map_err(|_| self.outside(nth * size_of::<T>(), size_of::<T>()))
     }
 
     /// Reads its word of the entry at `entry`, in one access, as for an ownership bit.

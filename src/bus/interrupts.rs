@@ -20,6 +20,8 @@ pub(super) const TICK: Duration = Duration::from_millis(10);
 /// How often a lone vector is read before sleeping on it. A quick command is over in less time than
 /// it takes to put the CPU to sleep and wake it again.
 const READS_BEFORE_SLEEP: u32 = 200;
+/// Once that has been in vain so often in a row, it is tried only every so many waits.
+const READS_IN_VAIN: u32 = 16;
 /// What the tick is watched under: no vector has this number.
 const TICK_TAG: u64 = u64::MAX;
 
@@ -31,6 +33,8 @@ pub(super) struct Interrupts {
     pub(super) counts: Vec<u64>,
     tick: OwnedFd,
     watcher: OwnedFd,
+    /// The waits since a vector last fired while it was being read.
+    sleeps: u32,
 }
 
 impl Interrupts {
@@ -64,7 +68,8 @@ impl Interrupts {
                 epoll::EventData::new_u64(TICK_TAG),
                 epoll::EventFlags::IN,
             )?;
-            Ok::<_, Errno>(Self { mode, events, counts: vec![0; vectors as usize], tick, watcher })
+            let counts = vec![0; vectors as usize];
+            Ok::<_, Errno>(Self { mode, events, counts, tick, watcher, sleeps: 0 })
         };
         let interrupts = create().map_err(BusError::trying("create eventfds for interrupts"))?;
         bus.enable_interrupts(mode, &interrupts.events)?;
@@ -85,12 +90,16 @@ impl Interrupts {
         if let [only] = &self.events[..]
             && !timeout.is_zero()
         {
-            for _ in 0..READS_BEFORE_SLEEP {
+            let is_worth_it =
+                self.sleeps < READS_IN_VAIN || self.sleeps.is_multiple_of(READS_IN_VAIN);
+            for _ in 0..if is_worth_it { READS_BEFORE_SLEEP } else { 0 } {
                 if let Some(count) = take_count(only)? {
                     arrived(0, count);
+                    self.sleeps = 0;
                     return Ok(());
                 }
             }
+            self.sleeps = self.sleeps.wrapping_add(1);
         }
         let early = (timeout < TICK).then(|| Timespec::try_from(timeout).unwrap_or_default());
         let mut space = [MaybeUninit::uninit(); 16];

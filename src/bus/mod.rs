@@ -11,6 +11,7 @@ mod host_irq;
 mod interrupts;
 mod iova;
 pub(crate) mod model;
+mod pace;
 mod routes;
 mod scatter;
 mod traced_bar;

@@ -9,7 +9,7 @@ use crate::base::UsageError;
 use crate::bus::Bus;
 use crate::observation::Observed;
 use crate::results::{DeviceInfo, Finding};
-use crate::sources::host::Host;
+use crate::sources::host::{Host, Vpd};
 
 /// How much a run may disturb other functions of the same card.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +27,9 @@ pub(crate) struct Unable(pub(crate) Vec<Observed>);
 pub(crate) trait Backend: Send {
     /// Which adapter it is, found without touching it.
     fn product(&self) -> Result<&'static Product, Unable>;
+
+    /// Asked before opening, since firmware serves it and is slow to after a reset.
+    fn vpd(&self) -> Vpd;
 
     /// Opens the device, which resets it. Also gives what is worth saying about its surroundings.
     fn open(

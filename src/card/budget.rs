@@ -8,18 +8,24 @@ use crate::sources::host::{self, pinnable};
 /// Where the host says nothing: enough to bring up any card.
 const FALLBACK: u64 = 1 << 30;
 
-/// Half of the memory that is available, and less than may be pinned.
-pub(super) fn default_budget(pin_limit: Option<u64>) -> u64 {
+/// Half of the memory that is available, and less than may be pinned, in so many equal shares.
+pub(super) fn default_budget(pin_limit: Option<u64>, sharers: u64) -> u64 {
     let available = [meminfo_available(), cgroup_headroom()].into_iter().flatten().min();
     available.map_or(FALLBACK, |bytes| bytes / 2).min(pin_limit.map_or(u64::MAX, pinnable))
+        / sharers
 }
 
 /// Names the memlock limit where it is why memory ran out: the kernel enforced it, or it set the
-/// default budget.
-pub(super) fn blame_pin_limit(seen: &mut Observed, limit: u64, is_default_budget: bool) {
+/// default budget of `sharers` cards.
+pub(super) fn blame_pin_limit(
+    seen: &mut Observed,
+    limit: u64,
+    is_default_budget: bool,
+    sharers: u64,
+) {
     let needed = match &seen.what {
         Observation::OverBudget { wanted, mapped, budget }
-            if is_default_budget && *budget == pinnable(limit) =>
+            if is_default_budget && *budget == pinnable(limit) / sharers =>
         {
             mapped.saturating_add(*wanted)
         }
@@ -28,7 +34,8 @@ pub(super) fn blame_pin_limit(seen: &mut Observed, limit: u64, is_default_budget
         }
         _ => return,
     };
-    seen.what = Observed::from(host::memlock(limit, Need::Met(needed))).what;
+    seen.what =
+        Observed::from(host::memlock(limit, Need::Met(needed.saturating_mul(sharers)))).what;
 }
 
 fn meminfo_available() -> Option<u64> {
@@ -70,14 +77,14 @@ mod tests {
             is_past_memlock,
         };
         for (what, is_default_budget, code) in [
-            (over(default_budget(Some(limit))), true, "host.memlock"),
-            (over(default_budget(Some(limit))), false, "memory.budget"),
+            (over(default_budget(Some(limit), 2)), true, "host.memlock"),
+            (over(default_budget(Some(limit), 2)), false, "memory.budget"),
             (over(4096), true, "memory.budget"),
             (refused(true), false, "host.memlock"),
             (refused(false), true, "memory.refused"),
         ] {
             let mut seen = Observed::from(what);
-            blame_pin_limit(&mut seen, limit, is_default_budget);
+            blame_pin_limit(&mut seen, limit, is_default_budget, 2);
             assert_eq!(diagnose(&[seen], Source::Live)[0].code, code);
         }
     }

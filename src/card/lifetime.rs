@@ -246,12 +246,21 @@ impl Closing {
         let seen =
             |error: DriverError| Vec::from_iter(error.into_observation().map(Observed::from));
         driver::admit(product).map_err(|error| Reached::Refusal(Unable(seen(error))))?;
+        let read = || self.backend.vpd();
+        let vpd =
+            options.turn.as_ref().map_or_else(read, |turn| turn.vpd.get_or_init(read).clone());
+        (self.identity.part_number, self.identity.serial_number) =
+            (vpd.part_number, vpd.serial_number);
         let bus;
         (bus, self.surroundings) =
             self.backend.open(options, self.impact).map_err(Reached::Refusal)?;
         self.pin_limit = bus.dma_limits().pin_limit;
-        let budget = options.memory.unwrap_or_else(|| budget::default_budget(self.pin_limit));
-        let trace = Arc::new(self.trace(product, options, report));
+        let budget = options
+            .memory
+            .unwrap_or_else(|| budget::default_budget(self.pin_limit, options.budget_sharers()));
+        let mut trace = self.trace(product, options, report);
+        trace.timings.clone_from(&options.timings);
+        let trace = Arc::new(trace);
         trace.step_starts("open");
         self.trace = Some(Arc::clone(&trace));
         let attached = || {
@@ -291,7 +300,12 @@ impl Closing {
         };
         if let Some(limit) = self.pin_limit {
             for seen in &mut observed {
-                budget::blame_pin_limit(seen, limit, options.memory.is_none());
+                budget::blame_pin_limit(
+                    seen,
+                    limit,
+                    options.memory.is_none(),
+                    options.budget_sharers(),
+                );
             }
         }
         observed.append(&mut self.surroundings);

@@ -18,6 +18,7 @@ mod registers;
 mod steps;
 mod target;
 mod trial;
+mod turn;
 
 use std::sync::Arc;
 
@@ -34,6 +35,7 @@ pub(crate) use registers::Space;
 pub(crate) use steps::Stopped;
 pub use target::{Options, Target};
 pub(crate) use trial::Trial;
+pub(crate) use turn::Turn;
 
 use self::lifetime::Closing;
 use self::steps::Record;

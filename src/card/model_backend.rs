@@ -1,12 +1,13 @@
 //! A device that is a model in this process.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use hcadiag_model::{Card, Faults, Model, Violation, ViolationKind};
 use hw_defs::adapters::{self, Product};
 
-use super::Options;
 use super::backend::{Backend, Impact, Unable};
+use super::{Options, Turn};
 use crate::base::UsageError;
 use crate::base::units::{counted, to_usize};
 use crate::bus::Bus;
@@ -14,6 +15,7 @@ use crate::bus::model::ModelBus;
 use crate::diagnosis::catalogue::{MODEL_VIOLATION, USER_VIOLATION};
 use crate::observation::{Observation, Observed};
 use crate::results::{Finding, Severity};
+use crate::sources::host::Vpd;
 
 const ADVICE: &str = "Report this, with the command line and the output of -v: it is a bug in hcadiag's driver or in its model.";
 const USERS_ADVICE: &str =
@@ -24,6 +26,7 @@ pub(super) struct ModelBackend {
     faults: Faults,
     product: &'static Product,
     model: Option<Arc<Model>>,
+    turn: Option<Arc<Turn>>,
     /// The host's page size, unless a test stands in for a host with larger pages.
     pub(super) page_bytes: u64,
 }
@@ -42,7 +45,7 @@ impl ModelBackend {
             ))
         })?;
         let page_bytes = rustix::param::page_size() as u64;
-        Ok(Self { card, faults, product, model: None, page_bytes })
+        Ok(Self { card, faults, product, model: None, turn: None, page_bytes })
     }
 }
 
@@ -51,14 +54,28 @@ impl Backend for ModelBackend {
         Ok(self.product)
     }
 
-    fn open(&mut self, _: &Options, _: Impact) -> Result<(Box<dyn Bus>, Vec<Observed>), Unable> {
-        let model = Model::start(&self.card, self.faults.clone())
+    fn vpd(&self) -> Vpd {
+        let pci = self.card.pci.clone();
+        Vpd { product: None, part_number: pci.part_number, serial_number: pci.serial_number }
+    }
+
+    fn open(
+        &mut self,
+        options: &Options,
+        _: Impact,
+    ) -> Result<(Box<dyn Bus>, Vec<Observed>), Unable> {
+        self.turn.clone_from(&options.turn);
+        let starts = self.turn.as_ref().map_or(0, |turn| turn.model_starts.load(Ordering::Relaxed));
+        let model = Model::start(&self.card, self.faults.clone().after_starts(starts))
             .map_err(|error| Unable(vec![Observation::AccessFailed(error.to_string()).into()]))?;
         let model = Arc::clone(self.model.insert(Arc::new(model)));
         Ok((Box::new(ModelBus::open(model, &self.card, self.page_bytes)), Vec::new()))
     }
 
     fn close(&mut self) -> Vec<Observed> {
+        if let (Some(turn), Some(model)) = (&self.turn, &self.model) {
+            turn.model_starts.store(model.starts(), Ordering::Relaxed);
+        }
         Vec::new()
     }
 

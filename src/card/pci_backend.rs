@@ -9,7 +9,7 @@ use crate::bus::Bus;
 use crate::bus::vfio::{Notices, OpenError, VfioBus};
 use crate::observation::{Access, Observed, Pcie, Sharing};
 use crate::snapshot;
-use crate::sources::host::{Function, Host, Intent, Lock, Rebind};
+use crate::sources::host::{Function, Host, Intent, Lock, Rebind, Vpd};
 use crate::sources::kernel_log::Watch;
 
 pub(super) struct PciBackend {
@@ -72,6 +72,10 @@ impl Backend for PciBackend {
     fn product(&self) -> Result<&'static Product, Unable> {
         let adapter = self.host.adapter(self.address);
         adapter.map(|(_, product)| product).map_err(|problem| Unable(vec![problem.into()]))
+    }
+
+    fn vpd(&self) -> Vpd {
+        self.host.function(self.address).vpd()
     }
 
     fn open(

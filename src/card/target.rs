@@ -2,17 +2,20 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hw_defs::adapters::Family;
 use hw_defs::hcr::PAGE_BYTES;
 use serde::Serialize;
 
+use super::Turn;
 use crate::base::{Cancel, PciAddress, Progress, UsageError, units};
 use crate::diagnosis::Flags;
 use crate::driver::{CHUNK_BYTES, CapRequest, Profile, Settings};
 use crate::results::{Iova, Placement};
-use crate::trace::TraceFile;
+use crate::sources::host::Host;
+use crate::trace::{CommandTimings, TraceFile};
 
 /// A device, as the command line names it: a PCI address, `model:CARD` or `model:FILE.toml`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +25,15 @@ pub enum Target {
     Pci(PciAddress),
     /// A built-in card's name, or the path of a card file.
     Model(String),
+}
+
+impl Target {
+    /// Whether the two cannot run at once. Each model is a card of its own.
+    pub(crate) fn excludes(&self, other: &Self) -> bool {
+        let (Self::Pci(one), Self::Pci(other)) = (self, other) else { return false };
+        let host = Host::this();
+        host.function(*one).shares_card_or_group(&host.function(*other))
+    }
 }
 
 impl FromStr for Target {
@@ -114,6 +126,12 @@ pub struct Options {
     #[arg(skip)]
     #[serde(skip)]
     pub(crate) progress: Progress,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) timings: Option<CommandTimings>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) turn: Option<Arc<Turn>>,
 }
 
 impl Options {
@@ -159,6 +177,11 @@ impl Options {
             scatter_seed: self.dma_scatter,
             ..Placement::at(self.iova.unwrap_or_default())
         }
+    }
+
+    /// How many cards share the default memory budget.
+    pub(super) fn budget_sharers(&self) -> u64 {
+        self.turn.as_ref().map_or(1, |turn| turn.side_by_side)
     }
 
     pub(super) fn driver_settings(&self) -> Settings {

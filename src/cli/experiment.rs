@@ -122,10 +122,10 @@ pub(super) fn run(
         }
     }
     // The options go with the bar. That finishes the trace, before a reader can look for it.
-    let report =
-        progress::with_bar(options, output, |options| match (&*plan as &dyn Any).downcast_ref() {
-            Some(plan) => experiments::reg(&device.target, options, plan),
-            None => experiment::run(&device.target, options, &*plan),
-        })?;
+    let run = |options: &Options| match (&*plan as &dyn Any).downcast_ref() {
+        Some(plan) => experiments::reg(&device.target, options, plan),
+        None => experiment::run(&device.target, options, &*plan),
+    };
+    let report = progress::shown(options, std::slice::from_ref(&device.target), output, run)?;
     output.emit(&report, &|page, report| text::experiment(page, report, output.verbose > 0))
 }

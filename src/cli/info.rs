@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::{Outcome, Output};
+use crate::base::quoting::for_shell;
 use crate::base::{OutputFile, UsageError};
 use crate::card::{Options, Target};
-use crate::diagnosis::{self, for_shell};
+use crate::diagnosis;
 use crate::export;
 use crate::render::text;
 use crate::results::Report;

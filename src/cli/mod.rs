@@ -12,6 +12,7 @@ mod model;
 mod output;
 mod paths;
 mod progress;
+mod report;
 mod run;
 mod shell;
 mod snapshot;
@@ -26,7 +27,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::units::printable;
 use crate::base::{UsageError, signals};
-use crate::results::SIGNALLED;
+use crate::results::{COMMAND_LINE, SIGNALLED};
+use crate::scenario::THREAD_PREFIX;
 use output::Output;
 
 /// The exit status, or wrong usage.
@@ -75,6 +77,8 @@ enum Command {
     Trace(trace::Args),
     /// Compare two JSON results, or two traces
     Diff(diff::Args),
+    /// Show a stored result again, or the cards of many in one table
+    Report(report::Args),
     /// Diagnose a kernel log, an RDMA error or a listing: `dmesg | hcadiag explain`
     Explain(explain::Args),
     /// List the simulated cards and their faults, or serve one over vfio-user
@@ -96,6 +100,8 @@ pub fn main() -> ExitCode {
     let Cli { command, output } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     start_logging(&output);
+    COMMAND_LINE
+        .get_or_init(|| std::env::args_os().map(|it| it.to_string_lossy().into()).collect());
     let outcome = paths::refuse_overlap(&matches).and_then(|()| run(command, &output));
     outcome.unwrap_or_else(|UsageError(message)| {
         format!("error: {message}").lines().for_each(output::tell);
@@ -126,6 +132,7 @@ fn run(command: Command, output: &Output) -> Outcome {
         Command::Run(args) => run::run(&args, output),
         Command::Trace(args) => trace::run(&args, output),
         Command::Diff(args) => diff::run(&args, output),
+        Command::Report(args) => report::run(args, output),
         Command::Model(args) => model::run(&args, output),
         Command::Schema(_) => generated::schema(),
         Command::Completions(args) => generated::completions(&args),
@@ -147,10 +154,13 @@ fn start_logging(output: &Output) {
         .filter_module("vfio_ioctls", log::LevelFilter::Off)
         .format(move |out, record| {
             let seconds = started.elapsed().as_secs_f64();
+            let thread = std::thread::current();
+            let device = thread.name().and_then(|name| name.strip_prefix(THREAD_PREFIX));
             writeln!(
                 out,
-                "[{seconds:10.6}] {:<5} {}",
+                "[{seconds:10.6}] {:<5} {}{}",
                 record.level(),
+                device.map(|device| format!("{device}: ")).unwrap_or_default(),
                 printable(&record.args().to_string())
             )
         })

@@ -7,12 +7,12 @@ use super::input::unless_signalled;
 use super::{Outcome, Output, progress};
 use crate::card::Target;
 use crate::render::text;
-use crate::scenario::Scenario;
+use crate::scenario::{RunPlan, Scenario};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   hcadiag run examples/irq-routing.toml 0000:01:00.0 0000:81:00.0
-  hcadiag run examples/bring-up-soak.toml model:cx4lx model:sinai
+  hcadiag run examples/bring-up-soak.toml model:cx4lx model:sinai --jobs 2 --trace-on-failure traces
   hcadiag run examples/key-limit.toml model:cx4lx --fault mkey-limit=165000")]
 pub(super) struct Args {
     /// The scenario file
@@ -24,6 +24,8 @@ pub(super) struct Args {
     /// Send commands that may leave something persistent, and capabilities above their maximum
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    plan: RunPlan,
     #[command(flatten)]
     run: RunArgs,
 }
@@ -37,7 +39,7 @@ pub(super) fn run(args: &Args, output: &Output) -> Outcome {
     if args.force {
         scenario.force();
     }
-    let report =
-        progress::with_bar(options, output, |options| scenario.run(&args.targets, options))?;
-    output.emit(&report, &text::run::body)
+    let run = |options: &_| scenario.run_with(&args.targets, options, &args.plan);
+    let report = progress::shown(options, &args.targets, output, run)?;
+    output.emit(&report, &|page, report| text::run::body(page, report, output.verbose > 0))
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::args::cancel_on_signals;
 use super::{Outcome, Output};
+use crate::base::quoting::for_shell;
 use crate::base::{OutputFile, UsageError, units};
 use crate::card::{Options, Target};
-use crate::diagnosis::{self, for_shell};
+use crate::diagnosis;
 use crate::experiments;
 use crate::render::text;
 use crate::snapshot::archive;

@@ -1,72 +1,59 @@
 //! Two stored runs, side by side.
 
 mod alignment;
+mod ignore;
 mod json;
+mod listing;
 mod results;
+pub(crate) mod speed;
+pub(crate) mod stored;
 mod traces;
+mod verdict;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io::Read;
 use std::path::Path;
 
-use crate::base::input_file;
-use crate::results::{ComparedValue, Comparison};
+use crate::base::{input_file, units};
+use crate::results::Report;
 use crate::snapshot::archive;
 use crate::sources::traces::read::{HOW_TO_RECORD, Reader};
 use crate::sources::traces::unpack;
+use listing::Listing;
 
 /// Both files are held in memory.
 const MAX_FILE_BYTES: u64 = 256 << 20;
-const MAX_DIFFERENCES_LISTED: u64 = 1000;
-/// For the differences, and again for the other rows. It holds about 100,000.
-const MAX_LISTED_BYTES: usize = 12 << 20;
 
-/// A comparison under way, of which only so much is listed.
-struct Listing {
-    comparison: Comparison,
-    caveats: Vec<String>,
-    /// The bytes that the differences take, and those that the other rows take.
-    differing_bytes: usize,
-    other_bytes: usize,
-}
-
-impl Listing {
-    fn new(a: &str, b: &str, simulated: bool) -> Self {
-        let (a, b) = (a.to_owned(), b.to_owned());
-        let comparison = Comparison { a, b, simulated, ..Comparison::default() };
-        Self { comparison, caveats: Vec::new(), differing_bytes: 0, other_bytes: 0 }
-    }
-
-    /// Whether there is still room for timings, and for values that are the same.
-    fn lists_the_same(&self) -> bool {
-        self.other_bytes < MAX_LISTED_BYTES
-    }
-
-    fn add(&mut self, name: &str, a: Option<String>, b: Option<String>, timing: bool) {
-        let mut row = ComparedValue { name: String::new(), a, b, timing };
-        self.comparison.differences += u64::from(row.differs());
-        let listed = match row.differs() {
-            true if self.comparison.differences > MAX_DIFFERENCES_LISTED => return,
-            true => &mut self.differing_bytes,
-            false => &mut self.other_bytes,
-        };
-        if *listed < MAX_LISTED_BYTES {
-            row.name = name.to_owned();
-            let values = [&row.a, &row.b].into_iter().flatten().map(String::len);
-            *listed += size_of::<ComparedValue>() + name.len() + values.sum::<usize>();
-            self.comparison.rows.push(row);
-        }
-    }
+/// What to compare, and what counts.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None)]
+pub(crate) struct Rules {
+    /// In a trace of several devices, the one to compare; given twice, A's and then B's
+    #[arg(long = "device", value_name = "DEVICE")]
+    devices: Vec<String>,
+    /// Leave out the values with this name, such as firmware or log_max_qp; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Fail if a rate or a median of B takes more than this much longer than in A
+    #[arg(long, value_name = "PERCENT", value_parser = units::parse_percent)]
+    max_slowdown: Option<u64>,
 }
 
 /// Pairs values by name, in the order of the first run and then of what only the second has.
 fn pair<T>(a: Vec<(String, T)>, b: Vec<(String, T)>) -> Vec<(String, Option<T>, Option<T>)> {
-    let mut places: HashMap<String, usize> =
-        a.iter().enumerate().map(|(place, (name, _))| (name.clone(), place)).collect();
+    let mut places: HashMap<String, usize> = HashMap::new();
+    // Of several with one name, each leads to the next.
+    let mut next = VecDeque::new();
+    for (place, (name, _)) in a.iter().enumerate().rev() {
+        next.push_front(places.insert(name.clone(), place));
+    }
     let mut pairs: Vec<_> = a.into_iter().map(|(name, value)| (name, Some(value), None)).collect();
     for (name, value) in b {
-        match places.remove(&name).and_then(|place| pairs.get_mut(place)) {
-            Some(pair) => pair.2 = Some(value),
+        match places.remove(&name) {
+            Some(place) => {
+                pairs[place].2 = Some(value);
+                places.extend(next[place].map(|next| (name, next)));
+            }
             None => pairs.push((name, None, Some(value))),
         }
     }
@@ -78,12 +65,12 @@ enum Stored<'a> {
     Trace(traces::Stored),
 }
 
-/// Compares two files, and gives what the result does not cover. One name in `devices` chooses in
-/// each trace that has several, and two choose in one each.
-pub(crate) fn files(
-    paths: [&Path; 2],
-    devices: &[String],
-) -> Result<(Comparison, Vec<String>), String> {
+/// Compares two files.
+pub(crate) fn files(paths: [&Path; 2], rules: &Rules) -> Result<Report, String> {
+    let Rules { devices, ignore, max_slowdown } = rules;
+    if devices.len() > 2 {
+        return Err("give --device at most twice, once for each file".to_owned());
+    }
     let contents = [read(paths[0])?, read(paths[1])?];
     let [a, b] = paths.map(Path::display);
     let unreadable = |side: usize| {
@@ -91,12 +78,23 @@ pub(crate) fn files(
     };
     let open =
         |side: usize, device: Option<&str>| load(&contents[side], device).map_err(unreadable(side));
-    let mut listing = match (open(0, None)?, open(1, None)?) {
+    let (mut listing, mut gate) = (Listing::new(ignore), None);
+    match (open(0, None)?, open(1, None)?) {
         (Stored::Result(_), Stored::Result(_)) if !devices.is_empty() => {
             return Err("--device chooses within traces, and these are JSON results".to_owned());
         }
-        (Stored::Result(first), Stored::Result(second)) => results::compare(&first, &second)
-            .map_err(|reason| format!("cannot compare {a} and {b}: {reason}"))?,
+        (Stored::Result(first), Stored::Result(second)) => {
+            results::compare(&first, &second, &mut listing)
+                .map_err(|reason| format!("cannot compare {a} and {b}: {reason}"))?;
+            let speeds = |side: usize| {
+                stored::parse(&contents[side])
+                    .map(|it| stored::speeds(&it))
+                    .map_err(unreadable(side))
+            };
+            if let Some(percent) = *max_slowdown {
+                gate = Some((percent, [speeds(0)?, speeds(1)?]));
+            }
+        }
         (Stored::Trace(first), Stored::Trace(second)) => {
             let mut traces = [first, second];
             let choices = traces::choose_devices(&traces, devices);
@@ -109,24 +107,20 @@ pub(crate) fn files(
                     }
                 }
             }
-            traces::compare(&traces[0], &traces[1])
+            traces::compare(&traces[0], &traces[1], &mut listing);
+            gate = max_slowdown.map(|percent| (percent, traces.each_ref().map(traces::medians)));
         }
         _ => {
             return Err(format!(
                 "of {a} and {b} one is a trace and one a JSON result; give two of a kind"
             ));
         }
-    };
-    if !listing.lists_the_same() {
-        let caveat =
-            "Every value was compared, but only the first timings and equal values are listed.";
-        listing.caveats.push(caveat.to_owned());
     }
-    let Listing { mut comparison, caveats, .. } = listing;
+    let comparison = &mut listing.comparison;
     for (label, path) in [(&mut comparison.a, a), (&mut comparison.b, b)] {
         *label = if label.is_empty() { path.to_string() } else { format!("{path} ({label})") };
     }
-    Ok((comparison, caveats))
+    Ok(verdict::conclude(listing, gate))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {

@@ -7,8 +7,12 @@ use serde_json::Value;
 use super::json::{Json, MAX_OPEN_MEMBERS};
 use super::{Listing, pair};
 
-/// What belongs to the host, the moment or the wording, and not to the card.
-const INCIDENTAL: [&str; 25] = [
+/// What belongs to the host, the moment, the wording or one board, and not to a card's behaviour.
+const INCIDENTAL: [&str; 29] = [
+    "part_number",
+    "serial_number",
+    "soak",
+    "left_to_reset",
     "sensors",
     "schema",
     "run",
@@ -73,20 +77,23 @@ pub(super) fn load(bytes: &[u8]) -> Result<Stored<'_>, String> {
     Ok(Stored { document, address, simulated, device_numbers })
 }
 
-pub(super) fn compare(a: &Stored<'_>, b: &Stored<'_>) -> Result<Listing, String> {
-    let listing = Listing::new(&a.address, &b.address, a.simulated || b.simulated);
-    let mut walk = Walk { sides: [a, b], path: String::new(), listing, is_older: [false; 2] };
+pub(super) fn compare(a: &Stored<'_>, b: &Stored<'_>, listing: &mut Listing) -> Result<(), String> {
+    listing.introduce(&a.address, &b.address, a.simulated || b.simulated);
+    let mut walk =
+        Walk { sides: [a, b], path: String::new(), run_ends: 0, listing, is_older: [false; 2] };
     walk.compare([Some(a.document), Some(b.document)], MAX_DEPTH, MAX_OPEN_MEMBERS)?;
     let older = OLDER.into_iter().zip(walk.is_older).filter(|side| side.1);
     walk.listing.caveats.extend(older.map(|side| side.0.to_owned()));
-    Ok(walk.listing)
+    Ok(())
 }
 
 /// Goes through both documents in step.
 struct Walk<'a> {
     sides: [&'a Stored<'a>; 2],
     path: String,
-    listing: Listing,
+    /// How much of the path names one of a scenario's runs.
+    run_ends: usize,
+    listing: &'a mut Listing,
     is_older: [bool; 2],
 }
 
@@ -100,10 +107,22 @@ impl<'a> Walk<'a> {
         if values[0] == values[1] && !self.listing.lists_the_same() {
             return Ok(());
         }
-        let [a, b] = values.map(|value| value?.leaf().map(text));
+        let is_code = [".syndrome", ".status"].iter().any(|name| self.path.ends_with(name));
+        let [a, b] = values.map(|value| {
+            let leaf = value?.leaf()?;
+            Some(
+                leaf.as_u64()
+                    .filter(|_| is_code)
+                    .map_or_else(|| text(leaf), |code| format!("{code:#x}")),
+            )
+        });
         if a.is_some() || b.is_some() {
             let timing = self.path.ends_with("_us") || self.path.ends_with("per_second");
-            self.listing.add(&self.path, a, b, timing);
+            let what = self.path[self.run_ends..].trim_start_matches('.');
+            // A scenario lists each device once more, beside the runs on it.
+            let listed = what.strip_prefix("devices[").and_then(|it| it.split_once(']'));
+            let listed = listed.map(|(_, member)| format!("device{member}"));
+            self.listing.add(&self.path, listed.as_deref().unwrap_or(what), [a, b], timing);
         }
         let levels =
             levels.checked_sub(1).ok_or_else(|| format!("it has more than {MAX_DEPTH} levels"))?;
@@ -116,7 +135,12 @@ impl<'a> Walk<'a> {
         let (room, length) = (room - a.len().max(b.len()), self.path.len());
         for (step, a, b) in pair(a, b) {
             self.path.push_str(if length == 0 { step.trim_start_matches('.') } else { &step });
+            let outer = self.run_ends;
+            if self.path[..length] == *"runs" {
+                self.run_ends = self.path.len();
+            }
             self.compare([a, b], levels, room)?;
+            self.run_ends = outer;
             self.path.truncate(length);
         }
         Ok(())
@@ -155,6 +179,12 @@ impl<'a> Walk<'a> {
 
     fn label(&self, stored: &Stored<'_>, element: Json<'_>) -> Result<Option<String>, String> {
         let members = element.members(MAX_OPEN_MEMBERS)?;
+        if self.path == "runs" {
+            let address = text(members.within("device")?.leaf("address"));
+            let step = members.within("scenario_step")?.leaf("name");
+            let numbered = stored.device_numbers.get(&address).zip(step.as_str());
+            return Ok(numbered.map(|(device, step)| format!("device {device}: {step}")));
+        }
         let parts = IDENTIFYING.iter().filter_map(|name| members.get(name)?.leaf()).map(text);
         let Some(label) = parts.reduce(|label, part| format!("{label} {part}")) else {
             return Ok(None);

@@ -7,6 +7,8 @@ use std::time::Duration;
 use hw_defs::adapters::Family;
 
 use super::alignment::{self, Match};
+use super::speed::Speed;
+use super::verdict::Speeds;
 use super::{Listing, pair};
 use crate::message::{self, Message, Side};
 use crate::observation::Command;
@@ -94,17 +96,20 @@ impl Stored {
     }
 }
 
-pub(super) fn compare(a: &Stored, b: &Stored) -> Listing {
+pub(super) fn compare(a: &Stored, b: &Stored, listing: &mut Listing) {
     let [device_a, device_b] = [a, b].map(|trace| match &trace.first {
         Some(_) if trace.is_kernel_log => {
             format!("mlx5_core on {}", first_few(trace.devices.len() as u64, trace.devices.iter()))
         }
         run => run.as_ref().map(|run| run.device.clone()).unwrap_or_default(),
     });
-    let mut listing = Listing::new(&device_a, &device_b, a.simulated || b.simulated);
+    listing.introduce(&device_a, &device_b, a.simulated || b.simulated);
     let mut differ = |name: &str, [a, b]: [Option<String>; 2]| {
         if a != b {
-            listing.add(name, a, b, false);
+            // A command's title starts with its number.
+            let what =
+                name.strip_prefix('#').and_then(|it| it.split_once(' ')).map_or(name, |it| it.1);
+            listing.add(name, what, [a, b], false);
         }
     };
     differ("family", [a, b].map(|trace| Some(trace.first.as_ref()?.family.to_string())));
@@ -139,13 +144,12 @@ pub(super) fn compare(a: &Stored, b: &Stored) -> Listing {
         }
     }
     for (name, a, b) in pair(medians(a), medians(b)) {
-        listing.add(&name, a, b, true);
+        listing.add(&name, &name, [a, b].map(|it| Some(format!("{:.1}", it?.micros))), true);
     }
     for (name, trace) in [("A", a), ("B", b)] {
         listing.caveats.extend(trace.flaws.iter().map(|flaw| format!("{name}: {flaw}")));
     }
     listing.caveats.extend(caveats(a, b).map(str::to_owned));
-    listing
 }
 
 fn caveats(a: &Stored, b: &Stored) -> impl Iterator<Item = &'static str> {
@@ -215,7 +219,7 @@ impl Traced {
     }
 }
 
-fn medians(trace: &Stored) -> Vec<(String, String)> {
+pub(super) fn medians(trace: &Stored) -> Speeds {
     let mut latencies: BTreeMap<String, Latencies> = BTreeMap::new();
     for Traced { run, exchange } in &trace.commands {
         let name = Command { family: run.family, opcode: exchange.opcode }.to_string();
@@ -226,7 +230,7 @@ fn medians(trace: &Stored) -> Vec<(String, String)> {
         }
     }
     let median = |(name, latencies): (String, Latencies)| {
-        Some((format!("{name} p50_us"), format!("{:.1}", latencies.summary()?.p50_us)))
+        Some((format!("{name} p50_us"), Speed::median(latencies.summary()?, latencies.count())))
     };
     latencies.into_iter().filter_map(median).collect()
 }

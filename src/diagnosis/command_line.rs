@@ -1,6 +1,5 @@
 //! The command line of a live run, from which the commands in its advice are made.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
@@ -146,18 +145,6 @@ fn exact_size(bytes: u64) -> String {
 fn exact_duration(duration: Duration) -> Option<String> {
     let signed = jiff::SignedDuration::try_from(duration).ok()?;
     Some(format!("{signed:#}").replace(' ', ""))
-}
-
-/// The words as a shell takes them.
-pub(crate) fn for_shell(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    Vec::from_iter(words.into_iter().map(|word| shell_word(word.as_ref()).into_owned())).join(" ")
-}
-
-fn shell_word(text: &str) -> Cow<'_, str> {
-    match text.chars().all(|c| c.is_alphanumeric() || ":./_-+,@=".contains(c)) {
-        true => text.into(),
-        false => format!("'{}'", text.replace('\'', r"'\''")).into(),
-    }
 }
 
 #[cfg(test)]

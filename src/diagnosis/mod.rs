@@ -21,11 +21,12 @@ use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::fmt;
 
-pub(crate) use command_line::{CommandLine, Flags, for_shell};
+pub(crate) use command_line::{CommandLine, Flags};
 pub(crate) use fold::{Causes, Foldable, Folded, fold, fold_across, is_error, takes_device_down};
 pub(crate) use snapshot::advice as snapshot_advice;
 
 use crate::base::PciAddress;
+use crate::base::quoting::for_shell;
 use crate::observation::{Observation, Observed};
 use crate::results::{Ending, Finding, Report};
 use catalogue::Rank;

@@ -5,11 +5,13 @@ use std::time::Duration;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::text;
+use crate::base::quoting::for_shell;
 use crate::base::units::printable;
-use crate::results::{DmaStatus, IrqStatus, Report, Severity, StepStatus};
+use crate::results::{CardVerdict, DmaStatus, IrqStatus, Report, Severity, StepStatus};
 
 pub(crate) fn render(report: &Report) -> Result<String, String> {
-    let mut document = quick_junit::Report::new(format!("hcadiag {}", report.run.command));
+    let mut document =
+        quick_junit::Report::new(printable(&format!("hcadiag {}", report.run.command)));
     document.add_test_suite(suite(report));
     document.to_string().map_err(|error| error.to_string())
 }
@@ -25,12 +27,16 @@ fn suite(report: &Report) -> TestSuite {
         ("started", Some(report.run.started.clone())),
         ("firmware", device.and_then(|device| device.firmware.clone())),
         ("psid", device.and_then(|device| device.psid.clone())),
+        ("part_number", device.and_then(|device| device.part_number.clone())),
+        ("serial_number", device.and_then(|device| device.serial_number.clone())),
+        ("command_line", Some(for_shell(&report.run.command_line)).filter(|it| !it.is_empty())),
         ("simulated", Some(report.is_simulated().to_string())),
     ];
     for (name, value) in properties {
         suite.add_properties(value.map(|value| (name.to_owned(), printable(&value))));
     }
-    let tests = steps(report).chain(interrupts(report)).chain(placements(report));
+    let tests =
+        steps(report).chain(interrupts(report)).chain(placements(report)).chain(cards(report));
     for mut case in tests.chain(findings(report)).chain([verdict(report)]) {
         case.set_classname(&title);
         suite.add_test_case(case);
@@ -81,6 +87,21 @@ fn placements(report: &Report) -> impl Iterator<Item = TestCase> {
     })
 }
 
+fn cards(report: &Report) -> impl Iterator<Item = TestCase> {
+    report.fleet.iter().map(|card| {
+        let status = match card.verdict {
+            CardVerdict::Passed => TestCaseStatus::success(),
+            CardVerdict::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            _ => TestCaseStatus::non_success(NonSuccessKind::Error),
+        };
+        case(
+            &card.label(),
+            status,
+            format!("{} {}", card.verdict.name(), card.findings.join(", ")).trim_end(),
+        )
+    })
+}
+
 fn findings(report: &Report) -> impl Iterator<Item = TestCase> {
     report.findings.iter().map(|finding| {
         let mut status = match finding.severity {
@@ -88,7 +109,7 @@ fn findings(report: &Report) -> impl Iterator<Item = TestCase> {
             Severity::Warning | Severity::Note => TestCaseStatus::success(),
         };
         let whole = text::plain(&text::finding_alone(finding));
-        status.set_type(&finding.code).set_description(&whole);
+        status.set_type(printable(&finding.code)).set_description(&whole);
         let device =
             finding.device.as_ref().map(|device| format!(" of {device}")).unwrap_or_default();
         let mut case = case(

@@ -26,6 +26,12 @@ pub struct DeviceInfo {
     /// The board's parameter set id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub psid: Option<String>,
+    /// The board's part number, where its VPD has one and can be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_number: Option<String>,
+    /// Its serial number, likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial_number: Option<String>,
     /// Its PCI Express link.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<Link>,

@@ -15,6 +15,9 @@ pub struct Comparison {
     pub simulated: bool,
     /// How many values differ, timing aside. Of many, the first are in `rows`.
     pub differences: u64,
+    /// How many more differ, and were left out by `--ignore`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ignored: Option<u64>,
     /// The values: of results all, up to a limit; of traces those that differ and the latencies.
     pub rows: Vec<ComparedValue>,
 }
@@ -33,6 +36,9 @@ pub struct ComparedValue {
     pub b: Option<String>,
     /// It is a time or a rate, and so never counts as a difference.
     pub timing: bool,
+    /// In how many more places the same difference stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<u64>,
 }
 
 impl ComparedValue {

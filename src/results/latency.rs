@@ -24,9 +24,7 @@ pub struct Latency {
 impl Latency {
     /// The median, the 99th percentile and the longest, as text.
     pub(crate) fn texts(&self) -> [String; 3] {
-        [self.p50_us, self.p99_us, self.max_us].map(|micros| {
-            units::duration(Duration::try_from_secs_f64(micros / 1e6).unwrap_or_default())
-        })
+        [self.p50_us, self.p99_us, self.max_us].map(units::duration_of_micros)
     }
 }
 
@@ -42,18 +40,29 @@ impl fmt::Display for Latency {
 pub(crate) struct Latencies(Histogram<u64>);
 
 impl Default for Latencies {
+    /// It grows as far as the longest latency needs, to about 40 KiB.
     fn default() -> Self {
-        const HOUR_IN_NANOS: u64 = 3_600_000_000_000;
-        Self(
-            Histogram::new_with_max(HOUR_IN_NANOS, 2).expect("these bounds are constant and valid"),
-        )
+        Self(Histogram::new(2).expect("this precision is constant and valid"))
     }
 }
 
 impl Latencies {
     #[inline]
     pub(crate) fn record(&mut self, latency: Duration) {
-        self.0.saturating_record(u64::try_from(latency.as_nanos()).unwrap_or(u64::MAX));
+        const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+        let _always_fits = self.0.record(latency.min(LONGEST).as_nanos() as u64);
+    }
+
+    pub(crate) fn add(&mut self, more: &Self) {
+        let _always_fits = self.0.add(&more.0);
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    pub(crate) fn min_us(&self) -> f64 {
+        self.0.min() as f64 / 1e3
     }
 
     pub(crate) fn summary(&self) -> Option<Latency> {

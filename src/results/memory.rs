@@ -68,6 +68,10 @@ pub struct PageLedger {
 impl IcmMap {
     /// The bytes of host memory behind one table, or behind the firmware's own areas.
     pub(crate) fn mapped_for(&self, owner: &str) -> u64 {
-        self.chunks.iter().filter(|chunk| chunk.owner == owner).map(|chunk| chunk.bytes).sum()
+        self.chunks
+            .iter()
+            .filter(|chunk| chunk.owner == owner)
+            .map(|chunk| chunk.bytes)
+            .fold(0, u64::saturating_add)
     }
 }

@@ -30,6 +30,9 @@ pub struct KeyResult {
     pub created: u64,
     /// Those of them that were freed.
     pub destroyed: u64,
+    /// Keys that were still live when the time for freeing them after a signal was up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_to_reset: Option<u64>,
     /// The most that were live at once.
     pub peak_live: u64,
     /// How many the card says that it holds; on mthca and mlx4, with this profile.

@@ -1,12 +1,14 @@
 //! The result of a command as a whole.
 
+use std::sync::OnceLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Capability, CommandResult, Comparison, DeviceInfo, DmaResult, Fact, FastregResult, Finding,
-    IcmMap, IrqResult, KeyResult, LogSummary, PageLedger, Placement, RegisterResult, ScenarioStep,
-    Severity, ShellAnswer, SnapshotResult, Step, TraceSummary,
+    FleetCard, IcmMap, IrqResult, KeyResult, LogSummary, PageLedger, Placement, RegisterResult,
+    ScenarioStep, Severity, ShellAnswer, SnapshotResult, Soak, Step, TraceSummary,
 };
 
 /// The version of the JSON document. Later releases only add to it.
@@ -15,6 +17,9 @@ pub(crate) const SCHEMA_VERSION: u32 = 1;
 pub(crate) const UNABLE: u8 = 3;
 /// Added to the number of the signal that stopped a run, it gives the exit status.
 pub(crate) const SIGNALLED: u8 = 128;
+
+/// Set by the program. That of a program which uses the library is none of a report's business.
+pub(crate) static COMMAND_LINE: OnceLock<Vec<String>> = OnceLock::new();
 
 /// What one command found. What does not apply is absent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -85,12 +90,19 @@ pub struct Report {
     /// The state of a card that was not reset.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<SnapshotResult>,
+    /// Of `report` on many results: their cards, worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fleet: Vec<FleetCard>,
     /// Of a scenario: a document for each device and step that ran, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<Report>,
     /// Within `runs`: the step of the scenario that this document stands for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scenario_step: Option<ScenarioStep>,
+    /// Within `runs`: the statistics of all runs of that step, if it was to run more than once or
+    /// expects some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Soak>,
 }
 
 /// Where and when a command ran.
@@ -106,6 +118,9 @@ pub struct RunInfo {
     /// that have their default value, and those that only shape the output, are left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,
+    /// The program's command line, word by word, as it was given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command_line: Vec<String>,
     /// The host's name.
     pub host: String,
     /// The kernel's release.
@@ -144,6 +159,7 @@ impl Report {
             tool: concat!("hcadiag ", env!("CARGO_PKG_VERSION")).to_owned(),
             command: command.to_owned(),
             arguments: Vec::new(),
+            command_line: COMMAND_LINE.get().cloned().unwrap_or_default(),
             host: system.nodename().to_string_lossy().into_owned(),
             kernel: system.release().to_string_lossy().into_owned(),
             started: format!("{:.0}", jiff::Timestamp::now()),
@@ -182,7 +198,8 @@ impl Report {
 
     /// Whether any of its devices, or of those that it compares, is a model.
     pub(crate) fn is_simulated(&self) -> bool {
-        self.device.iter().chain(self.devices.iter().flatten()).any(|device| device.simulated)
+        let fleet = self.fleet.iter().filter_map(|card| card.device.as_ref());
+        self.device.iter().chain(self.devices.iter().flatten()).chain(fleet).any(|it| it.simulated)
             || self.diff.as_ref().is_some_and(|diff| diff.simulated)
     }
 

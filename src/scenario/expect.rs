@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::Scenario;
+use super::expect_soak::SoakExpectations;
 use super::measure::{MEASURES, Measure, Reading, STATUS, Unit};
 use super::table::{self, Placed, Table, Value};
 use crate::diagnosis::catalogue::{self, CMD_FAILED, CMD_TIMEOUT, FW_FATAL, SCENARIO_MISSED};
@@ -21,6 +22,7 @@ pub(super) struct Expectations {
     /// Codes that must not be found, whatever their severity.
     no_findings: Vec<Placed<String>>,
     figures: Vec<Placed<Figure>>,
+    pub(super) soak: SoakExpectations,
 }
 
 #[derive(Debug)]
@@ -30,7 +32,7 @@ enum Figure {
     Capability { name: String, wanted: Bounds },
 }
 
-type Bounds = RangeInclusive<u64>;
+pub(super) type Bounds = RangeInclusive<u64>;
 
 impl Expectations {
     pub(super) fn read(subcommand: &str, mut table: Table<'_>) -> Result<Self, Mistake> {
@@ -54,6 +56,7 @@ impl Expectations {
                 figures.push(Placed { at, value: Figure::Capability { name, wanted } });
             }
         }
+        let soak = SoakExpectations::read(&mut table)?;
         table.finish()?;
         let is_wanted = |unwanted: &&Placed<String>| {
             findings.iter().any(|wanted| matches(&unwanted.value, &wanted.value))
@@ -63,7 +66,7 @@ impl Expectations {
             return Err(Mistake { at: *at, reason });
         }
         figures.sort_by_key(|figure| figure.at);
-        Ok(Self { findings, no_findings, figures })
+        Ok(Self { findings, no_findings, figures, soak })
     }
 
     /// Makes notes of the findings that were expected, adds one for each expectation that was
@@ -98,20 +101,7 @@ impl Expectations {
         if let Some(code) = excused {
             report.verdict.summary = format!("{code}, as expected");
         }
-        let device = report.device.as_ref().map(|device| device.address.clone());
-        let advice = match report.findings.iter().find(|f| f.severity == Severity::Error) {
-            Some(cause) => format!("Start with {}, which came in the same run.", cause.code),
-            None => ADVICE.to_owned(),
-        };
-        report.findings.extend(misses.into_iter().map(|Placed { at, value: miss }| {
-            let summary = format!("{}: step {step:?} {miss}.", scenario.cite(at));
-            Finding {
-                device: device.clone(),
-                file: Some(scenario.document.origin().to_owned()),
-                lines: vec![scenario.line(at)],
-                ..SCENARIO_MISSED.finding(summary).next(&advice)
-            }
-        }));
+        report.findings.extend(missed(scenario, step, report, misses));
         report.findings.sort_by_key(|finding| finding.severity);
         report.conclude(Ending::Finished);
     }
@@ -148,30 +138,56 @@ impl Expectations {
     }
 }
 
+/// A finding for each miss of a step whose run gave `report`.
+pub(super) fn missed(
+    scenario: &Scenario,
+    step: &str,
+    report: &Report,
+    misses: Vec<Placed<String>>,
+) -> Vec<Finding> {
+    let device = report.device.as_ref().map(|device| device.address.clone());
+    let advice = match report.findings.iter().find(|f| f.severity == Severity::Error) {
+        Some(cause) => format!("Start with {}, which came in the same run.", cause.code),
+        None => ADVICE.to_owned(),
+    };
+    let finding = |Placed { at, value: miss }| Finding {
+        device: device.clone(),
+        file: Some(scenario.document.origin().to_owned()),
+        lines: vec![scenario.line(at)],
+        ..SCENARIO_MISSED
+            .finding(format!("{}: step {step:?} {miss}.", scenario.cite(at)))
+            .next(&advice)
+    };
+    misses.into_iter().map(finding).collect()
+}
+
 impl Figure {
-    /// What was expected and what came, if they differ.
     fn miss(&self, report: &Report) -> Option<String> {
-        let number = |unit: Unit, wanted: &Bounds, got: Option<u64>| {
-            let is_met = got.is_some_and(|got| wanted.contains(&got));
-            (!is_met).then(|| (describe(wanted, unit), got.map(|got| unit.show(got))))
-        };
-        let (key, (wanted, got)) = match self {
-            Self::Number { key, unit, read, wanted } => {
-                (*key, number(*unit, wanted, read(report))?)
-            }
+        match self {
+            Self::Number { key, unit, read, wanted } => miss_of(key, *unit, wanted, read(report)),
             Self::Capability { name, wanted } => {
                 let got = report.capabilities.iter().find(|capability| capability.name == *name);
-                (&**name, number(Unit::Count, wanted, got.map(|got| got.current))?)
+                miss_of(name, Unit::Count, wanted, got.map(|got| got.current))
             }
             Self::Text { key, read, wanted } => match read(report) {
-                Some(got) if fold(got) == fold(wanted) => return None,
-                got => (*key, (wanted.clone(), got.map(str::to_owned))),
+                Some(got) if fold(got) == fold(wanted) => None,
+                got => Some(in_words(key, wanted, got)),
             },
-        };
-        Some(match got {
-            Some(got) => format!("expected {key} to be {wanted}, and got {got}"),
-            None => format!("expected {key} to be {wanted}, and the run reports none"),
-        })
+        }
+    }
+}
+
+/// What was expected and what came, if they differ.
+pub(super) fn miss_of(key: &str, unit: Unit, wanted: &Bounds, got: Option<u64>) -> Option<String> {
+    let is_met = got.is_some_and(|got| wanted.contains(&got));
+    (!is_met)
+        .then(|| in_words(key, &describe(wanted, unit), got.map(|got| unit.show(got)).as_deref()))
+}
+
+fn in_words(key: &str, wanted: &str, got: Option<&str>) -> String {
+    match got {
+        Some(got) => format!("expected {key} to be {wanted}, and got {got}"),
+        None => format!("expected {key} to be {wanted}, and the run reports none"),
     }
 }
 
@@ -194,7 +210,7 @@ fn figure(
 }
 
 /// Reads `5`, `{ min = 5 }`, `{ max = 9 }` or `{ min = 5, max = 9 }`.
-fn bounds(key: &str, value: Value<'_>, unit: Unit) -> Result<Bounds, Mistake> {
+pub(super) fn bounds(key: &str, value: Value<'_>, unit: Unit) -> Result<Bounds, Mistake> {
     let parse = |text: &str| unit.parse(text);
     if !value.get_ref().is_table() && unit != Unit::Nanoseconds {
         let exact = table::scalar(key, value, parse)?.value;

@@ -32,6 +32,7 @@ pub(super) enum Unit {
     Count,
     /// A status or a syndrome.
     Code,
+    Percent,
     Bytes,
     Nanoseconds,
 }
@@ -40,6 +41,7 @@ impl Unit {
     pub(super) fn parse(self, text: &str) -> Result<u64, String> {
         match self {
             Self::Count | Self::Code => units::parse_number(text),
+            Self::Percent => units::parse_percent(text),
             Self::Bytes => units::parse_size(text),
             Self::Nanoseconds => units::parse_duration(text).map(|time| time.as_nanos() as u64),
         }
@@ -49,6 +51,7 @@ impl Unit {
         match self {
             Self::Count => value.to_string(),
             Self::Code => format!("{value:#x}"),
+            Self::Percent => format!("{value}%"),
             Self::Bytes => units::size(value),
             Self::Nanoseconds => units::duration(Duration::from_nanos(value)),
         }

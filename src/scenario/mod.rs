@@ -1,13 +1,23 @@
 //! Scenario files: steps with expectations, run on the harness.
 
 mod expect;
+mod expect_soak;
+mod failure_traces;
 mod file;
+mod jobs;
 mod measure;
 mod options;
+mod plan;
 mod runner;
+mod series;
+mod soak;
 mod table;
 mod tally;
+mod turn;
 mod vet;
+
+pub use plan::RunPlan;
+pub(crate) use runner::THREAD_PREFIX;
 
 use std::path::Path;
 
@@ -53,12 +63,22 @@ impl Scenario {
     ///
     /// What `options` sets replaces the file's `[options]`, but not a step's own.
     pub fn run(&self, targets: &[Target], options: &Options) -> Result<Report, UsageError> {
+        self.run_with(targets, options, &RunPlan::default())
+    }
+
+    /// The same, on several at once or with the traces of failing rounds, as `plan` says.
+    pub fn run_with(
+        &self,
+        targets: &[Target],
+        options: &Options,
+        plan: &RunPlan,
+    ) -> Result<Report, UsageError> {
         if targets.is_empty() {
             return Err(UsageError("name at least one device to run the scenario on".to_owned()));
         }
         let options = &Options { force: options.force || self.is_forced, ..options.clone() };
         let devices = targets.iter().map(|target| vet::vet(self, target, options));
-        Ok(runner::run(self, &devices.collect::<Result<Vec<_>, _>>()?, options))
+        runner::run(self, &devices.collect::<Result<Vec<_>, _>>()?, options, plan)
     }
 
     fn line(&self, at: usize) -> u64 {

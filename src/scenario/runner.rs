@@ -1,118 +1,92 @@
-//! Runs a scenario on one device after the other, and sums up.
+//! Runs a scenario on its devices, and sums up.
 
-use std::time::Instant;
+use std::sync::Arc;
 
-use super::Scenario;
-use super::file::{Rounds, Step};
-use super::tally::Tally;
+use super::failure_traces::{self, FailureTraces};
+use super::tally::{Outcome, Tally};
 use super::vet::Vetted;
+use super::{RunPlan, Scenario, jobs, turn};
 use crate::base::{UsageError, units};
-use crate::card::{Options, experiment};
-use crate::diagnosis::catalogue::SCENARIO_NOT_RUN;
-use crate::results::{self, Ending, Report, StepStatus, UNABLE};
+use crate::card::{Options, Turn};
+use crate::diagnosis::lose_output;
+use crate::results::{self, Ending, Report, StepStatus};
+use crate::trace::TraceFile;
 
-/// How a device's turn ended, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Turn {
-    Passed,
-    /// This host could not do a step.
-    Unable,
-    Failed,
-}
+/// What the name of a device's thread starts with, so that its lines of the log can be marked.
+pub(crate) const THREAD_PREFIX: &str = "on ";
 
-pub(super) fn run(scenario: &Scenario, devices: &[Vetted<'_>], options: &Options) -> Report {
+pub(super) fn run(
+    scenario: &Scenario,
+    devices: &[Vetted<'_>],
+    options: &Options,
+    plan: &RunPlan,
+) -> Result<Report, UsageError> {
     let mut summary = Report::begin("run");
-    let mut turns = Vec::new();
-    for device in devices {
-        let mut tallies = Vec::from_iter(scenario.script.steps.iter().map(|_| Tally::default()));
-        turns.push(take_turn(scenario, device, options, &mut tallies));
+    let excludes = |a: usize, b: usize| devices[a].target.excludes(devices[b].target);
+    let most = if plan.jobs > 1 { plan.jobs.min(cards_among(devices.len(), excludes)) } else { 1 };
+    plan.trace_on_failure.as_deref().map(failure_traces::prepare).transpose()?;
+    // Each device writes a part of its own, so that the whole reads as if they had taken turns.
+    let whole = options.trace.as_ref().filter(|_| most > 1);
+    let parts = devices.iter().filter_map(|_| whole).map(TraceFile::part);
+    let parts = parts.collect::<Result<Vec<_>, _>>().map_err(UsageError)?;
+
+    let name = |place: usize| {
+        format!("{THREAD_PREFIX}{}", units::printable(&devices[place].target.to_string()))
+    };
+    let tallies = jobs::run(devices.len(), most, excludes, name, |place| {
+        let options = Options {
+            cancel: options.cancel.for_one_card(),
+            trace: parts.get(place).or(options.trace.as_ref()).cloned(),
+            progress: options.progress.of_device(place),
+            turn: Some(Arc::new(Turn::beside(most))),
+            ..options.clone()
+        };
+        let (device, folder) = (&devices[place], plan.trace_on_failure.as_deref());
+        let traces = folder.map(|it| FailureTraces::new(it, place, device.target, plan.max_traces));
+        turn::take(scenario, device, &options, traces)
+    });
+    let mut outcomes = Vec::new();
+    for (device, tallies) in devices.iter().zip(tallies) {
+        outcomes.extend(tallies.iter().map(Tally::outcome).max());
         sum_up(scenario, device, tallies, &mut summary);
     }
+    conclude(scenario, &outcomes, options, &mut summary);
+    if let Some(whole) = whole {
+        parts.iter().for_each(|part| whole.append(part));
+        let is_news = parts.iter().all(|part| part.failure().is_none());
+        whole.failure().filter(|_| is_news).inspect(|reason| lose_output(&mut summary, reason));
+    }
+    Ok(summary)
+}
+
+/// The most of so many devices that could run at once.
+fn cards_among(devices: usize, excludes: impl Fn(usize, usize) -> bool) -> usize {
+    (0..devices).filter(|&it| !(0..it).any(|earlier| excludes(earlier, it))).count()
+}
+
+fn conclude(scenario: &Scenario, outcomes: &[Outcome], options: &Options, summary: &mut Report) {
     summary.findings.sort_by_key(|finding| finding.severity);
-    summary.conclude(match (options.cancel.signal(), turns.iter().max()) {
+    summary.conclude(match (options.cancel.signal(), outcomes.iter().max()) {
         (Some(signal), _) => Ending::Signal(signal),
-        (None, Some(Turn::Unable)) => Ending::Unable,
+        (None, Some(Outcome::Unable)) => Ending::Unable,
         (None, _) => Ending::Finished,
     });
     let name = scenario.script.name.as_deref().unwrap_or(scenario.document.origin());
     let mut outcome = std::mem::take(&mut summary.verdict.summary);
     if options.cancel.signal().is_none() {
-        let passed = turns.iter().filter(|&&turn| turn == Turn::Passed).count();
-        let devices = units::counted(turns.len() as u64, "device");
+        let passed = outcomes.iter().filter(|&&it| it == Outcome::Passed).count();
+        let devices = units::counted(outcomes.len() as u64, "device");
         outcome += &match summary.passed() {
             true => format!(" on {devices}"),
             false => format!("; {passed} of {devices} passed"),
         };
     }
     summary.verdict.summary = format!("{name} {outcome}");
-    summary.verdict.caveats = caveats(&summary);
-    summary
-}
-
-fn take_turn(
-    scenario: &Scenario,
-    device: &Vetted<'_>,
-    options: &Options,
-    tallies: &mut [Tally],
-) -> Turn {
-    let (script, started, mut turn) = (&scenario.script, Instant::now(), Turn::Passed);
-    for round in 0.. {
-        match script.rounds {
-            Rounds::Count(count) if round >= count => break,
-            Rounds::For(duration) if round > 0 && started.elapsed() >= duration => break,
-            Rounds::Count(count) => options.progress.report("rounds", round, Some(count)),
-            Rounds::For(_) => options.progress.report("rounds", round, None),
-        }
-        let steps = script.steps.iter().zip(&mut *tallies).filter(|(step, _)| device.takes(step));
-        for (step, tally) in steps {
-            for _ in 0..step.repeat {
-                if options.cancel.signal().is_some() {
-                    return turn;
-                }
-                let started = Instant::now();
-                let report = run_step(scenario, step, device, options);
-                let status = report.verdict.exit_status;
-                tally.add(report, started.elapsed(), status > UNABLE);
-                if status == UNABLE {
-                    return turn.max(Turn::Unable);
-                }
-                if tally.has_failed() {
-                    turn = Turn::Failed;
-                }
-                if turn == Turn::Failed && !script.keep_going {
-                    return turn;
-                }
-            }
-        }
-    }
-    turn
-}
-
-fn run_step(scenario: &Scenario, step: &Step, device: &Vetted<'_>, given: &Options) -> Report {
-    log::info!("{}: {} on {}", scenario.cite(step.at), step.name, device.target);
-    let options = scenario.script.options(step, given);
-    match options.and_then(|options| experiment::run(device.target, &options, &*step.plan)) {
-        Ok(mut report) => {
-            step.expectations.judge(scenario, &step.name, &mut report);
-            report
-        }
-        // The step suited the device when it was vetted, so a card file or the host has changed.
-        Err(UsageError(reason)) => {
-            let mut report = Report::begin("run");
-            let summary =
-                format!("{}: step {:?} did not start.", scenario.cite(step.at), step.name);
-            let mut finding = SCENARIO_NOT_RUN.finding(summary).evidence(reason);
-            finding.device = Some(device.target.to_string());
-            report.findings.push(finding.next("Mend that, and run the scenario again."));
-            report.device = Some(device.identity.clone());
-            report.conclude(Ending::Unable);
-            report
-        }
-    }
+    summary.verdict.caveats = caveats(summary);
 }
 
 fn sum_up(scenario: &Scenario, device: &Vetted<'_>, tallies: Vec<Tally>, summary: &mut Report) {
-    let has_failed = tallies.iter().any(Tally::has_failed);
+    let has_failed = tallies.iter().any(|tally| tally.outcome() != Outcome::Passed);
     let first_run = summary.runs.len();
     for (step, mut tally) in scenario.script.steps.iter().zip(tallies) {
         let name = format!("{}: {}", device.target, step.name);

@@ -5,6 +5,7 @@ use super::registers::Segment;
 use super::{kernel, pci};
 use crate::base::units::counted;
 use crate::results::Fact;
+use crate::sources::host::Vpd;
 
 /// A damaged archive cannot make a report of any length.
 const MAX_FACTS: usize = 500;
@@ -12,13 +13,10 @@ const MAX_FACTS: usize = 500;
 pub(super) fn of(contents: &Contents<'_>) -> Vec<Fact> {
     let Contents { files, bus, error_buffer, gateway, reporters, rdma, .. } = contents;
     let mut facts = Vec::new();
-    for (name, value) in files.get(pci::VPD).map(pci::vpd_fields).unwrap_or_default() {
-        facts.push(if name == "serial number" {
-            Fact::new(name, "given").detail(value)
-        } else {
-            Fact::new(name, value)
-        });
-    }
+    let vpd = files.get(pci::VPD).map(Vpd::parse).unwrap_or_default();
+    facts.extend(vpd.product.map(|name| Fact::new("product", name)));
+    facts.extend(vpd.part_number.map(|number| Fact::new("part number", number)));
+    facts.extend(vpd.serial_number.map(|it| Fact::new("serial number", "given").detail(it)));
     for (nth, it) in bus.iter().enumerate() {
         let name = if nth == 0 { "function".to_owned() } else { format!("bridge {nth}") };
         let state = it.link.map(|link| link.to_string()).into_iter().chain(it.power_state.clone());

@@ -1,7 +1,7 @@
 //! The function and the bridges above it: config space, links, error counts and VPD.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 
 use hw_defs::adapters::Family;
 use hw_defs::pci::{self, Capability};
@@ -13,13 +13,11 @@ use super::sources::Place;
 use crate::driver::gateway::ConfigSpace;
 use crate::observation::Pcie;
 use crate::results::Link;
-use crate::sources::host::Function;
+use crate::sources::host::{Function, Vpd};
 
 pub(super) const BUS: &str = "bus.json";
 pub(super) const CONFIG: &str = "config.bin";
 pub(super) const VPD: &str = "vpd.bin";
-/// VPD has 15 bits of address.
-const MAX_VPD_BYTES: u64 = 1 << 15;
 
 /// A function or a bridge. A virtual function has its physical function's.
 #[derive(Serialize, Deserialize)]
@@ -93,49 +91,16 @@ pub(super) fn reads_all_ones(config: &[u8]) -> bool {
 }
 
 pub(super) fn read_vpd(place: &Place, files: &mut Files) -> Result<(), Unread> {
-    let (mut vpd, absent) = (Vec::new(), || Unread::Absent("the function offers none".to_owned()));
-    let read = File::open(place.directory.join("vpd"))
-        .and_then(|file| file.take(MAX_VPD_BYTES).read_to_end(&mut vpd));
+    let absent = || Unread::Absent("the function offers none".to_owned());
     // The kernel says ENODEV where it has found no valid tag.
     let is_none = |error: &io::Error| {
         error.kind() == io::ErrorKind::NotFound
             || error.raw_os_error() == Some(rustix::io::Errno::NODEV.raw_os_error())
     };
-    match read {
-        Ok(0) => return Err(absent()),
-        Ok(_) => files.put(VPD, vpd),
+    match Vpd::read(&place.directory) {
+        Ok(vpd) if vpd.is_empty() => return Err(absent()),
+        Ok(vpd) => files.put(VPD, vpd),
         Err(error) => return Err(if is_none(&error) { absent() } else { error.into() }),
     }
     Ok(())
-}
-
-/// The product's name, part number and serial number, where it has them, as `drivers/pci/vpd.c`
-/// finds them.
-pub(super) fn vpd_fields(vpd: &[u8]) -> Vec<(&'static str, String)> {
-    const ID_STRING: u8 = 0x82;
-    const READ_ONLY_DATA: u8 = 0x90;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_matches([' ', '\0']).to_owned();
-    let (mut vpd, mut fields) = (&vpd[..vpd.len().min(MAX_VPD_BYTES as usize)], Vec::new());
-    while let [tag @ (ID_STRING | READ_ONLY_DATA), low, high, rest @ ..] = vpd
-        && let Some((mut data, after)) =
-            rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())
-    {
-        vpd = after;
-        if *tag == ID_STRING {
-            fields.push(("product", text(data)));
-            continue;
-        }
-        while let [first, second, length, rest @ ..] = data
-            && let Some((value, after)) = rest.split_at_checked((*length).into())
-        {
-            data = after;
-            match &[*first, *second] {
-                b"PN" => fields.push(("part number", text(value))),
-                b"SN" => fields.push(("serial number", text(value))),
-                _ => {}
-            }
-        }
-        break;
-    }
-    fields
 }

@@ -252,13 +252,3 @@ fn doctor_advises_a_snapshot_before_bind_and_bind_saves_one() {
         (vec![("fw.stalled", Severity::Error)], "mlx5_core".into())
     );
 }
-
-/// By the PCI specification: a large resource has a tag and a length of 16 bits.
-#[test]
-fn vpd_gives_the_product_and_its_numbers_and_ends_where_it_is_cut() {
-    let vpd = b"\x82\x05\x00CX4  \x90\x12\x00PN\x03ABCEC\x01ASN\x05MT123\x78";
-    let all = [("product", "CX4"), ("part number", "ABC"), ("serial number", "MT123")];
-    assert_eq!(pci::vpd_fields(vpd), all.map(|(name, value)| (name, value.to_owned())));
-    assert_eq!(pci::vpd_fields(&vpd[..20]).len(), 1);
-    assert_eq!(pci::vpd_fields(&b"\x82\x01\x00A".repeat(100_000)).len(), (1 << 15) / 4);
-}

@@ -8,6 +8,7 @@ mod outcome;
 mod refusals;
 mod registers;
 mod resources;
+mod timings;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 
 pub use file::TraceFile;
 pub(crate) use kept::KeptEvent;
+pub(crate) use timings::CommandTimings;
 
 use crate::base::units;
 use crate::message;
@@ -54,6 +56,7 @@ pub(crate) struct CommandRecord<'a> {
 pub(crate) struct Trace {
     family: Family,
     file: Option<TraceFile>,
+    pub(crate) timings: Option<CommandTimings>,
     started: Instant,
     sequence: AtomicU64,
     pub(crate) refusals: Mutex<refusals::Refusals>,
@@ -71,6 +74,7 @@ impl Trace {
         Self {
             family,
             file: None,
+            timings: None,
             started: Instant::now(),
             sequence: AtomicU64::new(0),
             keeps_events: AtomicBool::new(false),
@@ -100,12 +104,24 @@ impl Trace {
     /// Numbers a command in the order of submission. The card must not have seen it yet.
     #[inline]
     pub(crate) fn submit(&self, opcode: u16) -> u64 {
-        let sequence = self.sequence.fetch_add(1, Ordering::Relaxed);
+        // One thread at a time drives a card, so this needs no locked instruction.
+        let sequence = self.sequence.load(Ordering::Relaxed);
+        self.sequence.store(sequence + 1, Ordering::Relaxed);
         if self.file.is_some() {
             self.watches_registers.store(false, Ordering::Relaxed);
             self.write(Event::Submit { sequence, opcode });
         }
         sequence
+    }
+
+    /// Counts the latency of a command that firmware has answered, if it is known and wanted.
+    #[inline]
+    pub(crate) fn answered(&self, opcode: u16, latency: impl FnOnce() -> Option<Duration>) {
+        if let Some(timings) = &self.timings
+            && let Some(latency) = latency()
+        {
+            timings.record(self.family, opcode, latency);
+        }
     }
 
     /// A command that was refused is reported even where nobody listens.

@@ -21,6 +21,21 @@ impl Folder {
         fs::write(self.0.path().join(name), content).unwrap();
     }
 
+    /// Keeps the JSON document of a run.
+    pub fn store(&self, name: &str, arguments: &str) -> Value {
+        let run = self.run(&format!("{arguments} --json"));
+        self.save(name, &run.stdout);
+        run.json()
+    }
+
+    pub fn names(&self, within: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path().join(within)).unwrap();
+        let mut names =
+            Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+        names.sort();
+        names
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }

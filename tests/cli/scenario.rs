@@ -6,7 +6,7 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{Run, all_cards, command, hcadiag, in_parallel};
+use crate::support::{Run, all_cards, column, command, hcadiag, in_parallel};
 
 fn run_bytes(file: &[u8], arguments: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
@@ -17,10 +17,6 @@ fn run_bytes(file: &[u8], arguments: &str) -> Run {
 /// `body` starts at line 2.
 fn run(body: &str, arguments: &str) -> Run {
     run_bytes(format!("version = 1\n{body}").as_bytes(), arguments)
-}
-
-fn column(rows: &Value, key: &str) -> Value {
-    rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
 }
 
 #[test]

@@ -28,6 +28,7 @@ fn every_subcommand_prints_a_valid_document() {
         "run scenario.toml model:cx4".to_owned(),
         "trace check.jsonl".to_owned(),
         "diff check.jsonl check.jsonl".to_owned(),
+        "report check.json check.json --unreachable far".to_owned(),
         "explain check.json".to_owned(),
         "snapshot model:cx4lx --gateway".to_owned(),
         "reg model:cx4lx MTMP".to_owned(),

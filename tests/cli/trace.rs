@@ -192,7 +192,9 @@ fn a_scenario_on_two_like_cards_differs_in_nothing() {
     }
     assert_eq!(folder.differences("cx4.json", "twin.toml.json"), [""; 0]);
     assert!(
-        folder.differences("cx4.json", "cx6dx.json").contains(&"runs[0].device.firmware".into())
+        folder
+            .differences("cx4.json", "cx6dx.json")
+            .contains(&"runs[device 1: info].device.firmware".into())
     );
 }
 

@@ -4,20 +4,24 @@ use tempfile::TempDir;
 
 use crate::support::{Run, command};
 
+pub fn card_file(card: &str, changes: &[(&str, toml::Value)]) -> String {
+    let text = hcadiag_model::Card::load(card).unwrap().to_toml().unwrap();
+    let mut card = toml::Value::Table(text.parse().unwrap());
+    for (path, value) in changes {
+        let (tables, key) = path.rsplit_once('.').unwrap();
+        let table = tables.split('.').fold(&mut card, |table, name| &mut table[name]);
+        table.as_table_mut().unwrap().insert(key.to_owned(), value.clone());
+    }
+    toml::to_string(&card).unwrap()
+}
+
 /// Such a card, as `model:card.toml`.
 pub struct Variant(TempDir);
 
 impl Variant {
     pub fn of(card: &str, changes: &[(&str, toml::Value)]) -> Self {
-        let text = hcadiag_model::Card::load(card).unwrap().to_toml().unwrap();
-        let mut card = toml::Value::Table(text.parse().unwrap());
-        for (path, value) in changes {
-            let (tables, key) = path.rsplit_once('.').unwrap();
-            let table = tables.split('.').fold(&mut card, |table, name| &mut table[name]);
-            table.as_table_mut().unwrap().insert(key.to_owned(), value.clone());
-        }
         let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("card.toml"), toml::to_string(&card).unwrap()).unwrap();
+        std::fs::write(folder.path().join("card.toml"), card_file(card, changes)).unwrap();
         Self(folder)
     }
 

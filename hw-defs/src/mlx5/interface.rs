@@ -173,6 +173,7 @@ words! {
     /// The word of a [`CmdLayout`] that changes hands last.
     pub struct CmdOwnerWord(u32) at cmd_queue_entry::OWNERSHIP.dword_offset() => {
         ownership: cmd_queue_entry::OWNERSHIP.dword_mask(), 1;
+        status: cmd_queue_entry::STATUS.dword_mask(), 7;
     }
 
     /// What [`UAR_EQ_ARM`] and [`UAR_EQ_UPDATE`] take.

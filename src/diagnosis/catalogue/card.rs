@@ -11,8 +11,6 @@ super::catalogue! { CARD_ENTRIES:
         "Firmware is alive but has answered no command at all. Blocked DMA is the first suspect.";
     CQE_ERROR = "cqe.error", Error, InOrder,
         "A work request ended in an error completion, which is decoded field by field.";
-    DIFF_DIFFERS = "diff.differs", Error, InOrder,
-        "Two runs differ in more than timing.";
     DMA_HIGH_ADDRESS = "dma.high-address", Error, Root,
         "The card works with low DMA addresses, and fails with high ones. It names the first address bit that fails, where a bit is the cause.";
     DMA_PLACEMENT_REFUSED = "dma.placement-refused", Error, InOrder,

@@ -1,6 +1,7 @@
 //! Every finding code, defined once.
 
 mod card;
+mod compare;
 mod fastreg;
 mod host;
 mod log;
@@ -10,6 +11,7 @@ mod snapshot;
 mod user;
 
 pub(crate) use card::*;
+pub(crate) use compare::*;
 pub(crate) use fastreg::*;
 pub(crate) use host::*;
 pub(crate) use log::*;
@@ -78,6 +80,7 @@ pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
     [
         HOST_ENTRIES,
         CARD_ENTRIES,
+        COMPARE_ENTRIES,
         FASTREG_ENTRIES,
         LOG_ENTRIES,
         MKEY_ENTRIES,

@@ -255,7 +255,7 @@ impl Hcr {
             limit.used = limit.used.min(AFTER_TIMEOUT);
         }
         let device = Arc::clone(&self.device);
-        let mut wait = device.wait(limit.used);
+        let mut wait = device.wait(limit.used).for_command(command.opcode, None);
         let mut attempt = || loop {
             if let Some(result) = ready(self)? {
                 return Ok(result);

@@ -235,6 +235,7 @@ impl Slots {
             delivery_status: 0,
         });
         let latency = running.noticed_late.is_none().then(|| running.since.elapsed());
+        self.device.trace().answered(running.request.opcode, || latency);
         let reply = Reply { failure, immediate, latency, written: false };
         self.slots[ticket.slot()].state = State::Ended(reply);
         self.running -= 1;

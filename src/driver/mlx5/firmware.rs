@@ -119,7 +119,8 @@ impl Firmware {
     #[inline]
     pub(super) fn await_any(&mut self, slots: u32, completion: Completion) -> Result<u32> {
         let device = Arc::clone(&self.device);
-        let mut wait = device.wait(self.limit().used);
+        let (opcode, queued_since) = self.queue.awaited(slots);
+        let mut wait = device.wait(self.limit().used).for_command(opcode.0, queued_since);
         loop {
             let candidates = match (completion, &self.command_events) {
                 (Completion::Irq, Some(events)) => slots & events.announced,

@@ -85,7 +85,7 @@ impl Mailboxes {
     #[inline]
     pub(super) fn patch(&self, position: usize, byte: u8) -> Result<()> {
         let offset = self.offset_of(position / MAILBOX_DATA_BYTES) + position % MAILBOX_DATA_BYTES;
-        Ok(self.memory.write(offset, &[byte])?)
+        Ok(self.memory.put(offset, &byte)?)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use hw_defs::mlx5::{
     self as defs, CMD_INLINE_BYTES, CmdIn, CmdLayout, CmdOut, CmdOwnerWord, MAILBOX_ALIGN, Opcode,
-    PAGE_BYTES, QueryHcaCapOut,
+    PAGE_BYTES, QueryHcaCapOut, cmd_layout,
 };
 use hw_defs::{Overflow, Structure};
 use zerocopy::IntoBytes;
@@ -37,7 +37,8 @@ pub(super) fn each_slot(mut set: u32) -> impl Iterator<Item = usize> {
     })
 }
 
-/// How a command ended.
+/// How a command ended. Aligned, its output is moved in whole words.
+#[repr(C, align(8))]
 pub(super) struct Reply {
     pub(super) output: Inline,
     pub(super) failure: Option<CommandFailure>,
@@ -152,6 +153,13 @@ impl CommandQueue {
         self.slots[slot].rung_at
     }
 
+    /// The opcode of the oldest of these slots and, if there are several, when it was started.
+    #[inline]
+    pub(super) fn awaited(&self, slots: u32) -> (Opcode, Option<Instant>) {
+        let oldest = each_slot(slots).min_by_key(|&slot| self.slots[slot].sequence).unwrap_or(0);
+        (self.opcode(oldest), (!slots.is_power_of_two()).then_some(self.slots[oldest].rung_at))
+    }
+
     /// How long before `now` the slot's doorbell was rung.
     #[inline]
     pub(super) fn age(&self, slot: usize, now: Instant) -> Duration {
@@ -218,7 +226,7 @@ impl CommandQueue {
     }
 
     /// Writes the entry of a free slot whose mailboxes are ready, or that needs none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn post_staged(
         &mut self,
         slot: usize,
@@ -244,7 +252,7 @@ impl CommandQueue {
         let words = entry.as_bytes().as_chunks().0.iter();
         let sum = words.fold(0, |sum, word| sum ^ u64::from_ne_bytes(*word));
         entry.set_sig(!sum.to_ne_bytes().iter().fold(0, |sum, byte| sum ^ byte));
-        self.memory.write(slot * self.stride, entry.as_bytes())?;
+        self.memory.put(slot * self.stride, &entry)?;
 
         (state.input, state.input_bytes, state.output_bytes) = (input, input_bytes, output_bytes);
         state.noticed_late = None;
@@ -304,13 +312,16 @@ impl CommandQueue {
     }
 
     /// Frees a completed slot. Its output stays readable until the slot is used again.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&mut self, slot: usize) -> Result<Reply> {
-        let entry: CmdLayout = self.memory.get(slot * self.stride)?;
+        let entry = slot * self.stride;
+        // As words, so that it stays in registers.
+        let output: [u64; 2] = self.memory.get(entry + cmd_layout::OUT.range().start)?;
+        let delivery_status = self.memory.load::<CmdOwnerWord>(entry)?.status();
         self.busy &= !(1 << slot);
         self.has_answered = true;
 
-        let (output, delivery_status) = (*entry.out(), entry.status());
+        let output: Inline = zerocopy::transmute!(output);
         let header = CmdOut::copied_from(&output);
         let status = header.status().0;
         let failure = (delivery_status != 0 || status != 0).then(|| CommandFailure {
@@ -321,6 +332,7 @@ impl CommandQueue {
             delivery_status,
         });
         let reply = Reply { output, failure };
+        self.device.trace().answered(self.opcode(slot).0, || self.latency(slot, Instant::now()));
         if self.device.trace().is_active() || failure.is_some() {
             self.trace(slot, Some(&reply))?;
         }

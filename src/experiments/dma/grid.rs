@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::FOUR_GIB;
+use crate::base::Goal;
 use crate::base::units;
 use crate::bus::{End, HUGE_PAGE_BYTES};
 use crate::card::{Card, Stopped, Trial};
@@ -153,7 +154,11 @@ impl<'a> Grid<'a> {
             return DmaStatus::Untested;
         }
         log::info!("placement {name}: {}", placement.arguments());
-        self.card.options.progress.report("placements", self.attempts.len() as u64, None);
+        self.card.options.progress.report(
+            "placements",
+            self.attempts.len() as u64,
+            Goal::default(),
+        );
         let work = |card: &mut Card| (self.work)(card, &mut Report::default());
         let trial = self.card.trial_off_record(placement, timeout, work);
         let mut row = self.row(name, &trial);

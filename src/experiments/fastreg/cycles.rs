@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::FastregPlan;
-use crate::base::units;
+use crate::base::{Goal, units};
 use crate::card::{Card, Stopped};
 use crate::driver::{
     self, DriverError, FastRegistration, Payload, Work, WorkFailure, WorkFailureCause,
@@ -40,18 +40,22 @@ pub(crate) fn fastreg(
     let result = result.as_mut().ok_or(Stopped)?;
     card.step("fastreg", |card| {
         let (cancel, progress) = (card.device.cancel().clone(), card.options.progress.clone());
-        let started = Instant::now();
-        let outcome = run_cycles(send_queue(card)?, plan.cycles, result, |done| {
-            if done.is_multiple_of(CYCLES_PER_PROGRESS_REPORT) {
-                progress.report("fastreg", done, Some(plan.cycles));
-            }
-            !cancel.is_requested()
-        });
+        let (started, goal) = (Instant::now(), Goal::time_or(plan.duration, plan.cycles));
+        let is_reached = |done| goal.is_reached(done, || started.elapsed());
+        let mut is_first = true;
+        let outcome =
+            run_cycles(send_queue(card)?, goal.count.unwrap_or(u64::MAX), result, |done| {
+                if done.is_multiple_of(CYCLES_PER_PROGRESS_REPORT) {
+                    progress.report("fastreg", done, goal);
+                }
+                // However short the duration, a pass takes a cycle.
+                !cancel.is_requested() && (std::mem::take(&mut is_first) || !is_reached(done))
+            });
         result.per_second =
             result.cycles as f64 / started.elapsed().as_secs_f64().max(f64::EPSILON);
         match outcome? {
             Some(problem) => card.observe_problem(problem),
-            None if result.cycles < plan.cycles => return Err(DriverError::Cancelled),
+            None if !is_reached(result.cycles) => return Err(DriverError::Cancelled),
             None => {}
         }
         Ok(format!("{} with fence {}", units::counted(result.cycles, "cycle"), result.fence))

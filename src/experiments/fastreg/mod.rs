@@ -2,6 +2,8 @@
 
 mod cycles;
 
+use std::time::Duration;
+
 use hw_defs::adapters::{Family, Product};
 
 use crate::base::{UsageError, units};
@@ -21,6 +23,10 @@ pub struct FastregPlan {
     /// How often to register the key and invalidate it.
     #[arg(long, value_name = "N", default_value_t = FastregPlan::default().cycles, value_parser = units::parse_count)]
     pub cycles: u64,
+    /// Go on for this long, in place of a number of cycles.
+    #[arg(long, conflicts_with = "cycles", value_parser = units::parse_duration)]
+    #[serde(serialize_with = "Flags::duration_text")]
+    pub duration: Option<Duration>,
     /// What each registration waits for. By default what the card asks for, as in Linux.
     #[arg(long, value_enum, ignore_case = true)]
     pub fence: Option<Fence>,
@@ -28,7 +34,7 @@ pub struct FastregPlan {
 
 impl Default for FastregPlan {
     fn default() -> Self {
-        Self { cycles: 10_000, fence: None }
+        Self { cycles: 10_000, duration: None, fence: None }
     }
 }
 
@@ -48,7 +54,7 @@ impl Plan for FastregPlan {
     }
 
     fn flags(&self) -> Flags {
-        Flags::of(self)
+        Flags::of(self).without(if self.duration.is_some() { &["--cycles"] } else { &[] })
     }
 
     fn validate(&self, product: &Product) -> Result<Needs, Objection> {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::memory::Growth;
 use super::pipeline::Pipeline;
 use super::{ChurnPlan, Holding, free, prepare, refill, report_leak, report_limit};
-use crate::base::units;
+use crate::base::{Goal, units};
 use crate::card::{Card, Stopped};
 use crate::observation::{CommandFailure, FullTable, KeyEvent, KeyRefusal, Observation};
 use crate::results::{KeyResult, StoppedBy};
@@ -36,13 +36,13 @@ pub(crate) fn churn(
         let held = keys.fill(card, "hold", live);
         let (started, warm) = (Instant::now(), keys.created);
         let mut growth = Growth::from(Holding::now(card));
-        let (progress, most) =
-            (card.options.progress.clone(), plan.duration.is_none().then_some(plan.cycles));
+        let (progress, goal) =
+            (card.options.progress.clone(), Goal::time_or(plan.duration, plan.cycles));
         let churned = held.and_then(|()| {
-            keys.churn(card, live, most.unwrap_or(u64::MAX), |card, cycles| {
+            keys.churn(card, live, goal.count.unwrap_or(u64::MAX), |card, cycles| {
                 growth.note(Holding::now(card), cycles);
-                progress.report("churn", cycles, most);
-                plan.duration.is_none_or(|duration| started.elapsed() < duration)
+                progress.report("churn", cycles, goal);
+                !goal.is_reached(cycles, || started.elapsed())
             })
         });
         let cycles = keys.created - warm;
@@ -78,7 +78,7 @@ pub(crate) fn churn(
         };
         Ok(format!("{} with {warm} held{then}", units::counted(cycles, "cycle")))
     })?;
-    let freed = free(card, "free", &mut keys);
+    let freed = free(card, "free", &mut keys, result);
     result.destroyed = keys.destroyed;
     freed?;
     let is_cheap = keys.advertised()

@@ -3,6 +3,7 @@
 use hw_defs::adapters::{Family, Product};
 
 use super::churn::Capacity;
+use super::pipeline::FREEING_AFTER_SIGNAL;
 use super::{ChurnPlan, FillPlan, KeyOptions};
 use crate::base::{UsageError, units};
 use crate::card::experiment::{self, Needs, Objection, Plan};
@@ -61,7 +62,9 @@ impl Plan for FillPlan {
 
     fn run(&self, card: &mut Card, report: &mut Report) -> Result<(), Stopped> {
         let result = report.mkey.insert(Default::default());
-        super::fill::fill(card, self, result)?;
+        let outcome = super::fill::fill(card, self, result);
+        report.verdict.caveats.extend(left_to_reset(result));
+        outcome?;
         let limit =
             if result.stopped_by == Some(StoppedBy::Max) { " with no limit reached" } else { "" };
         let again = result
@@ -91,7 +94,9 @@ impl Plan for ChurnPlan {
 
     fn run(&self, card: &mut Card, report: &mut Report) -> Result<(), Stopped> {
         let (result, verdict) = (report.mkey.insert(Default::default()), &mut report.verdict);
-        let capacity = super::churn::churn(card, self, result)?;
+        let outcome = super::churn::churn(card, self, result);
+        verdict.caveats.extend(left_to_reset(result));
+        let capacity = outcome?;
         let (cycles, keys) =
             (units::counted(result.cycles.unwrap_or(0), "cycle"), self.keys.describe());
         let is_clean = !card.has_seen(|_| true);
@@ -117,6 +122,14 @@ fn finish(card: &mut Card, report: &mut Report) -> Result<(), Stopped> {
         report.verdict.caveats.push(UNSEEN_MEMORY.to_owned());
     }
     bring_up::end_with_health(card)
+}
+
+fn left_to_reset(result: &KeyResult) -> Option<String> {
+    Some(format!(
+        "Freeing got {} after the signal, and left {} to teardown and the reset.",
+        units::duration(FREEING_AFTER_SIGNAL),
+        units::counted(result.left_to_reset?, "key")
+    ))
 }
 
 /// Which leaks a churn with no refusal rules out: those that would have filled the card's table.

@@ -22,7 +22,9 @@ pub(crate) fn fill(
     keys.allowance /= 2;
     card.step("fill", |card| {
         let (started, mapped_before) = (Instant::now(), card.device.mapped_bytes());
+        keys.time_limit = plan.duration.map(|duration| (started, duration));
         let filled = keys.fill_to_limit(card, "fill", plan.max.unwrap_or(u64::MAX));
+        keys.time_limit = None;
         keys.measure(card, filled.is_err(), result);
         if keys.created > 0 {
             result.per_second = Some(keys.created as f64 / started.elapsed().as_secs_f64());
@@ -45,7 +47,7 @@ pub(crate) fn fill(
         Ok(format!("{}{then}", units::counted(keys.created, "key")))
     })?;
     let full = Holding::now(card);
-    let freed = free(card, "free", &mut keys);
+    let freed = free(card, "free", &mut keys, result);
     result.destroyed = keys.destroyed;
     freed?;
     if keys.confused || result.created == 0 {

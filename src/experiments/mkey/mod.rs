@@ -71,15 +71,22 @@ fn prepare(card: &mut Card, options: &KeyOptions) -> std::result::Result<Pipelin
 }
 
 /// A step that runs after a signal too.
-fn free(card: &mut Card, name: &str, keys: &mut Pipeline) -> std::result::Result<(), Stopped> {
+fn free(
+    card: &mut Card,
+    name: &str,
+    keys: &mut Pipeline,
+    result: &mut KeyResult,
+) -> std::result::Result<(), Stopped> {
     let (started, live) = (Instant::now(), keys.live());
     let outcome = keys.free(card).map(|()| {
-        let left = match card.adapter.page_use() {
+        result.left_to_reset = Some(keys.live()).filter(|&left| left > 0);
+        let left = match (result.left_to_reset, card.adapter.page_use()) {
+            (Some(left), _) => format!("{left} left to teardown and the reset"),
             _ if keys.unseen_bytes_per_key().is_some() => "their memory is not seen".to_owned(),
-            Some(pages) => format!("firmware holds {}", units::counted(pages.held, "page")),
-            None => format!("{} still mapped", units::size(card.device.mapped_bytes())),
+            (_, Some(pages)) => format!("firmware holds {}", units::counted(pages.held, "page")),
+            (_, None) => format!("{} still mapped", units::size(card.device.mapped_bytes())),
         };
-        format!("{} freed; {left}", units::counted(live, "key"))
+        format!("{} freed; {left}", units::counted(live - keys.live(), "key"))
     });
     card.record(name, started, outcome)
 }
@@ -113,7 +120,7 @@ fn refill(
     result.refilled = is_whole.then_some(fitted);
     let refusal = keys.refusal.take().filter(|_| is_whole);
     let refill = Refill { wanted, fitted, refusal, holding: Holding::now(card) };
-    free(card, "free-again", keys).map(|()| refill)
+    free(card, "free-again", keys, result).map(|()| refill)
 }
 
 fn report_leak(card: &mut Card, keys: &Pipeline, refusal: KeyRefusal, refill: &Refill) {

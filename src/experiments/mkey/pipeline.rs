@@ -1,8 +1,10 @@
 //! Keeps the card's command slots busy with keys, and keeps count of them.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use crate::base::Goal;
 use crate::card::Card;
 use crate::driver::{DriverError, KeyDone, KeyOutcome, KeyPlan, KeyWork, Result};
 use crate::observation::{CommandFailure, KeyEvent, KeyRefusal, Observation};
@@ -11,8 +13,12 @@ use crate::results::{KeySample, Latencies, Latency};
 /// Every family's key has a 24-bit index.
 const INDEXES: usize = 1 << 24;
 const FIRST_SAMPLE: u64 = 1024;
-/// Progress is reported, and a clock read, once per this many commands.
+/// Progress is reported, and a clock read, once per this many commands,
 const STRIDE: u64 = 256;
+/// or sooner if firmware takes this long over them.
+const STRIDE_TIME: Duration = Duration::from_millis(50);
+/// How long keys are freed one by one after a signal.
+pub(super) const FREEING_AFTER_SIGNAL: Duration = Duration::from_secs(5);
 
 /// The live keys of a run. Each costs four bytes here, and a bit.
 pub(super) struct Pipeline {
@@ -30,6 +36,8 @@ pub(super) struct Pipeline {
     pub(super) peak_live: u64,
     /// How many may be made in all, freed or not, where only an estimate bounds their memory.
     pub(super) allowance: u64,
+    /// From when, and for how long, keys may be made.
+    pub(super) time_limit: Option<(Instant, Duration)>,
     /// The first refusal since this was last taken. One that is about no limit outranks the others.
     pub(super) refusal: Option<KeyRefusal>,
     /// The card has handed out a key twice, so no count can be trusted.
@@ -54,6 +62,7 @@ impl Pipeline {
             destroyed: 0,
             peak_live: 0,
             allowance: plan.unseen_bytes_per_key.map_or(u64::MAX, |bytes| room / bytes),
+            time_limit: None,
             refusal: None,
             confused: false,
             has_relented: false,
@@ -79,15 +88,22 @@ impl Pipeline {
         self.held.len() as u64 + self.creating + self.destroying
     }
 
-    /// Makes keys until `most` are live, one is refused or the run is cancelled.
+    /// Makes keys until `most` are live, its time is up, one is refused or the run is cancelled.
     pub(super) fn fill(&mut self, card: &mut Card, stage: &'static str, most: u64) -> Result<()> {
         let (cancel, progress) = (card.device.cancel().clone(), card.options.progress.clone());
-        let total = most.min(self.plan.advertised);
+        let time = self.time_limit.map(|(_, time)| time);
+        let (goal, most) =
+            (Goal { count: Some(most.min(self.plan.advertised)), time }, Cell::new(most));
         self.run(
             card,
-            |keys, _| progress.report(stage, keys.live(), Some(total)),
+            |keys, _| {
+                progress.report(stage, keys.live(), goal);
+                if keys.time_limit.is_some_and(|(since, time)| since.elapsed() >= time) {
+                    most.set(0);
+                }
+            },
             |keys| {
-                (keys.live() < most
+                (keys.live() < most.get()
                     && keys.may_create()
                     && !cancel.is_requested()
                     && keys.can_afford())
@@ -139,7 +155,7 @@ impl Pipeline {
         mut go_on: impl FnMut(&Card, u64) -> bool,
     ) -> Result<()> {
         let (cancel, created_before) = (card.device.cancel().clone(), self.created);
-        let cycles_left = std::cell::Cell::new(cycles);
+        let cycles_left = Cell::new(cycles);
         let stride = |keys: &Self, card: &Card| {
             if !go_on(card, keys.created - created_before) {
                 cycles_left.set(0);
@@ -157,14 +173,19 @@ impl Pipeline {
         })
     }
 
-    /// Frees every key, also when the run is cancelled.
+    /// Frees every key. Once the run is cancelled it goes on for a while, and leaves the rest.
     pub(super) fn free(&mut self, card: &mut Card) -> Result<()> {
         let (progress, total) = (card.options.progress.clone(), self.live());
-        self.run(
-            card,
-            |keys, _| progress.report("free", total - keys.live(), Some(total)),
-            Self::retire,
-        )
+        let (mut cancelled, is_over) = (None, Cell::new(false));
+        let stride = |keys: &Self, card: &Card| {
+            progress.report("free", total - keys.live(), Goal::count(total));
+            if card.device.cancel().is_requested() {
+                is_over.set(
+                    cancelled.get_or_insert_with(Instant::now).elapsed() >= FREEING_AFTER_SIGNAL,
+                );
+            }
+        };
+        self.run(card, stride, |keys| if is_over.get() { None } else { keys.retire() })
     }
 
     fn is_idle(&self) -> bool {
@@ -192,7 +213,7 @@ impl Pipeline {
         mut stride: impl FnMut(&Self, &Card),
         mut next: impl FnMut(&mut Self) -> Option<KeyWork>,
     ) -> Result<()> {
-        let mut since_stride = 0;
+        let (mut since_stride, mut waited) = (0, Duration::ZERO);
         let mut undestroyed: Vec<CommandFailure> = Vec::new();
         loop {
             while self.creating + self.destroying < self.depth as u64 && undestroyed.is_empty() {
@@ -210,6 +231,7 @@ impl Pipeline {
             let mut done = std::mem::take(&mut self.done);
             let reaped = card.adapter.reap_keys(&mut done);
             since_stride += done.len() as u64;
+            waited += done.first().and_then(|it| it.latency).unwrap_or_default();
             for finished in done.drain(..) {
                 undestroyed.extend(self.finish(card, finished));
             }
@@ -217,8 +239,8 @@ impl Pipeline {
             if let Err(error) = reaped {
                 return Err(self.stop(card, undestroyed, error));
             }
-            if since_stride >= STRIDE {
-                since_stride = 0;
+            if since_stride >= STRIDE || waited >= STRIDE_TIME {
+                (since_stride, waited) = (0, Duration::ZERO);
                 stride(self, card);
             }
         }
@@ -311,7 +333,6 @@ impl Curve {
     #[inline]
     fn record(&mut self, latency: Option<Duration>, created: u64, mapped: impl FnOnce() -> u64) {
         if let Some(latency) = latency {
-            self.all.record(latency);
             self.recent.record(latency);
         }
         if created >= FIRST_SAMPLE && created.is_power_of_two() {
@@ -320,6 +341,7 @@ impl Curve {
     }
 
     fn sample(&mut self, created: u64, lent_bytes: u64) {
+        self.all.add(&self.recent);
         let recent = std::mem::take(&mut self.recent).summary();
         self.samples.extend(recent.map(|latency| KeySample { created, lent_bytes, latency }));
     }

@@ -52,6 +52,10 @@ pub struct FillPlan {
     /// Stop at this many keys.
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     pub max: Option<u64>,
+    /// Stop making keys after this long. Freeing them and the refill take about three times as long again.
+    #[arg(long, value_parser = units::parse_duration)]
+    #[serde(serialize_with = "Flags::duration_text")]
+    pub duration: Option<Duration>,
     /// Fail if fewer keys fit.
     #[arg(long, value_name = "N", value_parser = units::parse_number)]
     pub expect_at_least: Option<u64>,

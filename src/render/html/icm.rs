@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::span;
-use crate::base::units::size;
+use crate::base::units::{printable, size};
 use crate::results::{IcmMap, IcmTable};
 
 /// A table below this fraction of the whole has no room for its name.
@@ -16,7 +16,7 @@ pub(super) fn map(map: &IcmMap) -> Markup {
     let mapped = |owner: &str| map.mapped_for(owner);
     html! {
         h2 { "Context tables: " (size(map.total_bytes)) }
-        div.strip { @for table in &map.tables { b style=(place(table)) title=(table.name) { @if table.bytes > map.total_bytes / NARROWEST_LABELLED { (table.name) } } } }
+        div.strip { @for table in &map.tables { b style=(place(table)) title=(printable(&table.name)) { @if table.bytes > map.total_bytes / NARROWEST_LABELLED { (printable(&table.name)) } } } }
         table {
             tr {
                 th { "table" } th.number { "entries" } th.number { "each" } th.number { "offset" } th.number { "size" }
@@ -24,7 +24,7 @@ pub(super) fn map(map: &IcmMap) -> Markup {
             }
             @for table in &map.tables {
                 tr {
-                    td.name { (table.name) }
+                    td.name { (printable(&table.name)) }
                     td.number { (table.entries) }
                     td.number { (size(table.entry_bytes)) }
                     td.number { code { (format!("{:#x}", table.offset)) } }

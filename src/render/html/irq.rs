@@ -1,6 +1,6 @@
 //! The interrupts, as a grid of vectors by CPUs, and the route of each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, Render, html};
 
@@ -24,13 +24,14 @@ pub(super) fn grid(result: &IrqResult) -> Markup {
             h2 { "Interrupts by vector and CPU" }
             @for block in blocks {
                 @let cpus: BTreeSet<Option<u32>> = block.iter().flat_map(|route| route.iter().map(cpu_of)).collect();
+                @let by_cpu = Vec::from_iter(block.iter().map(|route| BTreeMap::from_iter(route.iter().rev().map(|row| (cpu_of(row), row)))));
                 table.grid {
                     tr { th { (block[0][0].mode) } @for route in block { th { (route[0].vector) } } }
                     @for cpu in cpus {
                         tr {
                             th { @if let Some(cpu) = cpu { "CPU " (cpu) } @else { "CPU not known" } }
-                            @for route in block {
-                                @if let Some(row) = route.iter().find(|row| cpu_of(row) == cpu) { (cell(row)) } @else { td {} }
+                            @for route in &by_cpu {
+                                @if let Some(row) = route.get(&cpu) { (cell(row)) } @else { td {} }
                             }
                         }
                     }

@@ -1,13 +1,17 @@
 //! A report as one self-contained page. It has no script, and `maud` escapes every value.
 
+mod chart;
 mod dma;
+mod fleet;
 mod icm;
 mod irq;
 mod keys;
+mod soak;
 mod timeline;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::base::quoting::for_shell;
 use crate::base::units::printable;
 use crate::results::{Finding, Report};
 
@@ -32,13 +36,16 @@ pub(crate) fn render(report: &Report, text: &str) -> String {
                 (sections(report))
                 @for run in &report.runs {
                     @let step = run.scenario_step.as_ref().map_or("", |step| &step.name);
-                    details.run open[!run.passed()] {
+                    details.run open[!run.passed() || report.runs.len() == 1] {
                         summary { (printable(step)) ": " (printable(&run.title())) }
                         (sections(run))
                     }
                 }
                 details open[report.steps.is_empty()] { summary { "The report as text" } pre { (text) } }
-                footer { (run.tool) " on " (printable(&run.host)) ", Linux " (printable(&run.kernel)) ", " (run.started) }
+                footer {
+                    (printable(&format!("{} on {}, Linux {}, {}", run.tool, run.host, run.kernel, run.started)))
+                    @if !run.command_line.is_empty() { br; code { (printable(&for_shell(&run.command_line))) } }
+                }
             }
         }
     };
@@ -52,6 +59,8 @@ fn sections(report: &Report) -> Markup {
                 device.name.clone(),
                 device.firmware.as_ref().map(|version| format!("firmware {version}")),
                 device.psid.as_ref().map(|psid| format!("PSID {psid}")),
+                device.part_number.as_ref().map(|number| format!("part {number}")),
+                device.serial_number.as_ref().map(|number| format!("serial {number}")),
                 device.link.map(|link| link.to_string()),
                 report.placement.and_then(|placement| placement.unless_default()),
             ];
@@ -62,7 +71,9 @@ fn sections(report: &Report) -> Markup {
             @for caveat in &report.verdict.caveats { div.muted { (printable(caveat)) } }
         }
         @if let Some(result) = &report.dma { (dma::grid(result)) }
+        (fleet::table(&report.fleet))
         @for found in &report.findings { (finding(found)) }
+        @if let Some(rounds) = &report.soak { (soak::rounds(rounds)) }
         @if let Some(result) = &report.irq { (irq::grid(result)) (irq::routes(result)) }
         @if let Some(result) = &report.mkey { (keys::charts(result)) }
         @if let Some(map) = &report.icm { (icm::map(map)) }
@@ -81,7 +92,7 @@ fn finding(finding: &Finding) -> Markup {
     html! {
         section.finding.(finding.severity.name()) {
             div.muted {
-                span.tag { (finding.severity.name()) } " " code { (finding.code) }
+                span.tag { (finding.severity.name()) } " " code { (printable(&finding.code)) }
                 @if let Some(device) = &finding.device { " · " (printable(device)) }
                 @if finding.count > 1 { " · " (finding.count) " times" }
                 @if !lines.is_empty() { " · lines " (lines.join(", ")) }

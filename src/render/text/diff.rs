@@ -1,6 +1,7 @@
 //! The text of `diff`.
 
 use super::{Page, cell};
+use crate::base::units::counted;
 use crate::results::{ComparedValue, Report};
 
 /// With `everything`, also the values that are the same, and the time of each step.
@@ -13,15 +14,26 @@ pub(crate) fn body(page: &mut Page, report: &Report, everything: bool) {
             .rows
             .iter()
             .filter(|row| wanted(row))
-            .map(|row| [row.name.clone(), cell(row.a.as_ref()), cell(row.b.as_ref())])
+            .map(|row| {
+                let again =
+                    row.repeats.map(|more| format!("and in {}", counted(more, "more place")));
+                [
+                    row.name.clone(),
+                    cell(row.a.as_ref()),
+                    cell(row.b.as_ref()),
+                    again.unwrap_or_default(),
+                ]
+            })
             .collect();
         if !rows.is_empty() {
             page.heading(title);
-            page.table(["", "A", "B"], rows);
+            page.table(["", "A", "B", ""], rows);
         }
     };
-    let listed = diff.rows.iter().filter(|row| row.differs()).count() as u64;
-    let title = if listed < diff.differences {
+    let differing = || diff.rows.iter().filter(|row| row.differs());
+    let listed = differing().count() as u64;
+    let covered = differing().filter_map(|row| row.repeats).fold(listed, u64::saturating_add);
+    let title = if covered < diff.differences {
         format!("Different (the first {listed})")
     } else {
         "Different".to_owned()

@@ -35,7 +35,7 @@ fn tables(page: &mut Page, map: &IcmMap) {
 fn chunks(page: &mut Page, map: &IcmMap) {
     page.heading(format!(
         "Host memory mapped: {}",
-        units::size(map.chunks.iter().map(|chunk| chunk.bytes).sum())
+        units::size(map.chunks.iter().map(|chunk| chunk.bytes).fold(0, u64::saturating_add))
     ));
     if map.chunks.is_empty() {
         return page.line("  None: in Tavor mode the tables lie in the card's own memory.");

@@ -23,7 +23,7 @@ use anstyle::{AnsiColor, Style};
 pub(crate) use page::Page;
 
 use crate::base::units;
-use crate::results::{DeviceInfo, Finding, Report, Severity, Step, StepStatus};
+use crate::results::{DeviceInfo, Finding, FleetCard, Report, Severity, Step, StepStatus};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -47,6 +47,20 @@ pub(crate) fn experiment(page: &mut Page, report: &Report, verbose: bool) {
         "reg" => snapshot::register(page, report),
         "shell" => shell::body(page, report),
         _ => {}
+    }
+}
+
+/// The same for a report of any subcommand.
+pub(crate) fn any(page: &mut Page, report: &Report, verbose: bool) {
+    match report.run.command.as_str() {
+        _ if report.snapshot.is_some() => snapshot::body(page, report),
+        "diff" => diff::body(page, report, verbose),
+        "doctor" | "list" => host::body(page, report),
+        "explain" => explain::body(page, report, verbose),
+        "report" => page.table(FleetCard::COLUMNS, report.fleet.iter().map(FleetCard::cells)),
+        "run" => run::body(page, report, verbose),
+        "trace" => trace::body(page, report),
+        _ => experiment(page, report, verbose),
     }
 }
 
@@ -93,6 +107,8 @@ fn identity(page: &mut Page, device: &DeviceInfo) {
         device.name.clone(),
         device.family.clone(),
         device.firmware.as_ref().map(|version| format!("firmware {version}")),
+        device.part_number.as_ref().map(|number| format!("part {number}")),
+        device.serial_number.as_ref().map(|number| format!("serial {number}")),
         device.simulated.then(|| "simulated".to_owned()),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().collect();

@@ -20,6 +20,7 @@ pub(crate) mod testing;
 mod tests;
 mod tools;
 mod usage;
+mod vpd;
 mod windows;
 
 use std::cell::RefCell;
@@ -34,6 +35,7 @@ pub(crate) use lock::Lock;
 pub(crate) use memlock::{memlock, pinnable};
 pub use reports::list;
 pub(crate) use siblings::Intent;
+pub(crate) use vpd::Vpd;
 
 use crate::base::PciAddress;
 use crate::observation::Access;

@@ -50,9 +50,17 @@ impl<'a> Function<'a> {
         others
     }
 
+    /// Whether a run on one could disturb a run on the other, or keep it from opening.
+    pub(crate) fn shares_card_or_group(&self, other: &Self) -> bool {
+        // In a virtual machine, nothing tells which card a virtual function is of.
+        let has_hidden_parent = |it: &Self| it.is_virtual() && it.physical().address == it.address;
+        slot(self.physical().address) == slot(other.physical().address)
+            || self.group().is_some_and(|group| other.group() == Some(group))
+            || (has_hidden_parent(self) && has_hidden_parent(other) && self.ids() == other.ids())
+    }
+
     /// The adapters in the same slot.
     fn physical_functions(&self) -> Vec<Function<'a>> {
-        let slot = |address: PciAddress| (address.domain, address.bus, address.device);
         let own = slot(self.physical().address);
         let in_slot = self.host.functions_in(DEVICES).filter(|it| slot(it.address) == own);
         in_slot.filter(|it| it.product().is_some() && !it.is_virtual()).collect()
@@ -75,5 +83,36 @@ impl<'a> Function<'a> {
         product.family != Family::Mlx5
             || sibling.physical().address == self.address
             || self.reset_methods().first().is_some_and(|method| method.ends_with("bus"))
+    }
+}
+
+fn slot(address: PciAddress) -> impl PartialEq {
+    (address.domain, address.bus, address.device)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sources::host::testing::*;
+
+    #[test]
+    fn functions_of_one_card_or_one_group_exclude_each_other() {
+        for (other, group, excludes) in [
+            (CARD, 7, true),
+            (SIBLING, 8, true),
+            (VF, 0, true),
+            (NEIGHBOUR, 7, true),
+            (NEIGHBOUR, 9, false),
+        ] {
+            let tree = Tree::new();
+            match other {
+                CARD => {}
+                VF => tree.add_virtual_function(None),
+                _ => tree.add(other, (0x15b3, 0x1015), group, None),
+            }
+            let host = tree.host();
+            let [one, two] = [CARD, other].map(|it| host.function(address(it)));
+            let both_ways = [one.shares_card_or_group(&two), two.shares_card_or_group(&one)];
+            assert_eq!(both_ways, [excludes; 2], "{other} in group {group}");
+        }
     }
 }

@@ -19,6 +19,11 @@ pub(crate) fn hold_regions(lab: &Lab) -> Result<PathBuf> {
     build(lab, "hold-regions", &["-libverbs"])
 }
 
+/// A loop of NOPs with no driver around it.
+pub(crate) fn bare_nop(lab: &Lab) -> Result<PathBuf> {
+    build(lab, "bare-nop", &[])
+}
+
 fn build(lab: &Lab, name: &str, libraries: &[&str]) -> Result<PathBuf> {
     let (parts, program) = (lab.parts(), lab.scratch().join(name));
     let mut cc = Command::new("cc");

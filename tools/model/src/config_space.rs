@@ -21,6 +21,7 @@ pub(crate) struct ConfigSpace {
     at_power_on: Vec<u8>,
     capabilities: Capabilities,
     bars: Vec<u16>,
+    vpd: Vec<u8>,
 }
 
 impl ConfigSpace {
@@ -32,6 +33,7 @@ impl ConfigSpace {
             at_power_on: Vec::new(),
             capabilities: card.capabilities.clone(),
             bars: Vec::new(),
+            vpd: Vec::new(),
         };
         space.define_header(card);
         space.define_bars(card);
@@ -60,8 +62,11 @@ impl ConfigSpace {
             && (start..start.saturating_add(data.len()))
                 .contains(&usize::from(at + VpdAddress::OFFSET + 1))
         {
-            // The data is only an end tag, so every access is done at once.
+            // Every access is done at once, and a write changes nothing.
             let address: VpdAddress = self.word(at);
+            let start = usize::from(u16::from(address.with_flag(false)));
+            let data: [u8; 4] = std::array::from_fn(|nth| *self.vpd.get(start + nth).unwrap_or(&0));
+            self.set(at + vpd::DATA, &data);
             self.set_word(at, address.with_flag(!address.flag()));
         }
     }
@@ -84,6 +89,7 @@ impl ConfigSpace {
         self.command().memory() && !asleep
     }
 
+    #[inline]
     pub(crate) fn is_bus_master(&self) -> bool {
         self.command().master()
     }
@@ -195,7 +201,7 @@ impl ConfigSpace {
         }
         if let Some(at) = offsets.vpd {
             self.define16(at + vpd::ADDRESS, 0, u16::MAX);
-            self.set(at + vpd::DATA, &vpd::END_TAG.to_le_bytes());
+            self.vpd = card.vpd()?;
         }
         if let Some(at) = offsets.vendor {
             const LENGTH: u16 = 2;

@@ -200,6 +200,7 @@ impl Device {
     }
 
     fn decodes(&mut self, bar: u8, offset: u64, len: usize) -> bool {
+        self.hw.was_accessed = true;
         if offset.saturating_add(len as u64) > self.pci.bar_bytes(bar) {
             self.hw.violation(
                 ViolationKind::RegisterAccess,

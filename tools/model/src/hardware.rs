@@ -6,7 +6,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 
 use hw_defs::hcr::PAGE_BYTES;
-use vm_memory::{Bytes, VolatileSlice};
+use vm_memory::VolatileSlice;
 
 use crate::config_space::ConfigSpace;
 use crate::fault::{Effect, Fate};
@@ -15,7 +15,7 @@ use crate::integer::saturating_usize;
 use crate::interrupts::Interrupts;
 use crate::memory::{Access, Memory};
 use crate::ranges::span;
-use crate::{Card, Faults, IrqMode, Violation, ViolationKind, Violations};
+use crate::{Card, Faults, IrqMode, Violation, ViolationKind, Violations, copy};
 
 /// A DMA access did not reach memory. If that is the driver's doing, it is already on record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +39,8 @@ pub(crate) struct Hardware {
     /// The host cleared bus mastering and has asked for nothing since.
     pub(crate) abandoned: bool,
     pub(crate) software_reset_requested: bool,
+    /// Whether a BAR has been accessed since the host last reset the function.
+    pub(crate) was_accessed: bool,
     /// The payload size from before a software reset, which the bridge above still uses.
     pub(crate) bridge_payload_bytes: Option<u64>,
     command_uses: HashMap<u16, u64>,
@@ -60,14 +62,19 @@ impl Hardware {
             gone: false,
             abandoned: false,
             software_reset_requested: false,
+            was_accessed: false,
             bridge_payload_bytes: None,
             command_uses: HashMap::new(),
             faults,
         }
     }
 
-    /// Starts the faults afresh, so that each run after a reset meets the same card.
+    /// Starts the faults afresh, so that each run after a reset meets the same card, `every` aside.
     pub(crate) fn rearm_faults(&mut self) {
+        let was_started = std::mem::take(&mut self.was_accessed);
+        self.faults.recurrence.starts =
+            self.faults.recurrence.starts.saturating_add(was_started.into());
+        self.faults.recur();
         self.gone = false;
         self.garbler = self.faults.garble.map(Garbler::new);
         self.command_uses.clear();
@@ -89,7 +96,12 @@ impl Hardware {
     }
 
     /// Counts a use of this command, and says what the faults make of it.
+    #[inline]
     pub(crate) fn begin_command(&mut self, opcode: u16) -> Fate {
+        if self.faults.commands.is_empty() { Fate::Run } else { self.fate_of(opcode) }
+    }
+
+    fn fate_of(&mut self, opcode: u16) -> Fate {
         let mut rules = self.faults.commands.iter().filter(|rule| rule.opcode == opcode).peekable();
         if rules.peek().is_none() {
             return Fate::Run;
@@ -112,12 +124,40 @@ impl Hardware {
     }
 
     /// Copies host memory out. What cannot be read is all ones.
+    #[inline(always)]
     pub(crate) fn dma_read(&mut self, iova: u64, buffer: &mut [u8]) -> Result<(), DmaLost> {
+        let Some(whole) = self.undisturbed(iova, buffer.len()) else {
+            return self.read_in_pieces(iova, buffer);
+        };
+        copy::from_host(whole, buffer);
+        fence(Ordering::Acquire);
+        Ok(())
+    }
+
+    /// The memory of an access that no rule and no fault has anything to say about.
+    #[inline(always)]
+    fn undisturbed(&mut self, iova: u64, len: usize) -> Option<VolatileSlice<'_>> {
+        let has_fault =
+            self.faults.dma_dead || self.faults.dma_bits.is_some() || self.garbler.is_some();
+        let is_cut_off = self.gone || self.abandoned || !self.config.is_bus_master();
+        if has_fault || is_cut_off || self.bridge_payload_bytes.is_some() {
+            return None;
+        }
+        self.memory.whole(iova, len)
+    }
+
+    #[inline(never)]
+    fn read_in_pieces(&mut self, iova: u64, buffer: &mut [u8]) -> Result<(), DmaLost> {
         let result = self.dma(iova, buffer.len() as u64, Access::Read, |at, piece| {
             piece.copy_to(&mut buffer[at..]);
         });
         fence(Ordering::Acquire);
         result.inspect_err(|_| buffer.fill(0xff))
+    }
+
+    /// Brings a page into the CPU's cache. This is no access, and so never a violation.
+    pub(crate) fn read_ahead(&mut self, page: u64) {
+        self.memory.whole(page, saturating_usize(PAGE_BYTES)).into_iter().for_each(copy::touch);
     }
 
     /// Whether host memory holds only zeros.
@@ -136,26 +176,32 @@ impl Hardware {
     }
 
     /// Writes host memory.
+    #[inline(always)]
     pub(crate) fn dma_write(&mut self, iova: u64, data: &[u8]) -> Result<(), DmaLost> {
-        let garbled = self.garbler.as_mut().and_then(|garbler| garbler.memory(data));
-        let data = garbled.as_deref().unwrap_or(data);
-        self.dma(iova, data.len() as u64, Access::Write, |at, piece| piece.copy_from(&data[at..]))
+        self.write_by(iova, data, copy::to_host)
     }
 
     /// Writes an entry whose last word hands it to the driver, so that this word arrives last.
+    #[inline(always)]
     pub(crate) fn dma_publish(&mut self, iova: u64, data: &[u8]) -> Result<(), DmaLost> {
+        self.write_by(iova, data, copy::publish)
+    }
+
+    #[inline(always)]
+    fn write_by(&mut self, iova: u64, data: &[u8], copy: Copier) -> Result<(), DmaLost> {
+        match self.undisturbed(iova, data.len()) {
+            Some(whole) => copy(whole, data),
+            None => self.write_in_pieces(iova, data, copy)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_in_pieces(&mut self, iova: u64, data: &[u8], copy: Copier) -> Result<(), DmaLost> {
         let garbled = self.garbler.as_mut().and_then(|garbler| garbler.memory(data));
         let data = garbled.as_deref().unwrap_or(data);
         self.dma(iova, data.len() as u64, Access::Write, |at, piece| {
-            let part = &data[at..at + piece.len()];
-            if let Some((body, last)) = part.split_last_chunk() {
-                piece.copy_from(body);
-                if piece.store(u32::from_ne_bytes(*last), body.len(), Ordering::Release).is_ok() {
-                    return;
-                }
-            }
-            fence(Ordering::Release);
-            piece.copy_from(part);
+            copy(piece, &data[at..at + piece.len()]);
         })
     }
 
@@ -299,3 +345,6 @@ impl Hardware {
         Ok(())
     }
 }
+
+/// Fills a piece of host memory with as many bytes.
+type Copier = fn(VolatileSlice<'_>, &[u8]);

@@ -74,6 +74,10 @@ impl Interrupts {
         self.wires(mode).fill_with(|| None);
     }
 
+    pub(crate) fn is_any_connected(&self) -> bool {
+        self.intx.iter().chain(&self.msi).chain(&self.msix).any(Option::is_some)
+    }
+
     /// Sends a message interrupt. A `masked` or unconnected MSI-X vector becomes pending instead.
     pub(crate) fn send(
         &mut self,

@@ -10,6 +10,7 @@
 
 pub mod card;
 mod config_space;
+mod copy;
 mod device;
 pub mod document;
 mod family;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Weak};
 
+use hw_defs::hcr::PAGE_BYTES;
 use rustix::mm::{MapFlags, ProtFlags};
 use vm_memory::VolatileSlice;
 
@@ -28,6 +29,7 @@ impl FileMapping {
         Ok(Self { address: pointer.expose_provenance(), len })
     }
 
+    #[inline]
     fn slice(&self, file_offset: u64, len: usize) -> Option<VolatileSlice<'_>> {
         let pointer = std::ptr::with_exposed_provenance_mut(self.address);
         // SAFETY: the mapping is this long and outlives the slice, and no reference points into it.
@@ -63,10 +65,15 @@ pub(crate) enum Access {
     Write,
 }
 
+/// A command's entry, its mailbox and its key lie in three pages, and those of 32 slots in a dozen.
+const IOTLB_ENTRIES: usize = 32;
+
 /// The IOMMU's table for this function.
 #[derive(Default)]
 pub(crate) struct Memory {
     windows: RangeMap<Window>,
+    /// Writable windows that were used lately, by page.
+    iotlb: [Option<(Range<u64>, Window)>; IOTLB_ENTRIES],
     /// By device and inode, since a client may send a new descriptor of one file with every page.
     files: HashMap<(u64, u64), Weak<FileMapping>>,
 }
@@ -93,6 +100,26 @@ impl Memory {
     /// Removes whatever is mapped in the range, which may span many mappings or part of one.
     pub(crate) fn unmap(&mut self, iovas: Range<u64>) {
         self.windows.remove(&iovas);
+        self.iotlb = Default::default();
+    }
+
+    /// The memory of a range that lies in one writable window.
+    #[inline(always)]
+    pub(crate) fn whole(&mut self, iova: u64, len: usize) -> Option<VolatileSlice<'_>> {
+        let (end, place) =
+            (iova.checked_add(len as u64)?, saturating_usize(iova / PAGE_BYTES) % IOTLB_ENTRIES);
+        if !matches!(&self.iotlb[place], Some((held, _)) if held.start <= iova && end <= held.end) {
+            self.translate(place, iova..end)?;
+        }
+        let (_, window) = self.iotlb[place].as_ref()?;
+        window.mapping.slice(iova.wrapping_add(window.to_file), len)
+    }
+
+    #[cold]
+    fn translate(&mut self, place: usize, iovas: Range<u64>) -> Option<()> {
+        let (held, window) = self.windows.meeting(&iovas)?;
+        let is_whole = held.start <= iovas.start && iovas.end <= held.end && window.writable;
+        is_whole.then(|| self.iotlb[place] = Some((held, window)))
     }
 
     pub(crate) fn mapping_count(&self) -> usize {
@@ -213,6 +240,8 @@ mod tests {
             for (maps, start, len, file_offset) in steps {
                 let iovas = start.into()..(start + len).into();
                 let bytes = &mut expected[start.into()..(start + len).into()];
+                let was_mapped = bytes.iter().all(Option::is_some);
+                prop_assert!(memory.whole(start.into(), len.into()).is_none() || was_mapped);
                 if maps {
                     let is_free = bytes.iter().all(Option::is_none);
                     let mapped = memory.map(iovas, file.as_fd(), file_offset.into(), true);
@@ -231,6 +260,8 @@ mod tests {
                     piece.copy_to(&mut byte);
                 });
                 prop_assert_eq!(read.ok().map(|()| byte[0]), expected);
+                let cached = memory.whole(iova, 1).map(|piece| piece.copy_to(&mut byte));
+                prop_assert_eq!(cached.map(|_| byte[0]), expected);
             }
         }
     }

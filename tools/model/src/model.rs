@@ -13,6 +13,8 @@ use crate::{Card, Faults, IrqMode, Violations, family};
 
 /// While doorbells keep coming the thread looks for them this often, so that none has to wake it.
 const NAP: Duration = Duration::from_micros(500);
+/// A host that polls does the work that is due, so the thread stays away until this long after.
+const AFTER_POLL: Duration = Duration::from_millis(5);
 /// A time, in nanoseconds, that never comes.
 const NEVER: u64 = u64::MAX;
 /// Like a link out of credits, a full queue makes the writer wait.
@@ -60,6 +62,9 @@ struct Shared {
     /// When firmware next has work, and when its thread will next look, on the model's clock.
     next_due: AtomicU64,
     wakes_at: AtomicU64,
+    polled_until: AtomicU64,
+    /// Its host may then be asleep, and waiting for one.
+    has_interrupts: AtomicBool,
     powered_on: Instant,
     skipped: AtomicU64,
     stopping: AtomicBool,
@@ -83,6 +88,8 @@ impl Model {
             served_count: AtomicU64::new(0),
             next_due: AtomicU64::new(0),
             wakes_at: AtomicU64::new(0),
+            polled_until: AtomicU64::new(0),
+            has_interrupts: AtomicBool::new(false),
             powered_on: Instant::now(),
             skipped: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
@@ -156,12 +163,18 @@ impl Model {
     ///
     /// As on any function, MSI-X and MSI must also be enabled in config space.
     pub fn connect_irq(&self, mode: IrqMode, vector: u32, eventfd: OwnedFd) -> bool {
+        self.shared.has_interrupts.store(true, SeqCst);
+        self.shared.polled_until.store(0, SeqCst);
         self.access(|device| device.connect_irq(mode, vector, Some(eventfd)))
     }
 
     /// Disconnects every vector of a kind.
     pub fn disconnect_irqs(&self, mode: IrqMode) {
-        self.access(|device| device.hw.interrupts.disconnect_all(mode));
+        let has_any = self.access(|device| {
+            device.hw.interrupts.disconnect_all(mode);
+            device.hw.interrupts.is_any_connected()
+        });
+        self.shared.has_interrupts.store(has_any, SeqCst);
     }
 
     /// Unmasks INTx, which masks itself each time that it is signalled.
@@ -174,6 +187,11 @@ impl Model {
         self.access(Device::reset);
     }
 
+    /// How often the card has been used and then reset by the host; see [`Faults::after_starts`].
+    pub fn starts(&self) -> u64 {
+        self.access(|device| device.hw.faults.recurrence.starts)
+    }
+
     /// What the driver has done that silicon would punish.
     pub fn violations(&self) -> Violations {
         self.access(|device| device.hw.violations.clone())
@@ -184,6 +202,9 @@ impl Model {
     /// A host calls this while it waits, so that a starved firmware thread causes no timeout.
     pub fn service(&self) -> Option<Duration> {
         let now = self.shared.now();
+        if !self.shared.has_interrupts.load(Relaxed) {
+            self.shared.polled_until.store(now.saturating_add(nanos(AFTER_POLL)), Relaxed);
+        }
         if self.shared.has_work(now) {
             self.access(|_| ());
         }
@@ -195,7 +216,7 @@ impl Model {
     pub fn skip_time(&self, duration: Duration) {
         self.access(|_| ());
         let add = |skipped: u64| Some(skipped.saturating_add(nanos(duration)).min(NEVER / 2));
-        let _always_updated = self.shared.skipped.fetch_update(Relaxed, Relaxed, add);
+        let _always_updated = self.shared.skipped.try_update(Relaxed, Relaxed, add);
         self.access(|_| ());
         self.wake_by(0);
     }
@@ -209,7 +230,7 @@ impl Model {
 
     /// Wakes the thread if it would sleep past `time`.
     fn wake_by(&self, time: u64) {
-        if self.shared.wakes_at.load(SeqCst) > time
+        if self.shared.wakes_at.load(SeqCst) > time.max(self.shared.polled_until.load(Relaxed))
             && let Some(handle) = &self.firmware_thread
         {
             self.shared.wakes_at.store(0, SeqCst);
@@ -270,6 +291,7 @@ impl Shared {
             let due = self.next_due.load(SeqCst);
             let is_busy = std::mem::replace(&mut seen_count, posted_count) != posted_count;
             let wakes_at = if is_busy { due.min(now + nanos(NAP)) } else { due };
+            let wakes_at = wakes_at.max(self.polled_until.load(SeqCst));
             self.wakes_at.store(wakes_at, SeqCst);
             // Whoever brought work just before that store has seen no need to wake this thread.
             let missed_write = !is_busy && self.posted_count.load(SeqCst) != posted_count;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::card::Timing;
 use crate::garble::scramble;
-use crate::integer::lower_32_bits;
+use crate::integer::{lower_32_bits, saturating_usize};
 
 /// Jobs that each take the card's latency, so many at a time.
 ///
@@ -15,11 +15,13 @@ use crate::integer::lower_32_bits;
 pub(crate) struct Scheduler<T> {
     latency: Duration,
     lanes_free_at: Vec<Duration>,
+    /// Jobs that were due as they came, and so need no place in time.
+    ready: Vec<T>,
     /// Due time, a tie-breaker, and the place in `jobs`.
     queue: BinaryHeap<Reverse<(Duration, u32, usize)>>,
     jobs: Vec<Option<T>>,
     vacant: Vec<usize>,
-    submitted: u64,
+    shuffles: u64,
 }
 
 impl<T> Scheduler<T> {
@@ -27,15 +29,24 @@ impl<T> Scheduler<T> {
         Self {
             latency: Duration::from_micros(timing.latency_us.into()),
             lanes_free_at: vec![Duration::ZERO; usize::from(timing.parallelism).max(1)],
+            ready: Vec::new(),
             queue: BinaryHeap::new(),
             jobs: Vec::new(),
             vacant: Vec::new(),
-            submitted: 0,
+            shuffles: 0,
         }
     }
 
     /// Queues a job. Being `late` delays its completion, and no other job.
+    #[inline]
     pub(crate) fn submit(&mut self, now: Duration, late: Duration, job: T) {
+        match self.latency.is_zero() && late.is_zero() {
+            true => self.ready.push(job),
+            false => self.schedule(now, late, job),
+        }
+    }
+
+    fn schedule(&mut self, now: Duration, late: Duration, job: T) {
         let mut done = now;
         if !self.latency.is_zero()
             && let Some(lane) = self.lanes_free_at.iter_mut().min()
@@ -48,15 +59,23 @@ impl<T> Scheduler<T> {
             self.jobs.len() - 1
         });
         self.jobs[place] = Some(job);
-        self.submitted += 1;
-        let tie_breaker = lower_32_bits(scramble(self.submitted));
+        let tie_breaker = self.shuffle();
         self.queue.push(Reverse((done.saturating_add(late), tie_breaker, place)));
     }
 
+    #[inline]
+    fn shuffle(&mut self) -> u32 {
+        self.shuffles += 1;
+        lower_32_bits(scramble(self.shuffles))
+    }
+
     /// Takes a job whose time has come.
+    #[inline]
     pub(crate) fn pop_due(&mut self, now: Duration) -> Option<T> {
-        if self.next_due()? > now {
-            return None;
+        if self.queue.peek().is_none_or(|Reverse((due, ..))| *due > now) {
+            let pick = (u64::from(self.shuffle()) * self.ready.len() as u64) >> u32::BITS;
+            return (!self.ready.is_empty())
+                .then(|| self.ready.swap_remove(saturating_usize(pick)));
         }
         let Reverse((_, _, place)) = self.queue.pop()?;
         self.vacant.push(place);
@@ -64,12 +83,14 @@ impl<T> Scheduler<T> {
     }
 
     pub(crate) fn next_due(&self) -> Option<Duration> {
-        self.queue.peek().map(|Reverse((due, ..))| *due)
+        let at_once = (!self.ready.is_empty()).then_some(Duration::ZERO);
+        at_once.or(self.queue.peek().map(|Reverse((due, ..))| *due))
     }
 
     /// Drops every job.
     pub(crate) fn clear(&mut self) {
         self.lanes_free_at.fill(Duration::ZERO);
+        self.ready.clear();
         self.queue.clear();
         self.jobs.clear();
         self.vacant.clear();

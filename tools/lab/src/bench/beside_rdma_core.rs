@@ -12,23 +12,26 @@ use crate::report::Report;
 const THEIR_NOPS: u32 = 4_000;
 const THEIR_KEYS: u32 = 1_500;
 const POLLED_NOPS: u32 = 20_000;
-const OUR_KEYS: u32 = 70_000;
+const OUR_KEYS: u32 = 150_000;
 
 pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
     lab.start_transcript("bench")?;
-    let programs = vec![guest_programs::rdma_client(lab)?];
+    let programs = vec![guest_programs::rdma_client(lab)?, guest_programs::bare_nop(lab)?];
     let mut guest = lab.boot(&Machine { programs, ..Machine::with(["cx4lx"]) })?;
     guest.bind_to_vfio()?;
     println!("\nIn a guest, on cx4lx: how many times as fast as rdma-core (medians of {rounds})");
 
-    let [polled, their_nops, by_interrupt] = medians(rounds, || {
+    let [polled, bare, their_nops, by_interrupt] = medians(rounds, || {
         Ok([
             our_nop_rate(&mut guest, "poll", POLLED_NOPS)?,
+            bare_nop_rate(&mut guest)?,
             f64::from(THEIR_NOPS) / their_seconds(&mut guest, &format!("nop {THEIR_NOPS}"))?,
             our_nop_rate(&mut guest, "irq", THEIR_NOPS)?,
         ])
     })?;
-    compare_rates("NOP, one at a time, polled", polled, their_nops, 5.0);
+    compare_rates("NOP, one at a time, polled", polled, their_nops, 7.0);
+    let from = format!("which does {bare:.0} a second, {:.1} times rdma-core's", bare / their_nops);
+    print_figure("the same: % of a bare loop", 100.0 * polled / bare, Goal::AtLeast(80.0), &from);
     compare_rates("NOP, one at a time, by interrupt", by_interrupt, their_nops, 1.0);
 
     let [ours, theirs] = medians(rounds, || {
@@ -38,7 +41,7 @@ pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
             f64::from(THEIR_KEYS) / their_seconds(&mut guest, &format!("mkey {THEIR_KEYS}"))?,
         ])
     })?;
-    compare_rates("CREATE_MKEY and DESTROY_MKEY, all slots", ours, theirs, 15.0);
+    compare_rates("CREATE_MKEY and DESTROY_MKEY, all slots", ours, theirs, 75.0);
 
     let [ours, theirs] = medians(rounds, || {
         Ok([
@@ -59,6 +62,12 @@ fn compare_rates(work: &str, ours: f64, theirs: f64, goal: f64) {
 fn our_nop_rate(guest: &mut Guest, completion: &str, count: u32) -> Result<f64> {
     let arguments = format!("cmd $DEV0 NOP --repeat {count} --completion {completion}");
     Report::in_guest(guest, &arguments)?.clean()?.number("/command/per_second")
+}
+
+fn bare_nop_rate(guest: &mut Guest) -> Result<f64> {
+    let group = "$(basename $(readlink /sys/bus/pci/devices/$DEV0/iommu_group))";
+    let took = seconds(&guest.ok(&format!("bare-nop $DEV0 /dev/vfio/{group} {POLLED_NOPS}"))?)?;
+    Ok(f64::from(POLLED_NOPS) / took)
 }
 
 fn their_seconds(guest: &mut Guest, work: &str) -> Result<f64> {

@@ -1,56 +1,46 @@
-//! Keys in process: the use of a slow card's parallelism, and time and memory at full scale.
+//! Keys in process: time and memory at full scale.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
 use super::measure::{Measured, measure};
 use super::{Goal, medians, print_figure};
-use crate::lab::{Lab, workspace};
+use crate::lab::Lab;
 use crate::report::Report;
 
-const LATENCY_US: u32 = 200;
-const PARALLELISM: u32 = 8;
 const MIB: f64 = 1024.0 * 1024.0;
+const WHOLE_TABLE: [&str; 4] = ["fill", "model:cx6dx", "--memory", "2GiB"];
 
-pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
+pub(super) fn run(lab: &Lab, rounds: usize, baseline: Option<&Path>) -> Result<()> {
     println!("\nIn process: keys (medians of {rounds})");
-    slow_card(lab, rounds)?;
-    whole_table(lab.hcadiag()?, rounds)?;
+    whole_table(lab.hcadiag()?, rounds, baseline)?;
     churn(lab.hcadiag()?, rounds)
 }
 
-fn slow_card(lab: &Lab, rounds: usize) -> Result<()> {
-    let card = fs::read_to_string(workspace().join("tools/model/cards/cx4lx.toml"))?;
-    let parallelism = format!("parallelism = {PARALLELISM} ");
-    ensure!(card.contains("latency_us = 0 ") && card.contains(&parallelism), "cx4lx has changed");
-    let file = lab.scratch().join("slow.toml");
-    fs::write(&file, card.replace("latency_us = 0 ", &format!("latency_us = {LATENCY_US} ")))?;
-    let device = format!("model:{}", file.display());
-    let [rate] = medians(rounds, || {
-        let fill = mkey(lab.hcadiag()?, &["fill", &device, "--max", "50000"])?;
-        Ok([fill.report.number("/mkey/per_second")?])
-    })?;
-    let possible = f64::from(PARALLELISM) * 1e6 / f64::from(LATENCY_US);
-    let what = format!("fill at {LATENCY_US} µs, {PARALLELISM} at once: % of possible");
-    let from = format!("{rate:.0} of {possible:.0} a second");
-    print_figure(&what, 100.0 * rate / possible, Goal::AtLeast(90.0), &from);
-    Ok(())
-}
-
-fn whole_table(hcadiag: &Path, rounds: usize) -> Result<()> {
-    let [keys, seconds, bytes, tenth_seconds, tenth_bytes] = medians(rounds, || {
-        let all = mkey(hcadiag, &["fill", "model:cx6dx", "--memory", "2GiB"])?;
+fn whole_table(hcadiag: &Path, rounds: usize, baseline: Option<&Path>) -> Result<()> {
+    let [keys, seconds, bytes, tenth_seconds, tenth_bytes, before] = medians(rounds, || {
+        let all = mkey(hcadiag, &WHOLE_TABLE)?;
         ensure!(all.report.json["mkey"]["stopped_by"] == "firmware", "{}", all.report);
         let keys = all.report.number("/mkey/created")?;
         let max = format!("{:.0}", keys / 10.0);
-        let tenth = mkey(hcadiag, &["fill", "model:cx6dx", "--memory", "2GiB", "--max", &max])?;
+        let tenth = mkey(hcadiag, &[&WHOLE_TABLE[..], &["--max", &max]].concat())?;
         let (seconds, tenth_seconds) = (fill_and_free(&all.report)?, fill_and_free(&tenth.report)?);
-        Ok([keys, seconds, all.private_bytes, tenth_seconds, tenth.private_bytes])
+        let before =
+            baseline.map_or(Ok(0.0), |it| fill_and_free(&mkey(it, &WHOLE_TABLE)?.report))?;
+        Ok([keys, seconds, all.private_bytes, tenth_seconds, tenth.private_bytes, before])
     })?;
     let from = format!("{keys:.0} keys");
     print_figure("fill and free all of cx6dx: seconds", seconds, Goal::AtMost(60.0), &from);
+    if baseline.is_some() {
+        let from = format!("{before:.2} s for the baseline");
+        print_figure(
+            "the same: times as long as the baseline",
+            seconds / before,
+            Goal::AtMost(0.5),
+            &from,
+        );
+    }
     let (ratio, from) = (seconds / tenth_seconds, format!("{tenth_seconds:.2} s for a tenth"));
     print_figure("ten times the keys: times as long", ratio, Goal::AtMost(12.0), &from);
     let per_key = (bytes - tenth_bytes) / (keys * 0.9);

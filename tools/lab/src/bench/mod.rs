@@ -5,9 +5,11 @@ mod explain;
 mod keys;
 mod measure;
 mod shell;
+mod slow_cards;
 
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -26,6 +28,9 @@ pub(crate) struct Plan {
     /// How many runs each median is taken from [default: 15 in the guest, 5 in process]
     #[arg(long)]
     rounds: Option<NonZeroUsize>,
+    /// An earlier hcadiag, to take turns with in filling a whole key table
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -34,6 +39,8 @@ enum Part {
     RdmaCore,
     /// `mkey fill` and `churn`, in process
     Keys,
+    /// Cards with slow firmware, alone and side by side
+    SlowCards,
     /// `explain` on a large journal
     Explain,
     /// `shell` beside `cmd --repeat` and `cat`
@@ -49,7 +56,10 @@ pub(crate) fn run(lab: &Lab, plan: &Plan) -> Result<()> {
         beside_rdma_core::run(lab, rounds(GUEST_ROUNDS))?;
     }
     if wanted(Part::Keys) {
-        keys::run(lab, rounds(ROUNDS))?;
+        keys::run(lab, rounds(ROUNDS), plan.baseline.as_deref())?;
+    }
+    if wanted(Part::SlowCards) {
+        slow_cards::run(lab, rounds(ROUNDS))?;
     }
     if wanted(Part::Explain) {
         explain::run(lab, rounds(ROUNDS))?;

@@ -15,6 +15,7 @@ mod headers;
 mod host;
 mod ipxe;
 mod irq;
+mod jobs;
 mod mkey;
 mod mlx5_core;
 mod mlx5_ib;
@@ -48,6 +49,7 @@ const SUITES: &[(&str, &[Test])] = &[
     ("snapshot", snapshot::TESTS),
     ("gateway", gateway::TESTS),
     ("examples", examples::TESTS),
+    ("jobs", jobs::TESTS),
     ("export", export::TESTS),
     ("explain", explain::TESTS),
     ("ipxe", ipxe::TESTS),

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use hw_defs::pci::{self, Capability, ExtendedCapability, express, msix};
+use hw_defs::Overflow;
+use hw_defs::pci::{self, Capability, ExtendedCapability, express, msix, vpd};
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, require};
@@ -22,6 +23,10 @@ pub struct Pci {
     /// The board's id.
     #[serde(default)]
     pub(crate) subsystem_id: u16,
+    /// The part number in its VPD.
+    pub part_number: Option<String>,
+    /// The serial number in its VPD.
+    pub serial_number: Option<String>,
     /// The class code, 24 bits.
     pub(crate) class: u32,
     /// The revision id.
@@ -236,6 +241,26 @@ impl Pci {
         }
     }
 
+    /// Its vital product data: with neither number, only the end tag.
+    pub(crate) fn vpd(&self) -> Result<Vec<u8>, Overflow> {
+        const NAME: &[u8] = b"hcadiag model";
+        let (mut bytes, mut fields) = (Vec::new(), Vec::new());
+        for (keyword, text) in
+            [(vpd::PART_NUMBER, &self.part_number), (vpd::SERIAL_NUMBER, &self.serial_number)]
+        {
+            let Some(text) = text else { continue };
+            fields.extend(
+                [&keyword, &[Overflow::fit("length", text.len())?][..], text.as_bytes()].concat(),
+            );
+        }
+        for (tag, data) in [(vpd::ID_STRING, NAME), (vpd::READ_ONLY_DATA, &fields)] {
+            let length: u16 = Overflow::fit("length", data.len())?;
+            bytes.extend([&[tag][..], &length.to_le_bytes(), data].concat());
+        }
+        let start = if fields.is_empty() { &[][..] } else { &bytes };
+        Ok([start, &vpd::END_TAG.to_le_bytes()].concat())
+    }
+
     pub(super) fn validate(&self) -> Result<(), Flaw> {
         for bar in [0, 2, 4] {
             let bytes = self.bar_bytes(bar);
@@ -252,6 +277,17 @@ impl Pci {
         require((1..=32).contains(&self.link.width), "pci.link.width", "must be 1 to 32")?;
         let can_flr = !self.flr || self.capabilities.express.is_some();
         require(can_flr, "pci.flr", "needs `express` in [pci.capabilities]")?;
+        for (key, text) in
+            [("pci.part_number", &self.part_number), ("pci.serial_number", &self.serial_number)]
+        {
+            let Some(text) = text else { continue };
+            require(self.capabilities.vpd.is_some(), key, "needs `vpd` in [pci.capabilities]")?;
+            require(
+                text.is_ascii() && text.len() <= u8::MAX.into(),
+                key,
+                "must be at most 255 ASCII characters",
+            )?;
+        }
         self.capabilities.validate()?;
         self.validate_msix()
     }

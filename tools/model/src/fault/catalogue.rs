@@ -263,4 +263,11 @@ pub const FAULTS: &[FaultKind] = &[
         effect: "corrupts some replies, events and registers, as the seed decides",
         add: |faults, args| set(&mut faults.garble, Some(args.number("SEED", u64::MAX)?)),
     },
+    FaultKind {
+        name: "every",
+        arguments: "=N:FAULT",
+        families: ALL,
+        effect: "has that fault at every Nth start from reset, and counts on through resets",
+        add: Faults::add_recurring,
+    },
 ];

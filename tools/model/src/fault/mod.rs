@@ -20,6 +20,8 @@ pub struct Faults {
     pub(crate) commands: Vec<CommandRule>,
     pub(crate) garble: Option<u64>,
 
+    pub(crate) recurrence: Recurrence,
+
     // Each family's firmware acts on the rest.
     pub(crate) eqe_drop: bool,
     pub(crate) init_stuck: bool,
@@ -33,6 +35,39 @@ pub struct Faults {
     pub(crate) mkey_limit: Option<u64>,
     pub(crate) mkey_leak: Option<NonZeroU64>,
     pub(crate) umr_error: Option<NonZeroU64>,
+}
+
+/// The faults of `every`. A start lasts from a reset by the host to the next, if the card is used.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Recurrence {
+    /// Each fault as it was written, with its period.
+    rules: Vec<(NonZeroU64, String)>,
+    /// All faults of a start, by the set of `rules` that strike it.
+    variants: Vec<Faults>,
+    /// How many starts are over.
+    pub(crate) starts: u64,
+}
+
+impl Faults {
+    /// The same for a card that has already been started so often, which `every` counts.
+    #[must_use]
+    pub fn after_starts(mut self, starts: u64) -> Self {
+        self.recurrence.starts = starts;
+        self
+    }
+
+    /// Takes on the faults of the next start.
+    pub(crate) fn recur(&mut self) {
+        let recurrence = std::mem::take(&mut self.recurrence);
+        let strikes =
+            |(period, _): &(NonZeroU64, String)| recurrence.starts % *period == period.get() - 1;
+        let set =
+            recurrence.rules.iter().rfold(0, |set, rule| set << 1 | usize::from(strikes(rule)));
+        if let Some(variant) = recurrence.variants.get(set) {
+            self.clone_from(variant);
+        }
+        self.recurrence = recurrence;
+    }
 }
 
 /// Which interrupts are lost.

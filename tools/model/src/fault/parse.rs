@@ -26,9 +26,36 @@ impl Faults {
         for spec in specs.iter().map(AsRef::as_ref) {
             faults.add(card, spec).map_err(|reason| FaultError { spec: spec.into(), reason })?;
         }
-        // A rule for one use must be found before a rule for every use of the same command.
-        faults.commands.sort_by_key(|rule| rule.nth.is_none());
+        let mut recurrence = std::mem::take(&mut faults.recurrence);
+        recurrence.variants.push(faults.clone());
+        for (_, spec) in &recurrence.rules {
+            for mut variant in recurrence.variants.clone() {
+                variant
+                    .add(card, spec)
+                    .map_err(|reason| FaultError { spec: spec.clone(), reason })?;
+                if !variant.recurrence.rules.is_empty() {
+                    let reason = "one `every` cannot stand within another".to_owned();
+                    return Err(FaultError { spec: spec.clone(), reason });
+                }
+                recurrence.variants.push(variant);
+            }
+        }
+        if !recurrence.rules.is_empty() {
+            faults.recurrence = recurrence;
+        }
         Ok(faults)
+    }
+
+    pub(super) fn add_recurring(&mut self, arguments: &mut Arguments<'_>) -> Result<(), String> {
+        // Each doubles the variants.
+        const MAX_RULES: usize = 8;
+        if self.recurrence.rules.len() == MAX_RULES {
+            return Err(format!("it can be given at most {MAX_RULES} times"));
+        }
+        let (period, mut parts) = (arguments.ordinal()?, vec![arguments.next("FAULT")?]);
+        parts.extend(arguments.rest.drain(..).rev());
+        self.recurrence.rules.push((period, parts.join(":")));
+        Ok(())
     }
 
     fn add(&mut self, card: &Card, spec: &str) -> Result<(), String> {
@@ -53,6 +80,8 @@ impl Faults {
         let with_syntax = |reason| format!("{reason}; write it as {}", kind.syntax());
         let added = (kind.add)(self, &mut arguments);
         if kind.arguments.is_empty() { added } else { added.map_err(with_syntax) }?;
+        // A rule for one use must be found before a rule for every use of the same command.
+        self.commands.sort_by_key(|rule| rule.nth.is_none());
         arguments.finish().map_err(with_syntax)
     }
 }

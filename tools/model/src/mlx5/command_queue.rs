@@ -72,7 +72,7 @@ impl CommandQueue {
     pub fn ring(&mut self, hw: &mut Hardware, function: &mut Function, queue: u64, slots: u32) {
         let now = hw.now();
         for slot in (0..MAX_COMMANDS).filter(|slot| slots & 1 << slot != 0) {
-            let Some(mut posted) = self.take(hw, queue, slot) else { continue };
+            let Some(posted) = take(hw, &mut self.slots[slot], queue, slot) else { continue };
             let fate = hw.begin_command(posted.opcode().0);
             function.was_misled |= !matches!(fate, Fate::Run | Fate::Survive);
             match fate {
@@ -92,29 +92,7 @@ impl CommandQueue {
                 Fate::Hang { .. } => {}
                 Fate::Fatal => function.health.crash(hw, &function.profile),
             }
-            self.slots[slot] = Some(posted);
         }
-    }
-
-    fn take(&self, hw: &mut Hardware, queue: u64, slot: usize) -> Option<Posted> {
-        if let Some(busy) = &self.slots[slot] {
-            hw.violation(
-                ViolationKind::MalformedCommand,
-                format_args!("slot {slot} was rung while it still held {}", busy.opcode()),
-            );
-            return None;
-        }
-        let address = queue + (slot * cmd_layout::BYTES) as u64;
-        let mut entry = CmdLayout::new();
-        hw.dma_read(address, entry.as_mut_bytes()).ok()?;
-        if !entry.ownership() {
-            hw.violation(
-                ViolationKind::MalformedCommand,
-                format_args!("slot {slot} was rung without being handed to the card"),
-            );
-            return None;
-        }
-        Some(Posted { address, entry, doom: None, is_delayed: false })
     }
 
     /// Runs the commands that are due, and says when the next one is.
@@ -200,6 +178,36 @@ impl CommandQueue {
             holds_mailbox.then_some("a mailbox of a command in flight")
         })
     }
+}
+
+/// Reads an entry straight into its `place`, since a copy of what was just read stalls the CPU.
+#[inline]
+fn take<'a>(
+    hw: &mut Hardware,
+    place: &'a mut Option<Posted>,
+    queue: u64,
+    slot: usize,
+) -> Option<&'a mut Posted> {
+    if let Some(busy) = place {
+        hw.violation(
+            ViolationKind::MalformedCommand,
+            format_args!("slot {slot} was rung while it still held {}", busy.opcode()),
+        );
+        return None;
+    }
+    let address = queue + (slot * cmd_layout::BYTES) as u64;
+    let posted =
+        place.insert(Posted { address, entry: CmdLayout::new(), doom: None, is_delayed: false });
+    if hw.dma_read(address, posted.entry.as_mut_bytes()).is_err() {
+        *place = None;
+    } else if !posted.entry.ownership() {
+        hw.violation(
+            ViolationKind::MalformedCommand,
+            format_args!("slot {slot} was rung without being handed to the card"),
+        );
+        *place = None;
+    }
+    place.as_mut()
 }
 
 /// A driver that has given up on a command must still leave its slot alone.

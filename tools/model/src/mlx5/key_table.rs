@@ -132,6 +132,12 @@ impl MkeyTable {
     pub fn load(&self, hw: &mut Hardware, pages: &Pages, index: u32) -> Outcome<Mkey> {
         let number = u64::from(index).checked_sub(RESERVED_KEYS).ok_or(NO_KEY)?;
         let address = self.contexts.address(number).ok_or(NO_KEY)?;
+        // Keys mostly go in the order in which they came, and waiting for memory is a fifth of that.
+        if address.is_multiple_of(PAGE)
+            && let Some(next) = self.contexts.address(number + PAGE / mkc::BYTES as u64)
+        {
+            hw.read_ahead(next);
+        }
         let mut key = Mkey { index, context: Mkc::new(), address };
         pages.read(hw, address, key.context.as_mut_bytes())?;
         if SEAL.get(key.context.as_bytes()) != key.checksum() {

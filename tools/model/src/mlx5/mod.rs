@@ -38,7 +38,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use hw_defs::mlx5::{
-    NIC_INTERFACE_DISABLED, NIC_INTERFACE_FULL_DRIVER, NIC_INTERFACE_SW_RESET, init_seg,
+    CMD_INLINE_BYTES, NIC_INTERFACE_DISABLED, NIC_INTERFACE_FULL_DRIVER, NIC_INTERFACE_SW_RESET,
+    init_seg,
 };
 
 use crate::card::Flaw;
@@ -166,6 +167,13 @@ fn put(block: hw_defs::Field, buffer: &mut [u8], bytes: &[u8]) {
 /// Copies as much of `bytes` as fits to the start of `target`.
 #[inline]
 fn copy_what_fits(target: &mut [u8], bytes: &[u8]) {
+    // Most replies are just this long, and a copy of a constant length takes no call.
+    if let (Ok(target), Some(bytes)) =
+        (<&mut [u8; CMD_INLINE_BYTES]>::try_from(&mut *target), bytes.first_chunk())
+    {
+        *target = *bytes;
+        return;
+    }
     let length = target.len().min(bytes.len());
     target[..length].copy_from_slice(&bytes[..length]);
 }

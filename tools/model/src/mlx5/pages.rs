@@ -275,7 +275,7 @@ impl Pages {
     }
 
     /// Reads within a page that [`Self::take`] gave.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, hw: &mut Hardware, address: u64, bytes: &mut [u8]) -> Result<(), DmaLost> {
         let Some(memory) = &self.parent else { return hw.dma_read(address, bytes) };
         bytes.copy_from_slice(&memory[saturating_usize(address)..][..bytes.len()]);
@@ -283,7 +283,7 @@ impl Pages {
     }
 
     /// Writes within a page that [`Self::take`] gave.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, hw: &mut Hardware, address: u64, bytes: &[u8]) -> Result<(), DmaLost> {
         let Some(memory) = &mut self.parent else { return hw.dma_write(address, bytes) };
         memory[saturating_usize(address)..][..bytes.len()].copy_from_slice(bytes);

@@ -47,10 +47,11 @@ impl Message {
         output.walk(hw, token, &mut self.output_chain)?;
 
         self.output.clear();
+        self.output.extend_from_slice(&[0; CMD_INLINE_BYTES]);
         self.output.resize(output.bytes, 0);
         self.input.resize(input.bytes, 0);
         let (inline, rest) = self.input.split_at_mut(input.bytes.min(CMD_INLINE_BYTES));
-        inline.copy_from_slice(&entry.r#in()[..inline.len()]);
+        copy_what_fits(inline, entry.r#in());
         // Not `zip`, which divides to learn the number of chunks, for every command.
         let mut chain = self.input_chain.iter();
         for data in rest.chunks_mut(MAILBOX_DATA_BYTES) {
@@ -97,6 +98,7 @@ struct Chain {
 
 impl Chain {
     /// Lists the mailboxes that the length calls for. A chain may be longer, as Linux's often are.
+    #[inline(always)]
     fn walk(
         &self,
         hw: &mut Hardware,
