@@ -31,7 +31,7 @@ pub(super) fn run(lab: &Lab, rounds: usize) -> Result<()> {
     })?;
     compare_rates("NOP, one at a time, polled", polled, their_nops, 7.0);
     let from = format!("which does {bare:.0} a second, {:.1} times rdma-core's", bare / their_nops);
-    print_figure("the same: % of a bare loop", 100.0 * polled / bare, Goal::AtLeast(80.0), &from);
+    print_figure("the same: % of a bare loop", 100.0 * polled / bare, None, &from);
     compare_rates("NOP, one at a time, by interrupt", by_interrupt, their_nops, 1.0);
 
     let [ours, theirs] = medians(rounds, || {

@@ -94,10 +94,11 @@ impl fmt::Display for Goal {
     }
 }
 
-/// Prints a figure, whether it meets `goal`, and what it was worked out from.
-fn print_figure(what: &str, figure: f64, goal: Goal, from: &str) {
-    let verdict = if goal.is_met_by(figure) { "met" } else { "MISSED" };
-    println!("  {what:44} {figure:8.2}   goal {goal:7} {verdict:6}  {from}");
+/// Prints a figure, whether it meets its goal if it has one, and what it was worked out from.
+fn print_figure(what: &str, figure: f64, goal: impl Into<Option<Goal>>, from: &str) {
+    let verdict = |goal: Goal| if goal.is_met_by(figure) { "met" } else { "MISSED" };
+    let judged = goal.into().map(|goal| format!("goal {goal:7} {}", verdict(goal)));
+    println!("  {what:44} {figure:8.2}   {:19}  {from}", judged.unwrap_or_default());
 }
 
 /// The median of each of the numbers that `round` gives.

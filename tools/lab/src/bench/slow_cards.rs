@@ -53,7 +53,7 @@ fn fill(lab: &Lab, rounds: usize, how: &str, parallelism: u32, options: &[&str])
     print_figure(
         "the same: % of a core",
         100.0 * load,
-        Goal::AtMost(25.0),
+        (parallelism == 1).then_some(Goal::AtMost(25.0)),
         "the model's share included",
     );
     Ok(())

@@ -13,7 +13,7 @@ pub(super) const TESTS: &[Test] = &[
     Test::always("each_cpu", each_cpu),
     Test::always("logged_routes", logged_routes),
     Test::with_all("every_vector", every_vector),
-    Test::always("shared_line_of_an_infinihost", shared_line_of_an_infinihost),
+    Test::with_all("shared_line_of_an_infinihost", shared_line_of_an_infinihost),
 ];
 
 const CARDS: [&str; 3] = ["cx4lx", "sinai", "cx3"];

@@ -50,7 +50,8 @@ fn three_cards(lab: &Lab) -> Result<()> {
         "hcadiag run long.toml $DEV0 $DEV1 $DEV2 --jobs 3 --json >long.json & run=$!
          open() { ls -l /proc/$run/fd | grep -c vfio-device; }
          until [ $(open) = 3 ]; do sleep 0.2; done; sleep 4
-         echo $DEV1 >/sys/bus/pci/drivers/vfio-pci/unbind; sleep 2
+         echo $DEV1 >/sys/bus/pci/drivers/vfio-pci/unbind
+         while grep -qs $DEV1 /proc/$run/task/*/comm; do sleep 0.2; done; sleep 1
          left=$(open); kill $run; wait $run; cat long.json; [ $left = 2 ]",
     )?)?
     .exits(0)?;

@@ -10,7 +10,7 @@ use crate::report::Report;
 
 pub(super) const TESTS: &[Test] = &[
     Test::always("stays_healthy_and_unloads", |lab| stays_healthy_and_unloads(lab, Kernel::Stable)),
-    Test::always("its_log_is_a_trace", its_log_is_a_trace),
+    Test::with_all("its_log_is_a_trace", its_log_is_a_trace),
     Test::with_all("reports_faults_as_on_real_cards", reports_faults_as_on_real_cards),
 ];
 
