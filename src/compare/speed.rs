@@ -16,7 +16,7 @@ const STEP_NOISE_US: f64 = 5_000.0;
 /// The host's own share of one operation.
 const OPERATION_NOISE_US: f64 = 1.0;
 /// What a whole run may lose to a few other processes.
-const RUN_NOISE_US: f64 = 50_000.0;
+const RUN_NOISE_US: f64 = 250_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -30,16 +30,22 @@ pub(crate) enum Kind {
 pub(crate) struct Speed {
     pub(super) kind: Kind,
     pub(crate) micros: f64,
+    /// Where chance may have put it, as far as the run tells.
+    pub(super) range: (f64, f64),
     pub(super) samples: u64,
 }
 
 impl Speed {
+    fn new(kind: Kind, micros: f64, samples: u64) -> Self {
+        Self { kind, micros, range: (micros, micros), samples }
+    }
+
     pub(super) fn median(latency: Latency, samples: u64) -> Self {
-        Self { kind: Kind::Median, micros: latency.p50_us, samples }
+        Self::new(Kind::Median, latency.p50_us, samples)
     }
 
     fn rate(per_second: f64, samples: u64) -> Self {
-        Self { kind: Kind::Rate, micros: 1e6 / per_second, samples }
+        Self::new(Kind::Rate, 1e6 / per_second, samples)
     }
 
     pub(crate) fn has_enough_samples(&self) -> bool {
@@ -48,7 +54,6 @@ impl Speed {
 
     /// Whether it takes more than so many percent longer than `other`, and noise cannot be why.
     pub(crate) fn is_slower(&self, other: &Self, percent: u64) -> bool {
-        let growth = self.micros - other.micros;
         let noise = match self.kind {
             Kind::Rate => OPERATION_NOISE_US.max(RUN_NOISE_US / self.samples as f64),
             Kind::Median => {
@@ -56,7 +61,8 @@ impl Speed {
             }
             Kind::MedianOfStep => STEP_NOISE_US,
         };
-        growth > noise && growth > other.micros * percent as f64 / 100.0
+        self.range.0 - other.range.1 > noise
+            && self.micros - other.micros > other.micros * percent as f64 / 100.0
     }
 }
 
@@ -101,7 +107,7 @@ pub(crate) fn of_run(run: &Report) -> Vec<(String, Speed)> {
             all.extend(timings.iter().map(|it| {
                 (
                     format!("soak.{list}[{}].p50_us", it.name),
-                    Speed { kind, ..Speed::median(it.latency, it.count) },
+                    Speed { kind, range: it.p50_range_us, ..Speed::median(it.latency, it.count) },
                 )
             }));
         }
@@ -127,10 +133,18 @@ mod tests {
             (Kind::MedianOfStep, 100, [20_000.0, 40_000.0], true),
             (Kind::Rate, 10_000_000, [0.3, 0.9], false),
             (Kind::Rate, 100_000, [0.3, 4.8], true),
-            (Kind::Rate, 100, [25.0, 100.0], false),
+            (Kind::Rate, 1000, [57.0, 120.0], false),
         ] {
-            let [a, b] = [a, b].map(|micros| Speed { kind, micros, samples });
+            let [a, b] = [a, b].map(|micros| Speed::new(kind, micros, samples));
             assert_eq!(b.is_slower(&a, 20), is_slower, "{a:?} and {b:?}");
         }
+    }
+
+    #[test]
+    fn a_median_within_the_others_spread_is_no_slowdown() {
+        let speed = |micros, range| Speed { range, ..Speed::new(Kind::Median, micros, 20) };
+        let a = speed(1600.0, (1300.0, 5500.0));
+        assert!(!speed(5700.0, (1400.0, 6000.0)).is_slower(&a, 20));
+        assert!(speed(5700.0, (5600.0, 6000.0)).is_slower(&a, 20));
     }
 }

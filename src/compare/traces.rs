@@ -230,7 +230,13 @@ pub(super) fn medians(trace: &Stored) -> Speeds {
         }
     }
     let median = |(name, latencies): (String, Latencies)| {
-        Some((format!("{name} p50_us"), Speed::median(latencies.summary()?, latencies.count())))
+        Some((
+            format!("{name} p50_us"),
+            Speed {
+                range: latencies.median_range_us(),
+                ..Speed::median(latencies.summary()?, latencies.count())
+            },
+        ))
     };
     latencies.into_iter().filter_map(median).collect()
 }

@@ -65,6 +65,15 @@ impl Latencies {
         self.0.min() as f64 / 1e3
     }
 
+    /// Between which values the median would lie in another run, in microseconds: three standard
+    /// errors of its rank to either side.
+    pub(crate) fn median_range_us(&self) -> (f64, f64) {
+        let margin = 1.5 / (self.count().max(1) as f64).sqrt();
+        let micros =
+            |quantile: f64| self.0.value_at_quantile(quantile.clamp(0.0, 1.0)) as f64 / 1e3;
+        (micros(0.5 - margin), micros(0.5 + margin))
+    }
+
     pub(crate) fn summary(&self) -> Option<Latency> {
         let micros = |quantile| self.0.value_at_quantile(quantile) as f64 / 1e3;
         (!self.0.is_empty()).then(|| Latency {
@@ -85,9 +94,15 @@ mod tests {
         assert_eq!(latencies.summary(), None);
         (1..=1000).for_each(|micros| latencies.record(Duration::from_micros(micros)));
         let summary = latencies.summary().unwrap();
-        for (got, wanted) in
-            [(summary.p50_us, 500.0), (summary.p99_us, 990.0), (summary.max_us, 1000.0)]
-        {
+        // The rank of the median of 1,000 has a standard error of 15.8.
+        let (low, high) = latencies.median_range_us();
+        for (got, wanted) in [
+            (summary.p50_us, 500.0),
+            (summary.p99_us, 990.0),
+            (summary.max_us, 1000.0),
+            (low, 453.0),
+            (high, 547.0),
+        ] {
             assert!((got / wanted - 1.0).abs() < 0.01, "{got} for {wanted}");
         }
     }

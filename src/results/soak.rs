@@ -34,6 +34,8 @@ pub struct Timing {
     /// The median, the 99th percentile and the longest.
     #[serde(flatten)]
     pub latency: Latency,
+    /// The lowest and the highest median that its spread makes likely in another run, in microseconds.
+    pub p50_range_us: (f64, f64),
     /// How its median has moved, once there are 20 rounds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drift: Option<Drift>,

@@ -49,6 +49,7 @@ impl Series {
             count: self.all.count(),
             min_us: self.all.min_us(),
             latency: self.all.summary()?,
+            p50_range_us: self.all.median_range_us(),
             drift,
             course: places.filter(|_| samples.len() > 1).map(|it| (it[0].0, median(it))).collect(),
         })
