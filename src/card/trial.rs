@@ -34,6 +34,11 @@ impl Trial {
         };
         self.failure.is_some() && self.observed.iter().all(|seen| is_shortage(&seen.what))
     }
+
+    /// Whether nothing went wrong but interrupts, whose events the card did write.
+    pub(crate) fn failed_only_in_delivery(&self) -> bool {
+        self.observed.iter().all(|seen| matches!(seen.what, Observation::Irq(_)))
+    }
 }
 
 impl Card {

@@ -108,6 +108,7 @@ fn unconfirmed(name: &str, doubt: Doubt, context: &Context<'_>) -> Finding {
         Doubt::LowFailedAfterwards => "the low placement did not pass afterwards either",
         Doubt::PassedWhenRepeated => "it passed when it was repeated",
         Doubt::NotRepeated => "it was not repeated",
+        Doubt::EventWasWritten => "the card wrote its event, so its DMA worked",
     };
     catalogue::DMA_UNCONFIRMED
         .finding(format!("The failure under \"{name}\" need not come from the placement: {why}"))

@@ -60,4 +60,5 @@ pub(crate) enum Doubt {
     LowFailedAfterwards,
     PassedWhenRepeated,
     NotRepeated,
+    EventWasWritten,
 }

@@ -1,13 +1,17 @@
 //! From the placements that failed to what they have in common, by further bring-ups.
 //!
-//! A placement is blamed only if it fails twice, and the low one passes after each failure. Any
+//! A placement is blamed only if it fails three times, and the low one passes after each failure. Any
 //! other failure is reported as what it was.
 
-use super::grid::{Aspect, Grid, Halt};
+use super::grid::{Aspect, Attempt, Grid, Halt};
 use super::with_top_bit;
 use crate::bus::End;
 use crate::observation::{Culprit, Doubt, Observation, PlacementProblem};
 use crate::results::{DmaRow, DmaStatus, IovaRange};
+
+/// A fault that strikes at random passes for a placement's up to 3 times in 100 with one repeat,
+/// and less than once with two.
+const REPEATS: usize = 2;
 
 /// Records a finding for every failure, and gives the first address bit that fails, if one does.
 pub(super) fn judge(grid: &mut Grid<'_>) -> Option<u32> {
@@ -31,7 +35,7 @@ pub(super) fn judge(grid: &mut Grid<'_>) -> Option<u32> {
         (Aspect::Scatter, Culprit::Scatter),
     ] {
         let first = failed(grid, &[aspect]).next();
-        if let Some(index) = first.filter(|&index| fails_again(grid, index)) {
+        if let Some(index) = first.filter(|&index| fails_again(grid, index, REPEATS)) {
             // Scattered memory is in small chunks too.
             let also = if aspect == Aspect::Chunks { Aspect::Scatter } else { aspect };
             let explained = Vec::from_iter(failed(grid, &[aspect, also]));
@@ -55,8 +59,8 @@ fn blame_address(grid: &mut Grid<'_>, failure: usize) -> Option<(Culprit, usize)
     let second =
         elsewhere.map(|it| grid.test(&format!("bit {bit} elsewhere"), Aspect::Address, it));
     let status = second.map(|second| row(grid, second).status);
-    let is_confirmed = status == Some(DmaStatus::Failed) || fails_again(grid, index);
-    if !is_confirmed || grid.halt.is_some() {
+    let repeated = second.is_some_and(|second| grid.attempts[second].is_suspect());
+    if !fails_again(grid, index, REPEATS - usize::from(repeated)) {
         return None;
     }
     let below = passed(grid).filter(|it| it.top_bit() < bit);
@@ -86,21 +90,24 @@ fn bisect(grid: &mut Grid<'_>, mut failure: usize) -> usize {
         let index = grid.test(&format!("bit {bit}"), Aspect::Address, placement);
         match row(grid, index).status {
             DmaStatus::Passed => drop(probes.drain(..middle)),
-            DmaStatus::Failed => {
+            DmaStatus::Failed if grid.attempts[index].is_suspect() => {
                 probes.truncate(middle);
                 failure = index;
             }
-            DmaStatus::Untested => {}
+            DmaStatus::Failed | DmaStatus::Untested => {}
         }
     }
     failure
 }
 
-fn fails_again(grid: &mut Grid<'_>, index: usize) -> bool {
+fn fails_again(grid: &mut Grid<'_>, index: usize, times: usize) -> bool {
     let DmaRow { name, placement, .. } = row(grid, index).clone();
     let Some(placement) = placement.filter(|_| grid.halt.is_none()) else { return false };
-    let again = grid.test(&format!("{name} again"), grid.attempts[index].aspect, placement.asked());
-    row(grid, again).status == DmaStatus::Failed && grid.halt.is_none()
+    let aspect = grid.attempts[index].aspect;
+    (0..times).all(|_| {
+        let again = grid.test(&format!("{name} again"), aspect, placement.asked());
+        grid.attempts[again].is_suspect() && grid.halt.is_none()
+    })
 }
 
 /// Reports a culprit among addresses, for those failures that it `explains`.
@@ -132,14 +139,19 @@ fn report_the_rest(grid: &mut Grid<'_>) {
         let arguments = arguments.map(|it| format!(" (`{it}`)")).unwrap_or_default();
         grid.card
             .put_on_record(&trial, &format!("This was under the placement \"{name}\"{arguments}."));
-        if grid.attempts[index].aspect == Aspect::Nothing {
+        let ended = |attempts: &[Attempt], status| {
+            attempts.iter().any(|it| {
+                it.row.status == status
+                    && it.row.placement.is_some_and(|it| it.asked() == trial.placement.asked())
+            })
+        };
+        let is_repeat = ended(&grid.attempts[..index], DmaStatus::Failed);
+        if grid.attempts[index].aspect == Aspect::Nothing || is_repeat {
             continue;
         }
-        let has_passed = grid.attempts.iter().any(|it| {
-            it.row.status == DmaStatus::Passed
-                && it.row.placement.is_some_and(|it| it.asked() == trial.placement.asked())
-        });
+        let has_passed = ended(&grid.attempts, DmaStatus::Passed);
         let doubt = match grid.halt {
+            _ if trial.failed_only_in_delivery() => Doubt::EventWasWritten,
             _ if has_passed => Doubt::PassedWhenRepeated,
             Some(Halt::LowFailedLater) => Doubt::LowFailedAfterwards,
             _ => Doubt::NotRepeated,
@@ -149,10 +161,10 @@ fn report_the_rest(grid: &mut Grid<'_>) {
     }
 }
 
-/// The failures of these aspects that nothing explains yet.
+/// The failures of these aspects that memory can have caused, and that nothing explains yet.
 fn failed<'a>(grid: &'a Grid<'_>, aspects: &'a [Aspect]) -> impl Iterator<Item = usize> + 'a {
     let attempts = grid.attempts.iter().enumerate();
-    attempts.filter(|(_, it)| it.trial.is_some() && aspects.contains(&it.aspect)).map(|it| it.0)
+    attempts.filter(|(_, it)| it.is_suspect() && aspects.contains(&it.aspect)).map(|it| it.0)
 }
 
 /// The IOVAs of each placement that has passed.

@@ -44,6 +44,13 @@ pub(super) struct Attempt {
     pub(super) trial: Option<Trial>,
 }
 
+impl Attempt {
+    /// Whether it is a failure that is not on record, and that memory can have caused.
+    pub(super) fn is_suspect(&self) -> bool {
+        self.trial.as_ref().is_some_and(|trial| !trial.failed_only_in_delivery())
+    }
+}
+
 /// Why no more placements are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Halt {
@@ -105,15 +112,21 @@ impl<'a> Grid<'a> {
     /// that a card which has broken for good is not taken for one that minds its addresses.
     pub(super) fn test(&mut self, name: &str, aspect: Aspect, placement: Placement) -> usize {
         let index = self.attempts.len();
+        let is_first_failure = self.attempts.iter().all(|it| it.row.status != DmaStatus::Failed);
         if self.attempt(name, aspect, placement, Some(self.timeout)) == DmaStatus::Failed {
-            let timeout = self.card.options.timeout;
-            if self.attempt("low again", Aspect::Nothing, Placement::default(), timeout)
-                != DmaStatus::Passed
-            {
-                self.halt.get_or_insert(Halt::LowFailedLater);
+            self.control("low again", self.card.options.timeout);
+            // That one had a longer deadline, and the reset that follows a failure.
+            if is_first_failure && self.halt.is_none() {
+                self.control("low once more", Some(self.timeout));
             }
         }
         index
+    }
+
+    fn control(&mut self, name: &str, timeout: Option<Duration>) {
+        if self.attempt(name, Aspect::Nothing, Placement::default(), timeout) != DmaStatus::Passed {
+            self.halt.get_or_insert(Halt::LowFailedLater);
+        }
     }
 
     /// Lists a placement as untested.

@@ -62,6 +62,43 @@ fn a_card_that_breaks_for_good_is_not_taken_for_one_that_minds_its_addresses() {
 }
 
 #[test]
+fn a_card_that_starts_only_after_a_failure_is_not_taken_for_one_either() {
+    let mut has_passed = false;
+    let report = dma_where(|_| {
+        has_passed = !has_passed;
+        !has_passed
+    });
+    assert_eq!(codes(&report), ["pages.not-returned", "dma.unconfirmed"]);
+}
+
+#[test]
+fn two_failures_confirm_nothing() {
+    let mut failures = 0;
+    let report = dma_with(&mut |card, _| {
+        let is_unlucky = card.device.placement().scatter_seed.is_some() && failures < 2;
+        failures += u32::from(is_unlucky);
+        card.step("work", |_| match is_unlucky {
+            true => Err(DriverError::PagesNotReturned { given: 1, returned: 0 }),
+            false => Ok(String::new()),
+        })
+    });
+    assert_eq!((failures, codes(&report)), (2, vec!["pages.not-returned", "dma.unconfirmed"]));
+}
+
+#[test]
+fn an_interrupt_that_goes_astray_is_not_laid_to_memory() {
+    let report = dma_with(&mut |card, _| {
+        if card.device.placement().scatter_seed.is_some() {
+            let route = Route { mode: IrqMode::Msix, vector: 0 };
+            card.observe_problem(Observation::Irq(IrqProblem::WrongVector { route, arrived: 1 }));
+        }
+        Ok(())
+    });
+    assert_eq!(codes(&report), ["irq.wrong-vector", "dma.unconfirmed"]);
+    assert!(report.findings[1].summary.ends_with("so its DMA worked"));
+}
+
+#[test]
 fn a_host_that_is_out_of_vectors_leaves_a_placement_untested() {
     let report = dma_with(&mut |card, _| {
         if card.device.placement().iova == Iova::High {
