@@ -155,6 +155,11 @@ pub(crate) trait FirmwarePages {
         None
     }
 
+    /// After a command was refused: answers the requests for pages that may be why.
+    fn supply_pages(&mut self, _refusal: CommandFailure) -> Result<()> {
+        Ok(())
+    }
+
     /// Holds until teardown, which serves every request.
     fn set_page_policy(&mut self, _policy: PagePolicy) -> Result<()> {
         Err(DriverError::Unsupported(Limitation::NoPageRequests))

@@ -202,6 +202,18 @@ fn one_refusal_is_neither_a_limit_nor_hidden() {
     }
 }
 
+/// Linux takes status 0x0f for EAGAIN.
+#[test]
+fn a_refusal_while_pages_are_on_their_way_is_no_limit() {
+    let faults = "--fault page-eagain --fault cmd-late=MANAGE_PAGES:20ms";
+    let run = mkey(&format!("fill model:cx4lx --max 20000 {faults}"), 0, &["mkey.passing-refusal"]);
+    assert_eq!([&run.json()["mkey"]["created"], &run.json()["mkey"]["refilled"]], [20000, 20000]);
+    let churn = format!("churn model:cx4lx --cycles 500 --live 5000 {faults}");
+    mkey(&churn, 0, &["mkey.passing-refusal"]);
+    let full = hcadiag("mkey fill model:cx4lx --memory 6M --fault page-eagain --json");
+    assert_eq!((full.status, &full.json()["mkey"]["stopped_by"]), (0, &"memory".into()));
+}
+
 #[test]
 fn memory_that_grows_in_churn_is_not_called_clean() {
     let leaking = "churn model:cx4lx --cycles 100000 --fault mkey-leak=1";

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hw_defs::mlx5::{Eqe, EventType, Opcode};
+use hw_defs::mlx5::{Eqe, EventType, Opcode, Status};
 
 use super::commands::{Commands, command};
 use super::events::{Eq, EqBuffer, EqLimits, Uar};
@@ -22,6 +22,9 @@ use crate::observation::{
 /// How long page requests wait for a command that is to run alone. One that takes longer may be
 /// waiting for those very pages.
 const MAX_PAGE_DEFERRAL: Duration = Duration::from_secs(1);
+/// How long `mlx5_ib` waits after a refused key before it asks for another.
+const FILL_DELAY: Duration = Duration::from_secs(1);
+const FILL_DELAY_STEP: Duration = Duration::from_millis(5);
 
 /// What the card has shown of its ability to take more commands; it only gets worse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -325,6 +328,23 @@ impl Firmware {
             }
         }
         self.pages.finish_answer(&mut self.queue)
+    }
+
+    /// Finishes the answer that is due or in flight. Where Linux takes the `refusal` for EAGAIN,
+    /// the request may be yet to come.
+    pub(super) fn supply_pages(&mut self, refusal: CommandFailure) -> Result<()> {
+        let is_temporary = Status(refusal.status) == Status::NO_RES_ERR;
+        let (given, mut waited) = (self.pages.ledger.given, Duration::ZERO);
+        loop {
+            self.catch_up(false)?;
+            self.await_page_answer()?;
+            let is_over = !is_temporary || self.pages.ledger.given != given;
+            if is_over || waited >= FILL_DELAY || self.device.cancel().is_requested() {
+                return Ok(());
+            }
+            self.device.pause(FILL_DELAY_STEP);
+            waited += FILL_DELAY_STEP;
+        }
     }
 
     /// Runs `commands` with no answer to a page request in flight beside them.

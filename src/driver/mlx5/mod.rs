@@ -51,7 +51,9 @@ use super::{
     MemoryKeys,
 };
 use crate::bus::Device;
-use crate::observation::{Command, Health, Limit, Limitation, Outcome, Progress, Route};
+use crate::observation::{
+    Command, CommandFailure, Health, Limit, Limitation, Outcome, Progress, Route,
+};
 
 /// Linux's deadlines, from `lib/tout.c`. Firmware may ask for others in place of the last three.
 const PRE_INIT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -306,6 +308,10 @@ impl HandMade for Mlx5 {
 impl FirmwarePages for Mlx5 {
     fn page_use(&self) -> Option<PageUse> {
         self.firmware.value.as_ref().map(|firmware| firmware.pages.usage())
+    }
+
+    fn supply_pages(&mut self, refusal: CommandFailure) -> Result<()> {
+        self.firmware.get()?.supply_pages(refusal)
     }
 
     fn set_page_policy(&mut self, policy: PagePolicy) -> Result<()> {

@@ -33,7 +33,7 @@ pub(crate) fn churn(
     let live = plan.live.max(1);
     let mut refused_by_firmware = None;
     card.step("churn", |card| {
-        let held = keys.fill(card, "hold", live);
+        let held = keys.fill_to_limit(card, "hold", live);
         let (started, warm) = (Instant::now(), keys.created);
         let mut growth = Growth::from(Holding::now(card));
         let (progress, goal) =

@@ -113,7 +113,8 @@ impl Pipeline {
     }
 
     /// As `fill`, but a refusal counts only if the next key, asked for alone, is refused too.
-    /// Commands in flight may crowd each other out, and firmware may refuse just once.
+    /// Commands in flight may crowd each other out, and firmware may refuse just once, or until
+    /// its pages have come.
     pub(super) fn fill_to_limit(
         &mut self,
         card: &mut Card,
@@ -127,13 +128,18 @@ impl Pipeline {
             else {
                 return Ok(());
             };
+            let by_firmware = if let KeyRefusal::Firmware(it) = first { Some(it) } else { None };
+            if let Some(failure) = by_firmware {
+                card.adapter.supply_pages(failure)?;
+            }
             self.fill(card, stage, live + 1)?;
             if self.live() == live {
-                self.refusal =
-                    self.refusal.take().filter(|second| !second.is_limit()).or(Some(first));
+                // Only by now may it have shown that the pages could not be had.
+                let says_more = |second: &KeyRefusal| !second.is_limit() || by_firmware.is_some();
+                self.refusal = self.refusal.take().filter(says_more).or(Some(first));
                 return Ok(());
             }
-            if let KeyRefusal::Firmware(failure) = first
+            if let Some(failure) = by_firmware
                 && !std::mem::replace(&mut self.has_relented, true)
             {
                 card.observe(Observation::Key(KeyEvent::Relented {

@@ -226,6 +226,16 @@ pub const FAULTS: &[FaultKind] = &[
         },
     },
     FaultKind {
+        name: "page-eagain",
+        arguments: "",
+        families: MLX5,
+        effect: "asks for the pages that a command needs, and refuses commands until it has them",
+        add: |faults, args| {
+            args.need_own_pages()?;
+            set(&mut faults.page_eagain, true)
+        },
+    },
+    FaultKind {
         name: "page-release",
         arguments: "=N",
         families: MLX5,

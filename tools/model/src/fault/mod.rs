@@ -31,6 +31,7 @@ pub struct Faults {
     pub(crate) dma_stray: bool,
     pub(crate) dma_contiguous: bool,
     pub(crate) page_hoard: bool,
+    pub(crate) page_eagain: bool,
     pub(crate) page_release: usize,
     pub(crate) mkey_limit: Option<u64>,
     pub(crate) mkey_leak: Option<NonZeroU64>,

@@ -24,6 +24,7 @@ use crate::ranges::{overlap, span};
 use crate::scheduler::Scheduler;
 
 const DENIED: Refusal = Refusal::new(Status::NO_RES_ERR, "the host gave no pages");
+const NOT_YET: Refusal = Refusal::new(Status::NO_RES_ERR, "its pages have not come yet");
 
 /// A command that firmware owns.
 #[derive(Clone, Copy)]
@@ -136,7 +137,13 @@ impl CommandQueue {
             let outcome = match (posted.doom, verdict) {
                 (Some((status, syndrome)), _) => Err(function.doom(input, status, syndrome)),
                 (None, Some(refusal)) => Err(Stop::Refused(refusal)),
-                (None, None) => function.execute(hw, input, output),
+                (None, None) => match function.execute(hw, input, output) {
+                    Err(Stop::NeedsPages(count)) if hw.faults.page_eagain => {
+                        function.pages.want(count);
+                        Err(Stop::Refused(NOT_YET))
+                    }
+                    outcome => outcome,
+                },
             };
             match outcome {
                 Ok(()) => {}
