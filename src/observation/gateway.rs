@@ -43,7 +43,11 @@ impl GatewayFault {
     /// Whether the card has failed, and not merely lacks something or is in use.
     pub(crate) fn is_the_cards(&self) -> bool {
         use GatewayFault::*;
-        matches!(self, Gone | Stuck | NotConfigured | IcmdTimeout(_) | IcmdFailed(_) | WrongAnswer)
+        match self {
+            IcmdFailed(IcmdStatus::BUSY | IcmdStatus::BAD_OPCODE) => false,
+            Gone | Stuck | NotConfigured | IcmdTimeout(_) | IcmdFailed(_) | WrongAnswer => true,
+            _ => false,
+        }
     }
 }
 
@@ -66,4 +70,16 @@ pub(crate) enum RegisterRefusal {
 pub(crate) enum RegisterProblem {
     Refused(Register, RegisterRefusal),
     Gateway(GatewayFault),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In mstflint 1 is a bad opcode, 3 an operational error and 5 busy.
+    #[test]
+    fn an_icmd_that_is_unknown_or_busy_is_no_failure_of_the_card() {
+        let is_the_cards = |status| GatewayFault::IcmdFailed(IcmdStatus(status)).is_the_cards();
+        assert_eq!([1, 3, 5].map(is_the_cards), [false, true, false]);
+    }
 }

@@ -57,13 +57,13 @@ pub(super) fn read(
 ) -> Result<(), Unread> {
     let started = Instant::now();
     let gateway = Gateway::open(config, address, watch.cancel)?;
-    let (told, mut problems) = Told::read(&gateway, watch)?;
-    files.put_json(FILE, &told);
-    // Linux locks us out of config space while it waits for the gateway, and then gives its dump up.
     let is_under_linux = watch.is_driven && address.is_some();
-    if is_under_linux && told.init_segment.as_ref().is_some_and(Segment::asks_for_reset) {
+    let (told, mut problems) = Told::read(&gateway, watch, is_under_linux)?;
+    files.put_json(FILE, &told);
+    if is_under_linux && told.init_segment.as_ref().is_some_and(Segment::is_fatal_to_linux) {
         problems.push(
-            "the crash dump is left to the driver, which firmware asks for a reset".to_owned(),
+            "the sensors and the crash dump are left to the driver, which resets such a card"
+                .to_owned(),
         );
         return Err(Unread::Failed(problems.join("; ")));
     }
@@ -103,23 +103,34 @@ pub(crate) fn what_it_tells(
         pause: &|time| device.pause(time),
         cancel: device.cancel(),
     };
-    let (told, problems) = Told::read(&Gateway::open(device, address, device.cancel())?, &watch)?;
+    let gateway = Gateway::open(device, address, device.cancel())?;
+    let (told, problems) = Told::read(&gateway, &watch, false)?;
     let segment = told.init_segment.iter().flat_map(facts::of_segment);
     Ok((segment.chain(told.facts()).collect(), problems))
 }
 
 impl Told {
     /// One part that fails does not keep the others from being read.
-    fn read(gateway: &Gateway<'_>, watch: &Watch<'_>) -> Result<(Self, Vec<String>), GatewayFault> {
+    fn read(
+        gateway: &Gateway<'_>,
+        watch: &Watch<'_>,
+        is_under_linux: bool,
+    ) -> Result<(Self, Vec<String>), GatewayFault> {
         let (chip_id, mut problems, mut found) = (gateway.chip_id()?, Vec::new(), Vec::new());
-        let init_segment =
-            match Segment::read(&|at| Ok(gateway.read(Space::INIT_SEGMENT, at)?), watch) {
-                Ok(segment) => Some(segment),
-                Err(Unread::Absent(why) | Unread::Failed(why)) => {
-                    problems.push(why);
-                    None
-                }
-            };
+        // Linux locks us out of config space while it waits for the gateway, and then gives its dump up.
+        let must_leave = |segment: &Segment| is_under_linux && segment.is_fatal_to_linux();
+        let read_dword = |at| Ok(gateway.read(Space::INIT_SEGMENT, at)?);
+        let init_segment = match Segment::read(&read_dword, watch, must_leave) {
+            Ok(segment) if must_leave(&segment) => {
+                let told = Self { chip_id, init_segment: Some(segment), registers: Vec::new() };
+                return Ok((told, problems));
+            }
+            Ok(segment) => Some(segment),
+            Err(Unread::Absent(why) | Unread::Failed(why)) => {
+                problems.push(why);
+                None
+            }
+        };
         let read = |id, request: &[u8]| gateway.read_register(id, request, ICMD_TIMEOUT);
         let registers = read(Register::MGIR, MgirReg::new().as_bytes()).and_then(|mgir| {
             found.extend(mgir.ok().map(|bytes| (Register::MGIR, bytes)));

@@ -110,19 +110,24 @@ impl<'a> Contents<'a> {
     }
 
     /// The best word on the card's health now.
-    fn health(&self, family: Option<Family>, logged: &[HealthBuffer]) -> Option<Observed> {
-        let unhealthy = |health| Observed::from(Observation::Unhealthy { health, during: None });
+    fn health(&self, family: Option<Family>, logged: &[HealthBuffer]) -> Vec<Observed> {
         if self.files.get(pci::CONFIG).is_some_and(pci::reads_all_ones) {
-            return Some(unhealthy(Health::Gone));
+            return vec![unhealthy(Health::Gone)];
         }
         if let Some(buffer) = &self.error_buffer {
-            return buffer.observation(family?).map(Observed::from);
+            return Vec::from_iter(
+                family.and_then(|it| buffer.observation(it)).map(Observed::from),
+            );
         }
         // That the gateway has the health buffer is an assumption, so its silence overrules nothing.
-        let seen = self.segment().and_then(Segment::observation);
-        if seen.is_some() || self.bar_segment.is_some() {
-            return seen.map(Observed::from);
+        let seen = self.segment().map(Segment::observations).unwrap_or_default();
+        if !seen.is_empty() || self.bar_segment.is_some() {
+            return seen.into_iter().map(Observed::from).collect();
         }
+        Vec::from_iter(self.drivers_health(logged))
+    }
+
+    fn drivers_health(&self, logged: &[HealthBuffer]) -> Option<Observed> {
         let syndrome = self.syndrome().filter(|&it| it != 0)?;
         let alike = logged.iter().filter(|it| it.syndrome == Some(syndrome));
         let logged = alike.min_by_key(|it| it.is_minor()).cloned();
@@ -198,15 +203,18 @@ impl<'a> Contents<'a> {
     }
 }
 
+fn unhealthy(health: Health) -> Observed {
+    Observation::Unhealthy { health, during: None }.into()
+}
+
 fn findings(contents: &Contents<'_>, device: &mut DeviceInfo) -> Result<Vec<Finding>, String> {
     let family = device.family.as_deref().and_then(Family::from_name);
     let [mut earlier, since] =
         logged::read(contents.files.get(kernel::LOG).unwrap_or_default(), device)?;
-    let health = contents.health(family, &since.health_buffers);
-    let is_gone = health
-        .as_ref()
-        .is_some_and(|it| matches!(it.what, Observation::Unhealthy { health: Health::Gone, .. }));
-    let mut seen = Vec::from_iter(health);
+    let mut seen = contents.health(family, &since.health_buffers);
+    let is_gone = seen
+        .iter()
+        .any(|it| matches!(it.what, Observation::Unhealthy { health: Health::Gone, .. }));
     let holders = contents.key_holders();
     if holders.refusal.is_some() || since.findings.iter().any(|it| it.code == MKEY_LIMIT.code) {
         seen.push(Observation::Snapshot(SnapshotFact::KeysExhausted(Box::new(holders))).into());

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use hw_defs::adapters::Family;
 use hw_defs::mlx5::{
-    CmdifRevFwSub, CmdqAddrLSz, FwRev, HealthBuffer, Initializing, NIC_INTERFACE_FULL_DRIVER,
-    init_seg,
+    CmdifRevFwSub, CmdqAddrLSz, FwRev, HealthBuffer, Initializing, NIC_INTERFACE_DISABLED,
+    NIC_INTERFACE_FULL_DRIVER, NIC_INTERFACE_SW_RESET, init_seg,
 };
 use hw_defs::{Field, Structure, hcr, pci};
 use rustix::io::Errno;
@@ -20,7 +20,7 @@ use super::sources::Place;
 use crate::base::Cancel;
 use crate::driver::gateway::ConfigSpace;
 use crate::driver::{health_error, version_text};
-use crate::observation::{Health, Limit, Observation};
+use crate::observation::{self, Health, Limit, Observation};
 
 pub(super) const SEGMENT: &str = "init-segment.json";
 pub(super) const ERROR_BUFFER: &str = "error-buffer.json";
@@ -117,7 +117,9 @@ pub(super) fn read_bar(
     files: &mut Files,
 ) -> Result<(), Unread> {
     let offset = match family {
-        Family::Mlx5 => return Segment::read(read, watch).map(|it| files.put_json(SEGMENT, &it)),
+        Family::Mlx5 => {
+            return Segment::read(read, watch, |_| false).map(|it| files.put_json(SEGMENT, &it));
+        }
         Family::Mlx4 => MLX4_ERROR_BUFFER,
         Family::Mthca => MTHCA_ERROR_BUFFER,
     };
@@ -137,8 +139,13 @@ fn dwords<const N: usize>(read: ReadDword<'_>, start: u32) -> Result<[u32; N], U
 }
 
 impl Segment {
-    /// Watches until it is clear how the card is, but leaves a third of the deadline unused.
-    pub(super) fn read(read: ReadDword<'_>, watch: &Watch<'_>) -> Result<Self, Unread> {
+    /// Watches until it is clear how the card is or the caller `must_leave`, but leaves a third of
+    /// the deadline unused.
+    pub(super) fn read(
+        read: ReadDword<'_>,
+        watch: &Watch<'_>,
+        must_leave: impl Fn(&Self) -> bool,
+    ) -> Result<Self, Unread> {
         let word = |field: Field| read(field.dword_offset() as u32);
         let (first, longest) =
             (word(init_seg::HEALTH_COUNTER)?, STALL_TIME.min(watch.limit * 2 / 3));
@@ -158,8 +165,9 @@ impl Segment {
             };
             let may_be_blamed =
                 segment.is_initializing() || (segment.must_beat() && !segment.beats());
-            let enough = match segment.health_buffer().synd() {
-                0 if may_be_blamed => longest,
+            let enough = match segment.error() {
+                _ if must_leave(&segment) => WATCH_STEP,
+                error if may_be_blamed && error.as_ref().is_none_or(|it| it.is_minor()) => longest,
                 _ if segment.beats() || segment.is_gone() => Duration::ZERO,
                 _ => GLANCE.min(longest),
             };
@@ -182,9 +190,19 @@ impl Segment {
         self.health_buffer().fw_ver() == pci::ALL_ONES
     }
 
-    pub(super) fn asks_for_reset(&self) -> bool {
+    fn error(&self) -> Option<observation::HealthBuffer> {
         let buffer = self.health_buffer();
-        buffer.synd() != 0 && health_error(&buffer, None).reset_required == Some(true)
+        (buffer.synd() != 0).then(|| health_error(&buffer, self.firmware()))
+    }
+
+    fn nic_state(&self) -> u32 {
+        CmdqAddrLSz::from(self.cmdq_addr_l_sz).nic_state().into()
+    }
+
+    /// As `mlx5_health_check_fatal_sensors`, after which the driver takes a dump and resets.
+    pub(super) fn is_fatal_to_linux(&self) -> bool {
+        [NIC_INTERFACE_DISABLED, NIC_INTERFACE_SW_RESET].contains(&self.nic_state())
+            || self.error().is_some_and(|error| error.reset_required == Some(true))
     }
 
     pub(super) fn is_initializing(&self) -> bool {
@@ -197,9 +215,7 @@ impl Segment {
 
     /// The counter need not move in a function that no driver has started.
     fn must_beat(&self) -> bool {
-        self.is_driven
-            && u32::from(CmdqAddrLSz::from(self.cmdq_addr_l_sz).nic_state())
-                == NIC_INTERFACE_FULL_DRIVER
+        self.is_driven && self.nic_state() == NIC_INTERFACE_FULL_DRIVER
     }
 
     pub(super) fn firmware(&self) -> Option<String> {
@@ -208,22 +224,24 @@ impl Segment {
         (!self.is_gone()).then(|| version_text(rev.major(), rev.minor(), subminor))
     }
 
-    pub(super) fn observation(&self) -> Option<Observation> {
-        let (buffer, watched) =
-            (self.health_buffer(), Duration::from_millis(self.watched_ms.into()));
-        let health = if self.is_gone() {
-            Health::Gone
-        } else if buffer.synd() != 0 {
-            Health::Fatal(Box::new(health_error(&buffer, self.firmware())))
+    /// A minor event does not account for firmware that has stopped, so that stands beside it.
+    pub(super) fn observations(&self) -> Vec<Observation> {
+        let unhealthy = |health| Observation::Unhealthy { health, during: None };
+        if self.is_gone() {
+            return vec![unhealthy(Health::Gone)];
+        }
+        let (error, watched) = (self.error(), Duration::from_millis(self.watched_ms.into()));
+        let stopped = if error.as_ref().is_some_and(|error| !error.is_minor()) {
+            None
         } else if self.is_initializing() {
             let limit = Some(Limit { used: watched, linux: LINUX_INIT_TIMEOUT });
-            return Some(Observation::StuckInitializing { word: Some(self.initializing), limit });
-        } else if self.must_beat() && !self.beats() && watched >= STALL_TIME {
-            Health::Stalled { counter: Some(self.health_counter[1]) }
+            Some(Observation::StuckInitializing { word: Some(self.initializing), limit })
         } else {
-            return None;
+            (self.must_beat() && !self.beats() && watched >= STALL_TIME)
+                .then(|| unhealthy(Health::Stalled { counter: Some(self.health_counter[1]) }))
         };
-        Some(Observation::Unhealthy { health, during: None })
+        let error = error.map(|error| unhealthy(Health::Fatal(Box::new(error))));
+        stopped.into_iter().chain(error).collect()
     }
 }
 

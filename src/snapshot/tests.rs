@@ -252,3 +252,38 @@ fn doctor_advises_a_snapshot_before_bind_and_bind_saves_one() {
         (vec![("fw.stalled", Severity::Error)], "mlx5_core".into())
     );
 }
+
+/// Offsets and bits are those of `struct mlx5_init_seg` and `health.c`.
+fn segment_with(words: &[(u32, u32)], files: &mut Files) -> registers::Segment {
+    let read = |at| Ok(words.iter().find(|word| word.0 == at).map_or(0, |word| word.1));
+    let (limit, cancel) = (LOOK.timeout, &Cancel::default());
+    let watch = registers::Watch { limit, is_driven: true, pause: &|_| {}, cancel };
+    registers::read_bar(hw_defs::adapters::Family::Mlx5, &read, &watch, files).ok().unwrap();
+    files.json(registers::SEGMENT).unwrap().unwrap()
+}
+
+#[test]
+fn a_minor_event_hides_no_firmware_that_has_stopped() {
+    let (notice, error, syndrome) = ((0x238, 0x0d << 24), (0x238, 0x0b << 24), (0x23c, 1 << 16));
+    let event = ("fw.health-event", Severity::Note);
+    for (words, expected) in [
+        (&[notice, syndrome][..], &[("fw.stalled", Severity::Error), event][..]),
+        (
+            &[notice, syndrome, (0x1fc, 1 << 31)],
+            &[("fw.stuck-initializing", Severity::Error), event],
+        ),
+        (&[error, syndrome], &[("fw.fatal", Severity::Error)]),
+    ] {
+        let mut snapshot = snapshot(&Tree::new());
+        segment_with(words, &mut snapshot.files);
+        assert_eq!(codes(&snapshot.report(None).unwrap()), expected);
+    }
+}
+
+#[test]
+fn the_gateway_is_left_to_linux_in_each_state_that_it_dumps() {
+    let (request, syndrome) = ((0x238, 1 << 31), (0x23c, 1 << 16));
+    let states = [&[request, syndrome][..], &[(0x14, 1 << 8)], &[(0x14, 7 << 8)], &[syndrome], &[]];
+    let is_fatal = |words| segment_with(words, &mut Files::default()).is_fatal_to_linux();
+    assert_eq!(states.map(is_fatal), [true, true, true, false, false]);
+}
