@@ -9,7 +9,7 @@ use crate::message::RawCommand;
 use crate::observation::Command;
 
 /// The mlx5 objects that belong to one function, as commands name them.
-const MLX5_OBJECTS: [&str; 19] = [
+const MLX5_OBJECTS: [&str; 20] = [
     "PD",
     "UAR",
     "MKEY",
@@ -29,6 +29,7 @@ const MLX5_OBJECTS: [&str; 19] = [
     "SQ",
     "RQ",
     "RQT",
+    "RMP",
 ];
 const MLX5_VERBS: [&str; 5] = ["CREATE", "DESTROY", "MODIFY", "ALLOC", "DEALLOC"];
 
@@ -136,6 +137,7 @@ mod tests {
             (Mlx5, "ACCESS_REG", &[("register_id", 0x9062)], MayPersist),
             (Mlx5, "ACCESS_REG", &[("register_id", 0x9051), ("clr", 1)], MayPersist),
             (Mlx5, "CREATE_EQ", &[], UntilReset),
+            (Mlx5, "CREATE_RMP", &[], UntilReset),
             (Mlx5, "INIT2RTR_QP", &[], UntilReset),
             (Mlx5, "SET_HCA_CAP", &[], UntilReset),
             (Mlx5, "SET_HCA_CAP", &[("other_function", 1)], MayPersist),

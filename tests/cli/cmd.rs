@@ -77,6 +77,9 @@ fn what_the_user_made_or_destroyed_is_not_held_against_firmware() {
         "model:cx4lx DESTROY_EQ --input 03020000,00000000,00000005 --force --completion irq"
             .to_owned(),
         "model:cx3 CLOSE_HCA --force".to_owned(),
+        "model:cx3 CLOSE_HCA --force --completion irq".to_owned(),
+        "model:sinai CLOSE_HCA --force --completion irq".to_owned(),
+        "model:cx4lx TEARDOWN_HCA --force --completion irq".to_owned(),
     ] {
         assert_eq!(answer(&arguments)["status"], 0);
     }

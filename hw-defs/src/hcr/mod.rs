@@ -441,6 +441,18 @@ mod tests {
         }
     }
 
+    /// Linux passes them in `fw_qos.c`, `fw.c`, `en_dcb_nl.c`, `qp.c` and `mthca_cmd.c`.
+    #[test]
+    fn commands_whose_names_do_not_show_it_have_their_mailboxes() {
+        let has = |family, opcode| {
+            let Mailboxes { input, output } = Mailboxes::of(family, opcode);
+            (input.is_some(), output.is_some())
+        };
+        assert_eq!([0x68, 0x80, 0x81, 0x203].map(|it| has(Family::Mlx4, it)), [(true, true); 4]);
+        let writes = [has(Family::Mlx4, 0x5c), has(Family::Mlx4, 0x1e), has(Family::Mthca, 0x1e)];
+        assert_eq!(writes, [(true, false); 3]);
+    }
+
     #[test]
     fn mlx4_kept_the_number_of_every_command_whose_name_it_kept() {
         for (opcode, name, _) in mthca::Opcode::KNOWN {

@@ -19,7 +19,9 @@ with_shared_commands! {
     RTS2SQD_QP: Opaque => ();
     SQD2SQD_QP: Opaque => ();
     SQD2RTS_QP: Opaque => ();
+    ANY2ERR_QP: Opaque => ();
     UPDATE_QP: Opaque => ();
+    VIRT_PORT_MAP: Opaque => ();
     WRITE_MCG: Opaque => ();
     SET_VLAN_FLTR: Opaque => ();
     GEN_EQE: Opaque => ();
@@ -34,4 +36,8 @@ with_shared_commands! {
     GET_OP_REQ: () => Opaque;
     ACCESS_REG: Opaque => Opaque;
     CONFIG_DEV: Opaque => Opaque;
+    ALLOCATE_VPP: Opaque => Opaque;
+    SET_VPORT_QOS: Opaque => Opaque;
+    MAD_DEMUX: Opaque => Opaque;
+    CONGESTION_CTRL_OPCODE: Opaque => Opaque;
 }

@@ -20,6 +20,7 @@ with_shared_commands! {
     RTS2SQD_QPEE: Opaque => ();
     SQD2SQD_QPEE: Opaque => ();
     SQD2RTS_QPEE: Opaque => ();
+    ANY2ERR_QPEE: Opaque => ();
     WRITE_MGM: Opaque => ();
     QUERY_QPEE: () => Opaque;
     ERR2RST_QPEE: () => Opaque;

@@ -80,6 +80,15 @@ impl Buddy {
         Some(start)
     }
 
+    /// Marks one entry as taken, whether or not it was.
+    pub(super) fn claim(&mut self, entry: u32) {
+        let run_of = |order: usize| entry >> order << order;
+        let found = (0..self.free.len()).find(|&order| self.free[order].remove(&run_of(order)));
+        for half in 0..found.unwrap_or(0) {
+            self.free[half].insert(run_of(half) ^ 1 << half);
+        }
+    }
+
     pub(super) fn free(&mut self, mut start: u32, order: u32) {
         for (order, free) in self.free.iter_mut().enumerate().skip(order as usize) {
             if !free.remove(&(start ^ 1 << order)) {
@@ -107,6 +116,14 @@ mod tests {
             [true, true, false, false, false]
         );
         assert_eq!([(); 3].map(|()| indexes.take()), [Some(17), Some(200), None]);
+    }
+
+    #[test]
+    fn a_claimed_entry_is_never_handed_out_and_all_others_are() {
+        let mut buddy = Buddy::new(4);
+        [5, 5, 15, 0].into_iter().for_each(|entry| buddy.claim(entry));
+        let rest = BTreeSet::from_iter(std::iter::from_fn(|| buddy.take(0)));
+        assert!(rest.into_iter().eq((1..15).filter(|&entry| entry != 5)));
     }
 
     proptest! {

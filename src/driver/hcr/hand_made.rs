@@ -113,7 +113,11 @@ impl Hca {
             return Err(HcrLimitation::NoSuchTable { known }.into());
         }
         let no_entry = HcrLimitation::NoSuchEntry { table: table.name, entries: table.entries };
-        let index = index.or_else(|| is_mpt.then(|| tables.reserve_index()).flatten());
+        let index = match index {
+            _ if name == "mtt" => tables.reserve_translation(index),
+            None if is_mpt => tables.reserve_index(),
+            _ => index,
+        };
         let index = index.filter(|&index| u64::from(index) < table.entries).ok_or(no_entry)?;
         if is_mpt {
             tables.reserve(index);

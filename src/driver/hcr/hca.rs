@@ -12,7 +12,7 @@ use zerocopy::IntoBytes;
 use super::hand_made::UserObjects;
 use super::keys::MptKeys;
 use super::queue::Queue;
-use super::{Answer, Hcr, KeyFormat, Request, answer};
+use super::{Answer, Hcr, KeyFormat, Request, Reset, answer};
 use crate::bus::{Bar, Device};
 use crate::driver::icm::{Area, Icm, Plan, Table};
 use crate::driver::{DriverError, Facts, HcrReplies, RawCommand, Result, Settings, psid};
@@ -34,6 +34,8 @@ const OWNERSHIP_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Undo {
     Ownership,
+    /// Whatever firmware will not undo itself, if the host has no reset to end it.
+    Chip(Reset),
     System,
     Area(Area),
     Tables,
@@ -99,6 +101,14 @@ impl Hca {
 
     pub(crate) fn will_undo(&mut self, undo: Undo) {
         self.undo.push(undo);
+    }
+
+    pub(crate) fn reset_chip(&mut self, reset: Reset) -> Result<HcrOutcome> {
+        let outcome = reset.run(self.device())?;
+        if !self.device().can_reset() {
+            self.will_undo(Undo::Chip(reset));
+        }
+        Ok(outcome)
     }
 
     /// Keeps teardown true to the state in which a command of the user's has left the card, and
@@ -286,6 +296,15 @@ impl Hca {
                     Ok(false) => continue,
                     given => ("release-ownership", given.map(|_| HcrOutcome::OwnershipReleased)),
                 },
+                // The next driver turns DMA on before its own reset, and firmware has our addresses.
+                Undo::Chip(reset) if self.commands.is_given_up() => {
+                    self.commands.register.ignore_errors();
+                    match self.device().is_gone() {
+                        Ok(true) => continue,
+                        _ => ("reset-chip", reset.run(self.device())),
+                    }
+                }
+                Undo::Chip(_) => continue,
                 _ if self.commands.is_given_up() => continue,
                 Undo::Tables if !self.icm.has_chunks() => continue,
                 Undo::Hca => (
@@ -316,7 +335,8 @@ impl Hca {
     }
 
     fn firmware_has_stopped(&self) -> bool {
-        !self.commands.is_given_up() && self.undo.iter().all(|&undo| undo == Undo::Ownership)
+        !self.commands.is_given_up()
+            && self.undo.iter().all(|undo| matches!(undo, Undo::Ownership | Undo::Chip(_)))
     }
 
     /// Whether there still was a card to give up.

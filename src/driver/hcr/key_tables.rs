@@ -172,6 +172,11 @@ impl KeyTables {
         self.indexes.claim(index);
     }
 
+    /// Takes this entry of the translation table out of its use, or else a free one.
+    pub(super) fn reserve_translation(&mut self, index: Option<u32>) -> Option<u32> {
+        index.inspect(|&index| self.lists.claim(index)).or_else(|| self.lists.take(0))
+    }
+
     /// Makes a translation list of `pages` pages, whose IOVAs `page` gives.
     pub(super) fn make_list(
         &mut self,

@@ -122,6 +122,10 @@ impl Lifecycle for Driver {
 impl CommandInterface for Driver {
     fn raw(&mut self, command: &RawCommand, output: &mut [u8]) -> Result<RawReply> {
         let request = raw_request(self.hca.family, command, output.len())?;
+        // As in Linux: a closed HCA has no EQ, and so cannot announce its own end.
+        if command.opcode == cmd::CLOSE_HCA.opcode() {
+            self.unroute_events()?;
+        }
         let reply = self.hca.commands.exchange(&request, output)?;
         Ok(RawReply {
             is_followed: reply.failure.is_none() && self.hca.follow(command),

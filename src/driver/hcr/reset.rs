@@ -18,6 +18,7 @@ const SILENCE: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What sets one chip's reset apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reset {
     /// The register that must read zero first, and how long Linux waits for that.
     pub(crate) semaphore: Option<(u64, Duration)>,

@@ -181,6 +181,26 @@ fn ownership_that_was_left_taken_is_taken_over_unless_another_function_may_have_
     assert!(log.is_empty());
 }
 
+/// As `mlx4_enter_error_state` does.
+#[test]
+fn firmware_that_was_given_up_is_reset_if_the_host_cannot_do_that() {
+    for (host_resets, is_given_up, resets) in [(false, true, 2), (false, false, 1), (true, true, 1)]
+    {
+        let card = Recorder { host_resets, ..Recorder::default() };
+        let (log, trace) = (Arc::clone(&card.log), crate::trace::Trace::new(Family::Mlx4));
+        let device = Device::new(Box::new(card), 1 << 20, Default::default(), Arc::new(trace));
+        let mut hca =
+            Hca::new(Arc::new(device.unwrap()), Family::Mlx4, Settings::default()).unwrap();
+        hca.reset_chip(Reset { semaphore: None, timeout: Duration::ZERO, has_bridge: false })
+            .unwrap();
+        if is_given_up {
+            hca.commands.give_up();
+        }
+        while hca.tear_down().is_some() {}
+        assert_eq!(log.lock().iter().filter(|it| *it == "register f0010=1").count(), resets);
+    }
+}
+
 #[test]
 fn a_flash_update_is_not_interrupted() {
     let (refused, log) = Recorder { semaphore: 1, ..Recorder::default() }.reset(false);

@@ -54,7 +54,7 @@ impl Generation for ConnectX {
     fn bring_up(&mut self, hca: &mut Hca, step: &'static str) -> Result<HcrOutcome> {
         match step {
             "ownership" => take_ownership(hca),
-            "reset" => RESET.run(hca.device()),
+            "reset" => hca.reset_chip(RESET),
             "query-fw" => query_firmware(hca),
             "run-fw" => run_firmware(hca),
             "query-limits" => hca.query_limits(mlx4::limits::LAYOUT),

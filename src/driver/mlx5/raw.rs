@@ -62,10 +62,10 @@ impl Mlx5 {
         let firmware = self.firmware.get()?;
         // The EQ that announces commands cannot announce its own end.
         let command_eq = firmware.command_events.as_ref().map(|events| events.queue.number.into());
-        if opcode == Opcode::DESTROY_EQ
+        let destroys_it = opcode == Opcode::DESTROY_EQ
             && Mlx5Object::destroyed_by(opcode, &command.input)
-                == command_eq.map(|eqn| (Mlx5Object::Eq, eqn))
-        {
+                == command_eq.map(|eqn| (Mlx5Object::Eq, eqn));
+        if destroys_it || [Opcode::TEARDOWN_HCA, Opcode::DISABLE_HCA].contains(&opcode) {
             firmware.completion = Completion::Poll;
         }
         firmware.run_posted(1 << slot, firmware.completion)?;

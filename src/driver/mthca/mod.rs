@@ -107,10 +107,10 @@ impl Generation for InfiniHost {
 }
 
 impl InfiniHost {
-    fn reset(&self, hca: &Hca) -> Result<HcrOutcome> {
+    fn reset(&self, hca: &mut Hca) -> Result<HcrOutcome> {
         hca.registers()?;
-        Reset { semaphore: None, timeout: RESET_TIMEOUT, has_bridge: self.chip == Chip::Tavor }
-            .run(hca.device())
+        let has_bridge = self.chip == Chip::Tavor;
+        hca.reset_chip(Reset { semaphore: None, timeout: RESET_TIMEOUT, has_bridge })
     }
 
     fn query_ddr(&mut self, hca: &mut Hca) -> Result<HcrOutcome> {

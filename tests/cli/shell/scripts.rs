@@ -163,6 +163,18 @@ fn an_mpt_entry_that_is_named_is_not_handed_out_again() {
     assert_eq!(fed("shell model:sinai", script).status, 0);
 }
 
+#[test]
+fn an_mtt_entry_is_not_handed_out_again() {
+    for card in ["sinai", "cx3"] {
+        let first_free = |before: &str| {
+            let run = fed(&format!("shell model:{card} --json"), format!("up\n{before}\nicm mtt"));
+            run.json()["shell"][2]["fields"]["index"].as_u64().unwrap()
+        };
+        let index = first_free("NOP");
+        assert_eq!(first_free(&format!("icm mtt {index}")), index + 1, "{card}");
+    }
+}
+
 /// The version is 14.29.1016.
 #[test]
 fn a_register_that_answers_with_more_than_it_takes_is_read_whole() {
